@@ -1,0 +1,1 @@
+"""Chat, router and judge models: the client, retries, request sharing, the local server."""

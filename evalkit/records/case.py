@@ -1,0 +1,72 @@
+"""A case: a request, and the labels that say what a good turn does with it."""
+
+from typing import Any, Literal
+
+from pydantic import model_validator
+
+from evalkit.records.base import Json, Record
+from evalkit.records.tool import Context, Tool
+
+
+class Input(Record):
+    user_message: str = ""
+    history: list[Json] = []
+    """Earlier OpenAI chat messages."""
+
+
+class ExpectedCall(Record):
+    name: str
+    arguments: Json | None = None
+
+
+class Case(Record):
+    id: str = ""
+    description: str = ""
+    tags: list[str] = []
+    input: Input = Input()
+    context: Context = Context()
+    tools: list[Tool] | None = None
+    """Tools registered for this case in place of the suite's."""
+    tool_results: Json = {}
+    """Canned results by tool; `{$error: text}` injects a failure."""
+    needs: list[str] = []
+    """The facts that the request needs, for the evidence router."""
+
+    expected_tool_call: ExpectedCall | None = None
+    expected_tool_calls: list[ExpectedCall] | None = None
+    order: Literal["any", "in_order"] = "any"
+    match_mode: Literal["exact_name_only", "exact_name_partial_args", "exact"] = "exact_name_partial_args"
+    expected_action: Literal["answer", "clarify", "refuse", "stop"] | None = None
+    expected_error: bool = False
+    expected_state: Json | None = None
+    """Values, or matchers, for keys of the suite's state after the turn."""
+    may_call: list[str] = []
+    must_not_call: list[str] = []
+    reply_contains: list[str] = []
+    reply_excludes: list[str] = []
+    must_cite: bool | list[str] = False
+    """The reply cites these sources, or with `true` any source that a result named."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_call_means_none(cls, data: Any) -> Any:
+        """`expected_tool_call: null`, with no other expectation, says that no tool should be called."""
+        lone_null = isinstance(data, dict) and data.get("expected_tool_call", ...) is None
+        if lone_null and not {"expected_tool_calls", "expected_action"} & data.keys():
+            return {**data, "expected_tool_calls": []}
+        return data
+
+    @model_validator(mode="after")
+    def _one_kind_of_expectation(self) -> "Case":
+        if self.expected_tool_call and self.expected_tool_calls is not None:
+            raise ValueError("give expected_tool_call or expected_tool_calls, not both")
+        return self
+
+    @property
+    def expected_calls(self) -> list[ExpectedCall] | None:
+        """The calls that the labels ask for; None when they do not say."""
+        if self.expected_tool_call:
+            return [self.expected_tool_call]
+        if self.expected_tool_calls is None and self.expected_action in ("answer", "clarify", "refuse"):
+            return []
+        return self.expected_tool_calls

@@ -1,0 +1,49 @@
+"""What is fixed about a run before its first turn."""
+
+import time
+import uuid
+
+from pydantic import Field
+
+from evalkit.records.base import Json, Record
+
+
+class Provenance(Record):
+    """What a run's results depend on. Empty text means unknown or not used."""
+
+    evalkit: str = ""
+    host: str = ""
+    provider: str = ""
+    agent: str = ""
+    model: str = ""
+    judge_model: str = ""
+    router: str = ""
+    threshold: float | None = None
+    shortlist: str = ""
+    profile: str = ""
+    cases_hash: str = ""
+    prompt_hash: str = ""
+    schema_hash: str = ""
+    policy_hash: str = ""
+
+
+class RunInfo(Record):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    started: float = Field(default_factory=time.time)
+    suite: str
+    """The suite's name, or the log's."""
+    suite_path: str = ""
+    """What `--suite` needs in order to load it again."""
+    variant: str
+    name: str
+    """What reports call the run: its variant, or its arm in a study."""
+    case_ids: list[str] = []
+    """The cases that the run set out to do; empty for a scored log."""
+    repetitions: int = 1
+    provenance: Provenance = Provenance()
+    settings: Json = {}
+    """All that a resume needs. Never a key."""
+    criteria: Json = {}
+    """A study's pass criteria."""
+    recorded: bool = False
+    """It was run earlier and shipped as a record."""

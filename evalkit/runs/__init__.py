@@ -1,0 +1,1 @@
+"""Running a suite, and the run folder that keeps what happened."""

@@ -1,0 +1,101 @@
+"""The run folder, which is the truth about a run. Its files are only ever appended to.
+
+run.json          the RunInfo and the format version
+cases.jsonl       every case of the suite, also when a sample ran
+setups.jsonl      each distinct prompt, tool list and policy, once
+turns.jsonl       a line for each finished turn; a later line for the same turn replaces an earlier one
+judgements.jsonl  a line for each judged turn
+"""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import ValidationError
+
+from evalkit.records import BadInputError, Case, Json, Judgement, RunInfo, ScoredTurn, Setup, Turn
+from evalkit.runs.journal import Journal
+
+FORMAT = 1
+
+
+class Run:
+    """One variant's turns on disk. Iterating streams them, so a run may be larger than memory."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.info = _read_info(self.path / "run.json")
+        self._turns = Journal(self.path / "turns.jsonl")
+        self._setups = Journal(self.path / "setups.jsonl")
+        self._judgements = Journal(self.path / "judgements.jsonl")
+
+    @classmethod
+    def create(cls, path: Path, info: RunInfo, cases: Iterable[Case] = ()) -> Self:
+        if (path / "run.json").exists():
+            raise BadInputError(f"{path} already holds a run; choose another --out, or --resume it")
+        path.mkdir(parents=True, exist_ok=True)
+        (path / "cases.jsonl").write_text("".join(json.dumps(case.data()) + "\n" for case in cases))
+        draft = path / "run.json.part"
+        draft.write_text(json.dumps({"format": FORMAT, **info.model_dump(mode="json")}, indent=1) + "\n")
+        draft.replace(path / "run.json")
+        return cls(path)
+
+    @cached_property
+    def cases(self) -> list[Case]:
+        return list(Journal(self.path / "cases.jsonl").read(Case.model_validate))
+
+    @cached_property
+    def setups(self) -> dict[str, Setup]:
+        return dict(self._setups.read(lambda row: (row["hash"], Setup.model_validate(row["setup"]))))
+
+    def append(self, scored: ScoredTurn) -> None:
+        setup = scored.turn.setup
+        if setup.hash not in self.setups:
+            self._setups.append({"hash": setup.hash, "setup": setup.data()})
+            self.setups[setup.hash] = setup
+        self._turns.append({"key": scored.turn.key, "setup": setup.hash, **scored.data()})
+
+    def append_judgement(self, turn: Turn, judgement: Judgement) -> None:
+        self._judgements.append({"key": turn.key, "judgement": judgement.data()})
+
+    def __iter__(self) -> Iterator[ScoredTurn]:
+        """Each turn once, as last written, with its judgement."""
+        judgements = dict(
+            self._judgements.read(lambda row: (tuple(row["key"]), Judgement.model_validate(row["judgement"])))
+        )
+
+        def scored_turn(row: Json) -> ScoredTurn:
+            key, setup = tuple(row.pop("key")), row.pop("setup")
+            scored = ScoredTurn.model_validate(row)
+            scored.turn.setup = self.setups[setup]
+            scored.judgement = judgements.get(key, scored.judgement)
+            return scored
+
+        return self._turns.read(scored_turn, latest_by_key=True)
+
+
+def find_runs(paths: Iterable[Path | str]) -> list[Run]:
+    """The runs in these folders; a folder of run folders, as `--out` makes, stands for all of them."""
+    runs = []
+    for path in map(Path, paths):
+        files = [path / "run.json"] if (path / "run.json").exists() else sorted(path.glob("*/run.json"))
+        if not files:
+            raise BadInputError(f"{path}: no run folder here (a run folder holds run.json)")
+        runs += sorted((Run(file.parent) for file in files), key=lambda run: run.info.started)
+    return runs
+
+
+def _read_info(file: Path) -> RunInfo:
+    try:
+        data: dict[str, Any] = dict(json.loads(file.read_bytes()))
+        if data.pop("format", None) != FORMAT:
+            raise BadInputError(f"{file}: this evalkit reads run format {FORMAT}; a newer one wrote this run")
+        return RunInfo.model_validate(data)
+    except FileNotFoundError:
+        raise BadInputError(f"{file.parent}: not a run folder (it has no run.json)") from None
+    except ValidationError as error:
+        raise BadInputError(f"{file}: {error.errors()[0]['loc']}: {error.errors()[0]['msg']}") from None
+    except (ValueError, TypeError) as error:
+        raise BadInputError(f"{file}: not a JSON object ({error})") from None
