@@ -1,0 +1,81 @@
+"""The values inside a message: its text, a call's arguments, a tool's result."""
+
+import json
+import re
+from typing import Any
+
+from evalkit.records import BadInputError, Call, Json, Result
+
+_TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
+_MEDIA_PARTS = {
+    *("image", "image_url", "input_image", "audio", "input_audio"),
+    *("file", "input_file", "document", "blob", "uri"),
+}
+_ERROR_TEXT = re.compile(r'\s*"?(Error(?![a-z])|ERROR\b|error:)')
+
+
+def parsed(value: Any) -> Any:
+    """JSON text as data; any other value as it is."""
+    if isinstance(value, str):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def dumped(value: Any) -> str:
+    """Data as JSON text; text as it is."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def listed(value: Any, what: str) -> list[Json]:
+    """A list of JSON objects, where a missing list is an empty one."""
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        raise BadInputError(f"{what} must be a list of objects")
+    return value
+
+
+def part_text(part: Any) -> str | None:
+    """The words of one content part; None for a part of another kind, such as a call or reasoning."""
+    if not isinstance(part, dict):
+        return None
+    kind = str(part.get("type") or ("text" if part.keys() == {"text"} else ""))
+    if kind in _TEXT_PARTS:
+        words = part.get("text", part.get("refusal", part.get("content")))
+        return words if isinstance(words, str) else None
+    return f"[{kind}]" if kind in _MEDIA_PARTS and not part.keys() & {"name", "path", "id"} else None
+
+
+def text_of(content: Any) -> str:
+    """Content as text: a list of content parts gives their words, and other data gives its JSON."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    words = [part_text(part) for part in (content if isinstance(content, list) else [content])]
+    return "\n".join(filter(None, words)) if words and None not in words else dumped(content)
+
+
+def read_result(content: Any, flagged: bool = False) -> Result:
+    """An error is a flagged result, an object with a non-empty `error`, or text that starts with `Error`."""
+    text = text_of(content)
+    failed = flagged or _ERROR_TEXT.match(text) is not None
+    if not failed and 'rror"' in text and isinstance(data := parsed(text), dict):
+        failed = bool(data.get("error")) or True in (data.get("isError"), data.get("is_error"))
+    return Result(text=text, status="error" if failed else "ok")
+
+
+def read_call(item: Json) -> Call:
+    """A call as any provider spells it. The free text given to a custom tool becomes `{"input": text}`."""
+    body = item.get("function") or item.get("custom") or item
+    if not isinstance(body, dict):
+        raise BadInputError("a tool call's `function` must be an object")
+    arguments = body.get("arguments", body.get("input", body.get("args")))
+    if item.get("type") in ("custom", "custom_tool_call"):
+        arguments = {"input": arguments}
+    return Call(
+        id=str(item.get("call_id") or item.get("id") or ""),
+        name=str(body.get("name") or ""),
+        raw_arguments="" if arguments is None else dumped(arguments),
+    )

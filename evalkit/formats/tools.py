@@ -1,0 +1,49 @@
+"""Tool definitions, as OpenAI, Anthropic and MCP write them."""
+
+from typing import Any
+
+from evalkit.formats.content import listed, parsed
+from evalkit.records import BadInputError, Json, Tool
+
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_OWN_TOOLS = (None, "function", "custom")
+
+
+def read_tool(definition: Json, origin: str) -> Tool:
+    """A Chat Completions, Responses, Anthropic or MCP definition."""
+    where = f"{origin}: " if origin else ""
+    body: Any = definition
+    if isinstance(definition, dict):
+        body = definition.get("function") or definition.get("custom") or definition
+    if not isinstance(body, dict) or not isinstance(body.get("name"), str) or not body["name"]:
+        raise BadInputError(f"{where}a tool definition must be an object with a name")
+    schema = next((parsed(body[key]) for key in _SCHEMA_KEYS if body.get(key) is not None), None)
+    if schema is None:
+        free_text = definition.get("type") == "custom"
+        schema = {"type": "object", "properties": {"input": {"type": "string"}} if free_text else {}}
+    if not isinstance(schema, dict):
+        raise BadInputError(f"{where}the parameters of {body['name']} must be a JSON Schema object")
+    hints = body.get("annotations")
+    return Tool(
+        name=body["name"],
+        description=str(body.get("description") or ""),
+        parameters=schema,
+        origin=origin,
+        read_only=isinstance(hints, dict) and hints.get("readOnlyHint") is True,
+        examples=[],
+        provides=[],
+    )
+
+
+def read_tools(definitions: Any, origin: str) -> list[Tool]:
+    """The tools that the agent runs itself. Hosted ones, such as a provider's web search, are left out."""
+    return [read_tool(item, origin) for item in listed(definitions, "`tools`") if not is_hosted(item)]
+
+
+def is_hosted(definition: Json) -> bool:
+    return definition.get("type") not in _OWN_TOOLS and not any(key in definition for key in _SCHEMA_KEYS)
+
+
+def hosted_tool(name: str, origin: str) -> Tool:
+    """A tool whose schema only the provider knows."""
+    return Tool(name=name, parameters={"type": "object", "additionalProperties": True}, origin=origin)

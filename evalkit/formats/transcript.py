@@ -1,0 +1,163 @@
+"""Messages in, exchanges out.
+
+One reader takes Chat Completions messages, Responses items, Anthropic blocks and OTel GenAI parts. Their
+shapes do not collide, and a gateway's log may mix them within a conversation.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit.formats.content import dumped, listed, part_text, read_call, read_result, text_of
+from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Result, Setup, Step, Tool
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_CALL_ITEMS = ("function_call", "custom_tool_call")
+_CALL_PARTS = ("tool_use", "tool_call")
+_HOSTED_PARTS = ("server_tool_use", "mcp_tool_use")
+
+
+class Transcript:
+    """A conversation, built message by message."""
+
+    def __init__(self, messages: Iterable[Json] = (), *, hosted: bool = False) -> None:
+        """With `hosted`, calls that the provider ran itself are kept too."""
+        self.system: list[str] = []
+        self.exchanges: list[Exchange] = []
+        self.hosted_names: set[str] | None = set() if hosted else None
+        self._waiting: list[Call] = []  # calls with no result yet, latest step first
+        self._open: Step | None = None  # the step that a further Responses item would belong to
+        self.extend(messages)
+
+    def extend(self, messages: Iterable[Json]) -> None:
+        self._open = None
+        for message in messages:
+            if message.get("role") is None and message.get("type") is not None:
+                self._item(str(message["type"]), message)
+            else:
+                self._message(message)
+
+    def instruct(self, content: Any) -> None:
+        if (text := text_of(content)) and text not in self.system:
+            self.system.append(text)
+
+    @property
+    def system_prompt(self) -> str:
+        return "\n\n".join(self.system)
+
+    def conversation(self, tools: list[Tool]) -> Conversation:
+        *history, current = self.exchanges or [Exchange()]
+        setup = Setup(system_prompt=self.system_prompt, tools=tools)
+        return Conversation(setup=setup, history=history, **dict(current))
+
+    def _message(self, message: Json) -> None:
+        role = _ROLES.get(str(message.get("role")).lower())
+        if role is None:
+            raise BadInputError(f"a message has the role {message.get('role')!r}, which is not a known role")
+        content = message.get("content", message.get("parts"))
+        if role == "system":
+            self.instruct(content)
+        elif role == "assistant":
+            self._assistant(message, content)
+        elif not isinstance(content, list) or not any(map(_is_result, content)):
+            self._user(message, content) if role == "user" else self._answer(message, content)
+        else:  # text beside results is the harness talking, and starts no turn while it is only a reminder
+            for part in filter(_is_result, content):
+                self._answer(part, part.get("content", part.get("response", part.get("result", ""))))
+            if role == "user" and (words := _words(content)) and not words.lstrip().startswith("<system"):
+                self._user(message, words)
+
+    def _user(self, message: Json, content: Any) -> None:
+        text, self._open = _words(content), None
+        if self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row
+            self.exchanges[-1].user += "\n" + text
+        else:
+            self.exchanges.append(Exchange(user=text, steps=[]))
+
+    def _assistant(self, message: Json, content: Any) -> None:
+        calls = [read_call(call) for call in listed(message.get("tool_calls"), "`tool_calls`")]
+        if legacy := message.get("function_call"):
+            calls.append(read_call({"function": legacy}))
+        parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
+        if not calls:  # some frameworks repeat each call among the content parts
+            calls = [read_call(part) for part in parts if part.get("type") in _CALL_PARTS]
+        for part in parts:
+            if part.get("type") in _HOSTED_PARTS:
+                self._hosted(read_call(part))
+        if message.get("type") != "message" or "stop_reason" in message:
+            self._open = None
+        self._say(_words(content) or text_of(message.get("refusal")), calls)
+
+    def _item(self, kind: str, item: Json) -> None:
+        if kind in _CALL_ITEMS:
+            self._say("", [read_call(item)])
+        elif kind.endswith("_call_output"):
+            self._answer(item, item.get("output"))
+        elif kind.endswith("_call"):
+            arguments = item.get("arguments") or item.get("action") or {}
+            name = str(item.get("name") or kind.removesuffix("_call"))
+            call = Call(id=str(item.get("id") or ""), name=name, raw_arguments=dumped(arguments))
+            if outcome := item.get("error") or item.get("output") or item.get("results"):
+                call.result = read_result(outcome, bool(item.get("error")))
+            self._hosted(call)
+
+    def _hosted(self, call: Call) -> None:
+        if self.hosted_names is not None:
+            self.hosted_names.add(call.name)
+            self._say("", [call])
+            self._open = None
+
+    def _say(self, text: str, calls: list[Call]) -> None:
+        if not self.exchanges:
+            self.exchanges.append(Exchange(steps=[]))
+        exchange, step = self.exchanges[-1], self._open
+        if step is None:
+            step = self._open = Step(text=text, calls=calls, narrowings=[])
+            exchange.steps.append(step)
+            self._waiting = calls + self._waiting[:_REACH]
+        else:
+            self._waiting[len(step.calls) : len(step.calls)] = calls
+            step.text = "\n".join(filter(None, (step.text, text)))
+            step.calls += calls
+        if not step.calls or exchange.reply is not None:
+            exchange.reply = None if step.calls else step.text
+
+    def _answer(self, message: Json, content: Any) -> None:
+        """Give a result to its call: by id, latest step first; else by the tool's name; else in order."""
+        self._open = None
+        key = next((message[key] for key in _ID_KEYS if message.get(key) is not None), "")
+        waiting, wanted, name = self._waiting, str(key), message.get("name")
+        places = [place for place, call in enumerate(waiting) if call.id == wanted]
+        if not places:
+            places = [place for place, call in enumerate(waiting) if not (wanted and call.id)]
+        if places:
+            call = waiting.pop(next((place for place in places if waiting[place].name == name), places[0]))
+            call.result = _result(message, content)
+
+
+_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
+_REACH = 256
+"""How many earlier unanswered calls a late result may still belong to."""
+
+
+def _result(message: Json, content: Any) -> Result | None:
+    flag = message.get("is_error") or message.get("isError") or message.get("error")
+    if content is None and not flag:
+        return None
+    flagged = bool(flag) or message.get("status") == "error"
+    return read_result(flag if content is None and flag is not True else content, flagged)
+
+
+def _is_result(part: Any) -> bool:
+    return isinstance(part, dict) and part.get("type") in ("tool_result", "tool_call_response")
+
+
+def _words(content: Any) -> str:
+    """What a person or the model said, without reasoning, calls and results."""
+    if not isinstance(content, list):
+        return text_of(content)
+    return "\n".join(filter(None, (part if isinstance(part, str) else part_text(part) for part in content)))
