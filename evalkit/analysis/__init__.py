@@ -1,0 +1,1 @@
+"""From scored turns to decisions."""
