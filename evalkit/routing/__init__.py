@@ -1,0 +1,7 @@
+"""What the model is offered (filters, shortlists, sub-agents) and which tool comes next (routers)."""
+
+from evalkit.routing.narrower import Narrower, make_narrower
+from evalkit.routing.options import RoutingOptions
+from evalkit.routing.routers import ROUTERS, Router, make_router
+
+__all__ = ["ROUTERS", "Narrower", "Router", "RoutingOptions", "make_narrower", "make_router"]

@@ -1,0 +1,100 @@
+"""Which tools the model is offered at a step: filters, the list limit, then escalation or a shortlist."""
+
+from typing import TYPE_CHECKING
+
+from evalkit.records import BadInputError, Call, Conversation, Narrowing, Result, Setup, Tool
+from evalkit.routing import delegate, filters
+from evalkit.routing.options import RoutingOptions
+from evalkit.routing.progress import fruitful
+from evalkit.routing.routers.base import DECISIONS_CAPACITY
+
+if TYPE_CHECKING:
+    from evalkit.models.provider import Provider
+    from evalkit.routing.shortlists import Shortlister
+
+WIDER = 3
+"""A widened shortlist is this many times as long."""
+
+
+class Narrower:
+    """It keeps nothing about a turn: every answer is read from the conversation."""
+
+    def __init__(self, options: RoutingOptions, provider: "Provider | None", router: str | None) -> None:
+        self.options, self._provider, self._router = options, provider, router
+        self._shortlisters: dict[str, Shortlister] = {}
+
+    async def prepare(self, setup: Setup) -> None:
+        """Refuse options that this suite cannot serve, and load what the first step would wait for."""
+        if self.options.shortlist == "delegate" and delegate.DELEGATE in setup.tools_by_name:
+            raise BadInputError("--shortlist delegate adds a tool called `delegate`, and the suite has one")
+        if self.options.escalate_after and not setup.escalation:
+            raise BadInputError("--escalate-after needs `escalation` in suite.yaml: the tools that hand over")
+        await self.narrow(Conversation(setup=setup))
+
+    async def narrow(self, conversation: Conversation) -> list[Narrowing]:
+        """Each narrowing chooses among the tools that the one before it kept."""
+        options, registered = self.options, list(conversation.setup.tools_by_name)
+        done = list(filters.by_policy(conversation, registered, options.filters)) if options.filters else []
+
+        def left() -> list[str]:
+            return done[-1].kept if done else registered
+
+        if options.max_tools:
+            done.append(filters.by_limit(left(), options.max_tools))
+        if options.escalate_after and (
+            last := filters.by_escalation(conversation, left(), options.escalate_after)
+        ):
+            return [*done, last]
+        if options.shortlist and left():
+            done.append(await self._shortlist(conversation, left(), options.shortlist))
+        if self._router == "decisions" and len(left()) > DECISIONS_CAPACITY:
+            ranking = await self.shortlister("hybrid").rank(conversation, left())
+            done.append(ranking.at_most(DECISIONS_CAPACITY, "the most that the Decisions API takes"))
+        return done
+
+    def tools(self, conversation: Conversation, narrowings: list[Narrowing]) -> list[Tool]:
+        """What to offer after these narrowings; this may be the `delegate` tool, which no suite registers."""
+        setup = conversation.setup
+        lists = [list(setup.tools_by_name), *(narrowing.kept for narrowing in narrowings)]
+        if self.options.shortlist == "delegate" and lists[-1] == [delegate.DELEGATE]:
+            return [delegate.tool(setup, lists[-2])]
+        return [setup.tools_by_name[name] for name in lists[-1]]
+
+    def answer(self, conversation: Conversation, call: Call) -> Result | None:
+        """The result of a `delegate` call; None for any other call, which goes on to the guard."""
+        mine = self.options.shortlist == "delegate" and call.name == delegate.DELEGATE
+        return delegate.answer(call, conversation.setup) if mine else None
+
+    def shortlister(self, name: str) -> "Shortlister":
+        from evalkit.routing.shortlists import Shortlister  # numpy is loaded only when something is ranked
+
+        if name not in self._shortlisters:
+            self._shortlisters[name] = Shortlister(name, self.options.embedding_model, self._provider)
+        return self._shortlisters[name]
+
+    async def _shortlist(self, conversation: Conversation, names: list[str], kind: str) -> Narrowing:
+        miss = _miss(conversation) if self.options.widen else ""
+        if kind == "delegate":
+            return delegate.narrowing(conversation, names, widened=bool(miss))
+        ranking = await self.shortlister(kind).rank(conversation, names)
+        if self.options.widen and not ranking.fits:
+            miss = "no tool resembles the request"
+        return (
+            ranking.top(self.options.k * WIDER, f"widened: {miss}") if miss else ranking.top(self.options.k)
+        )
+
+
+def _miss(conversation: Conversation) -> str:
+    """The sign, if this turn has one, that nothing on the shortlist fitted."""
+    for step in conversation.steps:
+        calls = [call for call in step.calls if call.name != delegate.DELEGATE]
+        if calls and not any(map(fruitful, calls)):
+            return f"{calls[0].name} failed or found nothing"
+    return ""
+
+
+def make_narrower(
+    options: RoutingOptions, provider: "Provider | None" = None, router: str | None = None
+) -> Narrower:
+    """`router` names the router that will see the tools, since one of them can take only so many."""
+    return Narrower(options, provider, router)

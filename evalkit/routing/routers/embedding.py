@@ -1,0 +1,42 @@
+"""No key and no chat model: what the request resembles, carried forward by what the turn has done."""
+
+import time
+from collections import defaultdict
+
+from evalkit.records import Conversation, Decision, Setup, Tool, Usage
+from evalkit.routing.memo import Memo
+from evalkit.routing.routers.base import Router, decision
+from evalkit.routing.routers.intents import Intents
+from evalkit.routing.routers.plan import Plan
+from evalkit.routing.vectors import Embedder
+
+
+class EmbeddingRouter(Router):
+    name = "embedding"
+
+    def __init__(self) -> None:
+        self._embedder = Embedder()
+        self._intents: Memo[Intents] = Memo()
+
+    async def prepare(self, setup: Setup) -> None:
+        await self.decide(Conversation(setup=setup), setup.tools or [])
+
+    async def decide(self, conversation: Conversation, tools: list[Tool]) -> Decision:
+        setup = conversation.setup
+        extra = [tool for tool in tools if tool.name not in setup.tools_by_name]
+        intents = await self._intents.get(
+            (setup.hash, *((tool.name, tool.description) for tool in extra)),
+            lambda: Intents.learn(
+                [*setup.tools_by_name.values(), *extra], setup.no_tool_examples, self._embedder
+            ),
+        )
+        started = time.time()
+        plan = Plan(conversation, tools, intents)
+        goals = await intents.goals(conversation, plan.candidates)
+        goal = next((goal for goal in goals if plan.is_open(goal)), goals[-1])
+        weights: dict[str, float] = defaultdict(float)
+        for name, share in goal.shares.items():
+            weights[plan.step(name, goal).option] += share
+        note = f"the request reads as {goal.top} ({goal.shares[goal.top]:.2f}){plan.step(goal.top, goal).why}"
+        usage = Usage(model=self._embedder.model, started=started, seconds=time.time() - started)
+        return decision(self.name, weights, tools, usage, note)

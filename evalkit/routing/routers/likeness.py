@@ -1,0 +1,58 @@
+"""Cosine similarities turned into probabilities, at a temperature fitted on the example requests."""
+
+import numpy as np
+
+from evalkit.records import NO_TOOL
+from evalkit.routing.vectors import Array, unit
+
+_NEAREST = 0.5
+"""How much of an option's score comes from its nearest text; the rest comes from the mean of its texts."""
+_STRANGER = 0.2
+"""The least that "no tool" scores, so that it wins when the request resembles no tool."""
+_TEMPERATURES = np.geomspace(0.02, 0.2, 41)
+_USUAL_TEMPERATURE = 0.05
+_MOST_HELD_OUT = 400
+
+
+class Likeness:
+    """`rows` holds the vectors of each option's texts in turn; a tool's first text is its description."""
+
+    def __init__(self, rows: Array, sizes: dict[str, int], fit_on: list[str]) -> None:
+        self._numbers = {name: number for number, name in enumerate(sizes)}
+        self._rows, self._starts = rows, np.cumsum([0, *sizes.values()])[:-1]
+        self._sums = np.add.reduceat(rows, self._starts)
+        self._centres = unit(self._sums)
+        self.temperature = self._fit(sizes, fit_on)
+
+    def shares(self, query: Array, names: list[str]) -> dict[str, float]:
+        scores = self._scores(query)[[self._numbers[name] for name in names]]
+        weights = np.exp((scores - scores.max()).astype(float) / self.temperature)
+        return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
+
+    def between(self, one: str, other: str) -> float:
+        return float(self._centres[self._numbers[one]] @ self._centres[self._numbers[other]])
+
+    def _scores(self, query: Array, held_out: int | None = None) -> Array:
+        """With `held_out`, the query is that row, and is scored as if it were not among the texts."""
+        each, central = self._rows @ query, self._centres @ query
+        if held_out is not None:
+            owner = np.searchsorted(self._starts, held_out, "right") - 1
+            each[held_out], central[owner] = -1, unit(self._sums[owner] - query) @ query
+        scores: Array = (1 - _NEAREST) * central + _NEAREST * np.maximum.reduceat(each, self._starts)
+        scores[self._numbers[NO_TOOL]] = max(scores[self._numbers[NO_TOOL]], _STRANGER)
+        return scores
+
+    def _fit(self, sizes: dict[str, int], tools: list[str]) -> float:
+        """The temperature that best predicts each example from the others; few examples move it little."""
+        names = [*tools, NO_TOOL]
+        examples = [
+            (place, int(self._starts[self._numbers[name]]) + offset)
+            for place, name in enumerate(tools)
+            for offset in range(1, sizes[name])
+        ]
+        loss = 4 * np.log(_TEMPERATURES / _USUAL_TEMPERATURE) ** 2
+        numbers = [self._numbers[name] for name in names]
+        for place, row in examples[:: len(examples) // _MOST_HELD_OUT + 1]:
+            logits = self._scores(self._rows[row], row)[numbers] / _TEMPERATURES[:, None]
+            loss += np.logaddexp.reduce(logits, axis=1) - logits[:, place]
+        return float(_TEMPERATURES[loss.argmin()])
