@@ -49,6 +49,17 @@ def part_text(part: Any) -> str | None:
     return f"[{kind}]" if kind in _MEDIA_PARTS and not part.keys() & {"name", "path", "id"} else None
 
 
+def typed_part(part: Any) -> Any:
+    """A Gemini or Bedrock content part, which has no `type`, as Anthropic would write it."""
+    if not isinstance(part, dict) or "type" in part:
+        return part
+    if call := part.get("function_call") or part.get("functionCall") or part.get("toolUse"):
+        return {**call, "type": "tool_use", "id": call.get("id", call.get("toolUseId"))}
+    if result := part.get("function_response") or part.get("functionResponse") or part.get("toolResult"):
+        return {**result, "type": "tool_result", "id": result.get("id", result.get("toolUseId"))}
+    return {"type": "text", "text": part["text"]} if "text" in part and not part.get("thought") else part
+
+
 def text_of(content: Any) -> str:
     """Content as text: a list of content parts gives their words, and other data gives its JSON."""
     if content is None or isinstance(content, str):

@@ -1,40 +1,134 @@
-"""A log file as a stream of turns."""
+"""Logs and span files as a stream of turns."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from evalkit.formats.bodies import request_messages
-from evalkit.formats.tools import read_tools
-from evalkit.formats.transcript import Transcript
-from evalkit.records import Case, Context, Setup, Turn
+from pydantic import ValidationError
+
+from evalkit.formats import spans
+from evalkit.formats.conversations import is_message, read_conversation, row_id, rows
+from evalkit.formats.entry import Entry
+from evalkit.formats.files import Broken, read_values
+from evalkit.formats.threads import Threads, is_body
+from evalkit.formats.tools import ToolLists
+from evalkit.formats.turns import Labelled, TurnMaker, explain
+from evalkit.records import BadInputError, Case, Json, Setup
+
+Report = Callable[[str], None]
+_WRONG_SHAPE = (AttributeError, TypeError, ValueError, LookupError, RecursionError, OverflowError)
 
 
 def read_log(
-    path: Path | str, setup: Setup | None = None, cases: Mapping[str, Case] | None = None
-) -> Iterator[tuple[Turn, Case | None]]:
-    """Each turn to score, with its case. `setup` holds the tools, policy and language of lines without any."""
-    base = setup or Setup()
-    with Path(path).open("rb") as file:
-        for number, line in enumerate(file, 1):
-            row = json.loads(line)
-            name = str(row.get("id", number))
-            transcript = Transcript(request_messages(row))
-            case = Case.model_validate(row["case"]) if "case" in row else (cases or {}).get(name)
-            own = Setup(
-                system_prompt=transcript.system_prompt,
-                tools=read_tools(row["tools"], "log") if "tools" in row else base.tools,
-                policy=row.get("policy", base.policy),
-                language=base.language,
-            )
-            exchanges = transcript.exchanges
-            for index in range(len(exchanges))[-1 if case else 0 :]:
-                turn = Turn(
-                    setup=own,
-                    history=exchanges[:index],
-                    context=case.context if case else Context(),
-                    case_id=name,
-                    index=0 if case else index,
-                    **dict(exchanges[index]),
-                )
-                yield turn, case
+    paths: Path | str | Iterable[Path | str],
+    setup: Setup | None = None,
+    cases: Mapping[str, Case] | None = None,
+    on_broken: Report | None = None,
+) -> Iterator[Labelled]:
+    """Each turn to score, with its case. Several files are one log, so a conversation may span them.
+
+    `setup` supplies what the log leaves out: tools, policy and language. A line that cannot be read is
+    described to `on_broken` and passed over; with no `on_broken` it raises BadInputError.
+    """
+    reader = _Reader(setup, cases, on_broken)
+    for path in [paths] if isinstance(paths, Path | str) else paths:
+        yield from reader.file(Path(path))
+    yield from reader.finish()
+
+
+def read_rows(
+    values: Iterable[Json],
+    name: str,
+    setup: Setup | None = None,
+    cases: Mapping[str, Case] | None = None,
+    on_broken: Report | None = None,
+) -> Iterator[Labelled]:
+    """Like `read_log`, for conversations, bodies or spans that are already in memory."""
+    reader = _Reader(setup, cases, on_broken)
+    yield from reader.values(enumerate(values, 1), name, name)
+    yield from reader.finish()
+
+
+class _Reader:
+    def __init__(self, setup: Setup | None, cases: Mapping[str, Case] | None, report: Report | None) -> None:
+        self._cases, self._report = cases or {}, report
+        self._maker = TurnMaker(setup or Setup(), self._cases)
+        self._tools = ToolLists()
+        self._threads = Threads(self._tools)
+        self._traces = spans.Traces()
+
+    def file(self, path: Path) -> Iterator[Labelled]:
+        return self.values(read_values(path), str(path), path.name.partition(".")[0])
+
+    def values(self, values: Iterable[tuple[int, Any]], file: str, stem: str) -> Iterator[Labelled]:
+        messages: list[Json] = []  # a file of bare messages is one conversation
+        for number, value in values:
+            if is_message(value):
+                messages.append(value)
+            else:
+                source = {"file": file, "line": str(number)}
+                yield from self._guarded(self._value(value, f"{stem}:{number}", source), f"{file}:{number}")
+        if messages:
+            yield from self._guarded(self._value(messages, stem, {"file": file, "line": "1"}), f"{file}:1")
+
+    def finish(self) -> Iterator[Labelled]:
+        yield from self._joined(self._threads.finish())
+        yield from self._traced(self._traces.finish())
+
+    def _value(self, value: Any, name: str, source: dict[str, str]) -> Iterator[Labelled]:
+        if isinstance(value, Broken):
+            raise BadInputError(value.cause)
+        for item, row in enumerate(rows(value), 1):
+            if row is value:
+                yield from self._row(row, name, source)
+            else:
+                place = f"{source['file']}:{source['line']}: item {item}"
+                yield from self._guarded(self._row(row, f"{name}.{item}", source), place)
+
+    def _row(self, row: Any, name: str, source: dict[str, str]) -> Iterator[Labelled]:
+        if not isinstance(row, dict):
+            raise BadInputError("expected a JSON object")
+        name = row_id(row) or name
+        if is_body(row):
+            labelled = row.get("case") is not None or name in self._cases
+            yield from self._joined(self._threads.add(row, name, source, labelled=labelled))
+        elif "messages" in row or (isinstance(row.get("input"), list) and not spans.holds_spans(row)):
+            yield from self._maker.turns(read_conversation(row, name, source, self._tools))
+        elif spans.holds_spans(row):
+            yield from self._traced(self._traces.add(spans.read_spans(row)))
+        else:
+            raise BadInputError("expected a conversation (`messages`), a `request` and `response`, or spans")
+
+    def _joined(self, entries: Iterable[Entry]) -> Iterator[Labelled]:
+        for entry in entries:
+            source = entry.seen[max(entry.seen)].fields["source"]
+            yield from self._guarded(self._maker.turns(entry), f"{source['file']}:{source['line']}")
+
+    def _traced(self, traces: Iterable[list[spans.Span]]) -> Iterator[Labelled]:
+        for trace in traces:
+            yield from self._guarded(self._trace(trace), f"trace {trace[0].trace_id}")
+
+    def _trace(self, trace: list[spans.Span]) -> Iterator[Labelled]:
+        if entry := spans.read_trace(trace, self._tools):
+            yield from self._maker.turns(entry)
+
+    def _guarded(self, turns: Iterator[Labelled], place: str) -> Iterator[Labelled]:
+        """Other people's data can hold a wrong type anywhere, and one such row must not end the log."""
+        try:
+            yield from turns
+            return
+        except _PlacedError:
+            raise
+        except BadInputError as error:
+            cause = str(error)
+        except ValidationError as error:
+            cause = explain(error, "")
+        except _WRONG_SHAPE as error:
+            cause = f"a value here has an unexpected shape ({error})"
+        if self._report is None:
+            raise _PlacedError(f"{place}: {cause}")
+        self._report(f"{place}: {cause}")
+
+
+class _PlacedError(BadInputError):
+    """Its message already names the place."""

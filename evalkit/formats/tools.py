@@ -1,11 +1,14 @@
 """Tool definitions, as OpenAI, Anthropic and MCP write them."""
 
+import json
+import re
+from collections import deque
 from typing import Any
 
 from evalkit.formats.content import listed, parsed
 from evalkit.records import BadInputError, Json, Tool
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _OWN_TOOLS = (None, "function", "custom")
 
 
@@ -44,6 +47,34 @@ def is_hosted(definition: Json) -> bool:
     return definition.get("type") not in _OWN_TOOLS and not any(key in definition for key in _SCHEMA_KEYS)
 
 
-def hosted_tool(name: str, origin: str) -> Tool:
-    """A tool whose schema only the provider knows."""
-    return Tool(name=name, parameters={"type": "object", "additionalProperties": True}, origin=origin)
+def hosted_tool(name: str) -> Tool:
+    """A tool whose schema was not recorded."""
+    return Tool(name=name, parameters={"type": "object", "additionalProperties": True}, origin="log")
+
+
+class ToolLists:
+    """Reads a log's tool lists. Most lines repeat a recent list, and get the same object again."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[Any, list[Tool]]] = deque(maxlen=32)
+
+    def read(self, definitions: Any) -> list[Tool] | None:
+        if definitions is None:
+            return None
+        for known, tools in self._recent:
+            if known == definitions:
+                return tools
+        items = [item for given in listed(parsed(definitions), "`tools`") for item in _declared(given)]
+        tools = [read_tool(item, "log") for item in items if not is_hosted(item)]
+        tools += [hosted_tool(str(item["name"])) for item in items if is_hosted(item) and item.get("name")]
+        self._recent.appendleft((definitions, tools))
+        return tools
+
+
+def _declared(definition: Json) -> list[Json]:
+    """Gemini groups its functions, and writes JSON Schema's types in capitals."""
+    if definition.keys() & {"name", "type", "function"}:
+        return [definition]
+    declared = definition.get("function_declarations") or definition.get("functionDeclarations") or []
+    lowered = re.sub(r'(?<!\\)"type": "[A-Z]+"', lambda found: found[0].lower(), json.dumps(declared))
+    return listed(json.loads(lowered), "`function_declarations`")

@@ -7,10 +7,10 @@ shapes do not collide, and a gateway's log may mix them within a conversation.
 from collections.abc import Iterable
 from typing import Any
 
-from evalkit.formats.content import dumped, listed, part_text, read_call, read_result, text_of
+from evalkit.formats.content import dumped, listed, part_text, read_call, read_result, text_of, typed_part
 from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Result, Setup, Step, Tool
 
-_ROLES = {
+ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
     **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
@@ -24,17 +24,19 @@ _HOSTED_PARTS = ("server_tool_use", "mcp_tool_use")
 class Transcript:
     """A conversation, built message by message."""
 
-    def __init__(self, messages: Iterable[Json] = (), *, hosted: bool = False) -> None:
-        """With `hosted`, calls that the provider ran itself are kept too."""
+    def __init__(self, messages: Iterable[Json] = (), *, log: bool = False) -> None:
+        """A `log` also keeps the calls that the provider ran itself, and results whose call is missing."""
         self.system: list[str] = []
         self.exchanges: list[Exchange] = []
-        self.hosted_names: set[str] | None = set() if hosted else None
+        self.hosted: set[str] = set()
+        self._log, self._new_turns = log, True
         self._waiting: list[Call] = []  # calls with no result yet, latest step first
         self._open: Step | None = None  # the step that a further Responses item would belong to
         self.extend(messages)
 
-    def extend(self, messages: Iterable[Json]) -> None:
-        self._open = None
+    def extend(self, messages: Iterable[Json], *, new_turns: bool = True) -> None:
+        """Without `new_turns`, a user's message is the harness speaking, and joins the system prompt."""
+        self._open, self._new_turns = None, new_turns
         for message in messages:
             if message.get("role") is None and message.get("type") is not None:
                 self._item(str(message["type"]), message)
@@ -55,15 +57,17 @@ class Transcript:
         return Conversation(setup=setup, history=history, **dict(current))
 
     def _message(self, message: Json) -> None:
-        role = _ROLES.get(str(message.get("role")).lower())
+        role = ROLES.get(str(message.get("role")).lower())
         if role is None:
             raise BadInputError(f"a message has the role {message.get('role')!r}, which is not a known role")
-        content = message.get("content", message.get("parts"))
+        content = _content(message)
+        if (isinstance(content, list) and role != "tool") or _has_results(content):
+            content = [typed_part(part) for part in content]
         if role == "system":
             self.instruct(content)
         elif role == "assistant":
             self._assistant(message, content)
-        elif not isinstance(content, list) or not any(map(_is_result, content)):
+        elif not _has_results(content):
             self._user(message, content) if role == "user" else self._answer(message, content)
         else:  # text beside results is the harness talking, and starts no turn while it is only a reminder
             for part in filter(_is_result, content):
@@ -73,7 +77,9 @@ class Transcript:
 
     def _user(self, message: Json, content: Any) -> None:
         text, self._open = _words(content), None
-        if self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row
+        if not self._new_turns:
+            self.instruct(text)
+        elif self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row
             self.exchanges[-1].user += "\n" + text
         else:
             self.exchanges.append(Exchange(user=text, steps=[]))
@@ -106,8 +112,8 @@ class Transcript:
             self._hosted(call)
 
     def _hosted(self, call: Call) -> None:
-        if self.hosted_names is not None:
-            self.hosted_names.add(call.name)
+        if self._log:
+            self.hosted.add(call.name)
             self._say("", [call])
             self._open = None
 
@@ -137,6 +143,19 @@ class Transcript:
         if places:
             call = waiting.pop(next((place for place in places if waiting[place].name == name), places[0]))
             call.result = _result(message, content)
+        elif self._log:  # the model still read it
+            self.instruct(content)
+
+
+def unanswered(messages: list[Json]) -> list[Json]:
+    """The messages after the model's last one."""
+    for place in reversed(range(len(messages))):
+        role, kind = ROLES.get(str(messages[place].get("role")).lower()), messages[place].get("type")
+        if role == "assistant" or kind in _CALL_ITEMS:
+            return messages[place + 1 :]
+    return [
+        message for message in messages if message.get("role") != "user" or _has_results(_content(message))
+    ]
 
 
 _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
@@ -150,6 +169,14 @@ def _result(message: Json, content: Any) -> Result | None:
         return None
     flagged = bool(flag) or message.get("status") == "error"
     return read_result(flag if content is None and flag is not True else content, flagged)
+
+
+def _content(message: Json) -> Any:
+    return message.get("content", message.get("parts"))
+
+
+def _has_results(content: Any) -> bool:
+    return isinstance(content, list) and any(_is_result(typed_part(part)) for part in content)
 
 
 def _is_result(part: Any) -> bool:
