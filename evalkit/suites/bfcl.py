@@ -1,0 +1,103 @@
+"""The Berkeley Function Calling Leaderboard's question and answer files, as a suite."""
+
+from pathlib import Path
+from typing import Any
+
+from evalkit.records import Json, Setup
+from evalkit.suites.cases import CaseReader
+from evalkit.suites.files import Node, Report, read_file, settle
+from evalkit.suites.names import Renaming, provider_names
+from evalkit.suites.references import ToolNames
+from evalkit.suites.suite import Suite
+
+_TYPES = {"dict": "object", "hashmap": "object", "float": "number", "double": "number", "long": "integer"}
+_TYPES |= {"tuple": "array", "arraylist": "array", "char": "string", "bool": "boolean"}
+_JSON_TYPES = {"object", "array", "string", "number", "integer", "boolean", "null"}
+
+
+def is_bfcl(node: Node) -> bool:
+    return any(isinstance(it.value, dict) and "question" in it.value for it in _entries(node)[:1])
+
+
+def read_bfcl(questions: Node, report: Report) -> Suite:
+    name = questions.file.name.split(".")[0]
+    answers = _answers(questions.file, report)
+    reader = CaseReader(ToolNames([]), report)
+    for entry in _entries(questions):
+        try:
+            case = _case(settle(entry.value), answers)
+        except (KeyError, IndexError, TypeError, AttributeError, ValueError):
+            report.warn(entry, "left out: not a single-turn BFCL question with its functions and an answer")
+        else:
+            reader.add(Node(case, entry.file, entry.line))
+    if not reader.cases:
+        report.error(questions, "holds no usable question")
+    cases = [Renaming(provider_names(it.name for it in case.tools or [])).case(case) for case in reader.cases]
+    return Suite(name=name, path=str(questions.file.resolve()), setup=Setup(tools=[]), cases=cases)
+
+
+def _entries(node: Node) -> list[Node]:
+    return node.items() if isinstance(node.value, list) else [node]
+
+
+def _answers(questions: Path, report: Report) -> Json | None:
+    """By id; None for the irrelevance category, where the right move is always to call nothing."""
+    name = questions.name.removesuffix(".gz")
+    for file in (questions.parent / "possible_answer" / it for it in (name, f"{name}.gz")):
+        if file.is_file():
+            node = read_file(file, report)
+            entries = [settle(entry.value) for entry in _entries(node)] if node else []
+            return {str(it.get("id")): it.get("ground_truth") for it in entries if isinstance(it, dict)}
+    if "irrelevance" not in name:
+        report.error(Node(None, questions, 0), f"its answers are missing: there is no possible_answer/{name}")
+    return None
+
+
+def _case(question: Json, answers: Json | None) -> Json:
+    ((*history, last),) = question["question"]
+    tools = [{**tool, "parameters": _schema(tool["parameters"])} for tool in question["function"]]
+    calls = [] if answers is None else answers[question["id"]]
+    return {
+        "id": question["id"],
+        "tags": [question["id"].rpartition("_")[0]],
+        "input": {"user_message": last["content"], "history": history},
+        "tools": tools,
+        "expected_tool_calls": [
+            {"name": name, "arguments": _label(arguments)}
+            for call in calls
+            for name, arguments in call.items()
+        ],
+        "match_mode": "exact",
+    }
+
+
+def _schema(schema: Json) -> Json:
+    """JSON Schema, from BFCL's dialect of it."""
+    converted = {key: value for key, value in schema.items() if key not in ("type", "optional")}
+    kind = str(schema.get("type")).lower()
+    if (kind := _TYPES.get(kind, kind)) in _JSON_TYPES:
+        converted = {"type": kind, **converted}
+    if isinstance(schema.get("properties"), dict):
+        converted["properties"] = {name: _schema(part) for name, part in schema["properties"].items()}
+    if isinstance(schema.get("items"), dict):
+        converted["items"] = _schema(schema["items"])
+    return converted
+
+
+def _label(value: Any) -> Any:
+    """Every key of an object holds the values allowed for it, and `""` among them makes it optional."""
+    if isinstance(value, str):
+        return {"$text": value}
+    if isinstance(value, list):
+        return [_label(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _choice(it) if isinstance(it, list) else _label(it) for key, it in value.items()}
+    return value
+
+
+def _choice(allowed: list[Any]) -> Any:
+    values = [_label(value) for value in allowed if value != ""]
+    if not values:
+        return {"$optional": ""} if allowed else []
+    label = values[0] if len(values) == 1 else {"$any_of": values}
+    return {"$optional": label} if "" in allowed else label

@@ -1,0 +1,124 @@
+"""Finds a suite and puts its parts together."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from evalkit.records import NO_TOOL, BadInputError, Case, Context, Setup, Tool
+from evalkit.suites.bfcl import is_bfcl, read_bfcl
+from evalkit.suites.cases import CaseReader
+from evalkit.suites.files import Node, Report, hint, read_file, validate
+from evalkit.suites.names import Renaming, provider_names
+from evalkit.suites.profiles import apply_profile
+from evalkit.suites.references import ToolNames, check_suite
+from evalkit.suites.sources import Sources
+from evalkit.suites.spec import SuiteFile
+from evalkit.suites.suite import Suite
+
+_PACKAGE = Path(__file__).parents[1]
+BUNDLED = _PACKAGE / "datasets" if (_PACKAGE / "datasets").is_dir() else _PACKAGE.parent / "datasets"
+_SUITE_FILES = ("suite.yaml", "suite.yml")
+
+
+def load_suite(name_or_path: str | Path, profile: str | None = None) -> Suite:
+    """A suite's folder or file, a bundled suite's name, or a BFCL question file."""
+    file, report = _locate(str(name_or_path)), Report()
+    node = read_file(file, report)
+    if node is None:
+        report.finish()
+    assert node is not None
+    if is_bfcl(node):
+        suite, spec = read_bfcl(node, report), None
+    else:
+        suite, spec = _read_suite(node, report)
+    suite = replace(suite, warnings=report.finish())
+    if profile is None:
+        return suite
+    if spec is None or profile not in spec.profiles:
+        raise BadInputError(f"{file}: no profile is named {profile!r}{hint(profile, suite.profiles)}")
+    return apply_profile(suite, profile, spec.profiles[profile])
+
+
+def _locate(given: str) -> Path:
+    path = Path(given).expanduser()
+    if path.is_file():
+        return path
+    bundled = {file.parent.name: file for file in sorted(BUNDLED.glob("*/suite.yaml"))}
+    for name in _SUITE_FILES:
+        if (path / name).is_file():
+            return path / name
+    if (name := path.as_posix().removeprefix("datasets/")) in bundled:
+        return bundled[name]
+    if path.is_dir():
+        raise BadInputError(f"{given}: this folder has no suite.yaml; `evalkit init` makes one")
+    raise BadInputError(f"{given}: no such file, folder or bundled suite{hint(given, bundled)}")
+
+
+def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
+    spec = _read_spec(node, report)
+    sources, before = Sources(), report.errors
+    for source, place in _each(spec.tools, node.at("tools")):
+        sources.read(source, place, report)
+    complete = report.errors == before and spec.tools != []
+    names = ToolNames(sources.tools if complete else None, spec.missing_tools, spec.execute)
+    reader = CaseReader(names, report)
+    for file, _ in _each(spec.cases, node.at("cases")):
+        reader.read(node.file.parent / file)
+    check_suite(spec, node, names.including(reader.cases), report)
+    return _assemble(spec, node.file, sources, reader.cases), spec
+
+
+def _read_spec(node: Node, report: Report) -> SuiteFile:
+    if not isinstance(node.value, dict):
+        report.error(node, "not a suite, which is a mapping with the keys tools and cases")
+        report.finish()
+    if spec := validate(SuiteFile, node, report):
+        return spec
+    # Without usable tools or cases, the rest is still worth checking.
+    for blank in ({"tools": []}, {"cases": []}):
+        if spec := validate(SuiteFile, node, Report(), blank):
+            return spec
+    return SuiteFile(tools=[], cases=[])
+
+
+def _each(value: Any, node: Node) -> list[tuple[Any, Node]]:
+    return list(zip(value, node.items(), strict=False)) if isinstance(value, list) else [(value, node)]
+
+
+def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case]) -> Suite:
+    folder = file.resolve().parent
+    per_case = [tool for case in cases for tool in case.tools or []]
+    safe = Renaming(provider_names(tool.name for tool in (*sources.tools, *per_case)))
+    examples, provides = safe.keys(spec.examples), safe.keys(spec.provides)
+    for tool in sources.tools:
+        tool.examples = examples.get(safe.name(tool.name), [])
+        tool.provides = provides.get(safe.name(tool.name), [])
+    shared = {name: getattr(spec, name) for name in SuiteFile.model_fields.keys() & Setup.model_fields.keys()}
+    setup = safe.setup(Setup(**shared | {"tools": sources.tools}, no_tool_examples=examples.get(NO_TOOL, [])))
+    if shared_context := spec.context.data():
+        for case in cases:
+            case.context = Context(**shared_context | case.context.model_dump(exclude_unset=True))
+    cases, results = [safe.case(case) for case in cases], safe.keys(spec.tool_results)
+    tools = [*(setup.tools or []), *(tool for case in cases for tool in case.tools or [])]
+    named = [tool.name for tool in tools] if spec.execute == "all" else map(safe.name, spec.execute)
+    spec.profiles = {name: safe.keys(profile) for name, profile in spec.profiles.items()}
+    is_bundled = folder.parent == BUNDLED.resolve() and not Path(folder.name).exists()
+    return Suite(
+        name=spec.name or folder.name,
+        path=folder.name
+        if is_bundled
+        else str(folder if file.name == _SUITE_FILES[0] else folder / file.name),
+        setup=setup,
+        cases=cases,
+        checks=folder / spec.checks if spec.checks else None,
+        profiles=list(spec.profiles),
+        runnable=frozenset(named)
+        | {it.name for it in tools if _safe_to_run(it, setup) and it.name not in results},
+        results=results,
+        runners={safe.name(name): (runner, name) for name, runner in sources.runners.items()},
+    )
+
+
+def _safe_to_run(tool: Tool, setup: Setup) -> bool:
+    """The server says that it only reads, and the policy does not say otherwise."""
+    return tool.read_only and not (tool.name in setup.policy and setup.policy[tool.name].side_effects)

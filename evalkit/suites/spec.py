@@ -1,0 +1,90 @@
+"""What suite.yaml may hold."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Discriminator, Tag, model_validator
+
+from evalkit.records import Context, Group, Json, Record, Rule
+
+
+class _Documented(Record):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Server(_Documented):
+    """An MCP server. `${NAME}` in any value stands for that environment variable."""
+
+    command: str | None = None
+    """The program that serves over stdio, run in the suite's folder."""
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    """The address of a streamable HTTP server."""
+    headers: dict[str, str] = {}
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> "Server":
+        if bool(self.command) == bool(self.url):
+            raise ValueError("an MCP server needs either a command or a url")
+        return self
+
+
+class Wording(_Documented):
+    """What a profile shows the model in place of a tool's own name and description."""
+
+    name: str | None = None
+    description: str | None = None
+
+
+def _shape(value: Any) -> str:
+    return "<list>" if isinstance(value, list) else "<mapping>" if isinstance(value, dict) else "<text>"
+
+
+_Text, _List, _Mapping = Tag("<text>"), Tag("<list>"), Tag("<mapping>")
+_Source = Annotated[
+    Annotated[str, _Text] | Annotated[Server, _Mapping],
+    Discriminator(lambda value: "<mapping>" if isinstance(value, dict) else "<text>"),
+]
+_TEXT_OR_LIST = Discriminator(lambda value: "<text>" if isinstance(value, str) else "<list>")
+
+
+class SuiteFile(_Documented):
+    """An evalkit suite."""
+
+    name: str = ""
+    """Defaults to the folder's name."""
+    description: str = ""
+    system_prompt: str = ""
+    language: str = "en"
+    """The language of the replies."""
+    tools: Annotated[
+        Annotated[str, _Text] | Annotated[Server, _Mapping] | Annotated[list[_Source], _List],
+        Discriminator(_shape),
+    ]
+    """A file of definitions, tools.py, tools.py:Class or an MCP server; or a list of these."""
+    cases: Annotated[Annotated[str, _Text] | Annotated[list[str], _List], _TEXT_OR_LIST]
+    """A YAML, JSON, JSON Lines or CSV file; or a list of them."""
+    checks: str | None = None
+    """A Python file of your own matchers and checks."""
+    execute: Annotated[Annotated[Literal["all"], _Text] | Annotated[list[str], _List], _TEXT_OR_LIST] = []
+    """The tools whose real code may run. Read-only MCP tools need no mention."""
+    tool_results: Json = {}
+    """Canned results, by tool, for those that do not run. {$error: text} is a failure."""
+    policy: dict[str, Rule] = {}
+    """Rules by tool. A tool that is not named is allowed."""
+    context: Context = Context()
+    """The context of every case, where the case does not say otherwise."""
+    missing_tools: list[str] = []
+    """Tools that cases name on purpose although the suite lacks them."""
+    examples: dict[str, list[str]] = {}
+    """Requests for routers to learn from, by tool and under `no tool`."""
+    provides: dict[str, list[str]] = {}
+    """The facts that each tool supplies, for the evidence router."""
+    groups: dict[str, Group] = {}
+    """Tools by intent."""
+    always_offered: list[str] = []
+    """Tools that no shortlist removes."""
+    escalation: list[str] = []
+    """Tools that hand the conversation to a person."""
+    profiles: dict[str, dict[str, Wording]] = {}
+    """Other names and descriptions for the same tools, by profile and tool."""

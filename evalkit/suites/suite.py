@@ -1,0 +1,142 @@
+"""A loaded suite."""
+
+from collections import defaultdict
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from evalkit.records import BadInputError, Case, Json, Result, Setup, Tool, digest
+from evalkit.suites.functions import Code
+from evalkit.suites.names import provider_names
+from evalkit.suites.servers import Remote
+from evalkit.suites.toolbox import Toolbox, as_result, open_toolbox
+
+PLACEHOLDER = Result(
+    text='{"note":"The call was received. Its result is not available."}', source="placeholder"
+)
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    path: str
+    """What `load_suite` needs in order to load it again."""
+    setup: Setup = field(repr=False)
+    cases: list[Case] = field(repr=False)
+    warnings: list[str] = field(default_factory=list, repr=False)
+    checks: Path | None = None
+    profile: str | None = None
+    profiles: list[str] = field(default_factory=list)
+    """The profiles that it can be loaded under."""
+    runnable: frozenset[str] = frozenset()
+    """The tools whose real code may run."""
+    results: Json = field(default_factory=dict, repr=False)
+    """The suite's canned results."""
+    runners: dict[str, tuple[Code | Remote, str]] = field(default_factory=dict, repr=False)
+    """By tool, what runs it and the name that it has there."""
+    originals: dict[str, Case] = field(default_factory=dict, repr=False)
+    """By id, the cases as they were before a profile renamed their tools."""
+    distractors: list[Tool] = field(default_factory=list, repr=False)
+    """What `padded` draws on, in order, and below it the number of tools that it fills up to."""
+    total: int = 0
+    _setups: dict[str, Setup] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """A hash for each part that results depend on. That of the cases is the same under every profile."""
+        setup = self.setup.data()
+        prompt, policy = setup.pop("system_prompt", ""), setup.pop("policy", {})
+        code = {runner.hash for runner, _ in self.runners.values() if isinstance(runner, Code)}
+        return {
+            "cases": digest([self.original_case(case).data() for case in self.cases]),
+            "prompt": digest(prompt),
+            "tools": digest([setup, self.total, [tool.data() for tool in self.distractors]]),
+            "policy": digest([policy, sorted(self.runnable)]),
+            "results": digest(self.results),
+            "tool code": digest(sorted(code)),
+            "checks": digest(self.checks.read_bytes().hex() if self.checks else ""),
+        }
+
+    @cached_property
+    def stateful(self) -> list[Code]:
+        """The classes that hold state and have a tool that may run."""
+        runners = [runner for name, (runner, _) in self.runners.items() if self.may_run(name)]
+        return list({id(it): it for it in runners if isinstance(it, Code) and it.has_state}.values())
+
+    def original_case(self, case: Case) -> Case:
+        """The case under the tools' own names, whatever the profile."""
+        return self.originals.get(case.id, case)
+
+    def setup_for(self, case: Case) -> Setup:
+        if case.tools is None:
+            return self.setup
+        if case.id not in self._setups:
+            self._setups[case.id] = with_tools(self.setup, _fill(case.tools, self.distractors, self.total))
+        return self._setups[case.id]
+
+    def sample(self, n: int) -> list[Case]:
+        """A fixed sample in the suite's order: a case of each kind (first tag), then kinds in proportion."""
+        kinds = defaultdict(list)
+        for case in sorted(self.cases, key=lambda case: digest(case.id)):
+            kinds[case.tags[0] if case.tags else ""].append(case)
+        rank = {case.id: index / len(cases) for cases in kinds.values() for index, case in enumerate(cases)}
+        chosen = set(sorted(rank, key=rank.__getitem__)[:n])
+        return [case for case in self.cases if case.id in chosen]
+
+    def may_run(self, tool_name: str) -> bool:
+        return tool_name in self.runnable
+
+    def canned(self, case: Case, tool_name: str) -> Result | None:
+        """What to answer in place of running the tool; None when its real code is to run."""
+        if tool_name in case.tool_results:
+            return _canned(case.tool_results[tool_name])
+        return None if self.may_run(tool_name) else self.stand_in(tool_name)
+
+    def stand_in(self, tool_name: str) -> Result:
+        """The suite's canned result for a tool, or else a placeholder."""
+        return _canned(self.results[tool_name]) if tool_name in self.results else PLACEHOLDER.model_copy()
+
+    def open(self) -> AbstractAsyncContextManager[Toolbox]:
+        """The tools, ready to call. Open it once for a run."""
+        return open_toolbox(self)
+
+    def padded(self, extra: list[Tool], total: int) -> "Suite":
+        """The same suite with `total` tools: its own, among distractors from `extra` that never run.
+
+        The draw and the order are seeded, and a larger total keeps the distractors of a smaller one.
+        """
+        own = self.setup.tools or []
+        taken = {tool.name for tool in own} | {tool.name for case in self.cases for tool in case.tools or []}
+        taken |= {call.name for case in self.cases for call in case.expected_calls or []}
+        names = provider_names([tool.name for tool in extra])
+        renamed = {names[tool.name]: tool.model_copy(update={"name": names[tool.name]}) for tool in extra}
+        distractors = [renamed[name] for name in sorted(renamed.keys() - taken, key=digest)][:total]
+        fewest = min(len(own if case.tools is None else case.tools) for case in self.cases)
+        if fewest + len(distractors) < total:
+            raise BadInputError(
+                f"cannot pad {self.name} to {total} tools: it has {fewest}, "
+                f"and the catalogue adds only {len(distractors)}"
+            )
+        setup = with_tools(self.setup, _fill(own, distractors, total))
+        return replace(self, setup=setup, distractors=distractors, total=total)
+
+
+def with_tools(setup: Setup, tools: list[Tool]) -> Setup:
+    """Not `model_copy`, which would carry over the cached hash."""
+    return Setup(**{name: getattr(setup, name) for name in Setup.model_fields} | {"tools": tools})
+
+
+def _fill(own: list[Tool], distractors: list[Tool], total: int) -> list[Tool]:
+    if len(own) >= total:
+        return own
+    return sorted([*own, *distractors[: total - len(own)]], key=lambda tool: digest(["order", tool.name]))
+
+
+def _canned(value: Any) -> Result:
+    if isinstance(value, dict) and "$error" in value:
+        text = as_result(value["$error"]).text
+        text = text if text.startswith("Error") else f"Error: {text}"
+        return Result(text=text, status="error", source="canned")
+    return as_result(value).model_copy(update={"source": "canned"})
