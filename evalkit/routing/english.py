@@ -3,12 +3,13 @@
 import re
 
 STOP_WORDS = frozenset(
-    """a about am an and any are as at be been but by can could did do does for from had has have he her here
-    him his how i if in into is it its just like m may me might my need of on or our please s she should so some
-    t than that the their them then there these they this those to us ve want was we were what when where which
-    who why will with would you your""".split()  # noqa: SIM905
+    """a about am an and any are as at be been but by can could did do does for from had has have he her
+    here him his how i if in into is it its just like m may me might my need of on or our please s she should
+    so some t than that the their them then there these they this those to us ve want was we were what when
+    where which who why will with would you your""".split()  # noqa: SIM905
 )
 
+DECLINING = "No thanks, leave it as it is"
 NO_TOOL_EXAMPLES = (
     "Hello there",
     "Good morning, how are you?",
@@ -19,7 +20,7 @@ NO_TOOL_EXAMPLES = (
     "Am I talking to a real person or a bot?",
     "What can you help me with?",
     "Never mind, forget it",
-    "No thanks, leave it as it is",
+    DECLINING,
     "Okay, got it",
     "I'll think about it and come back later",
     "Tell me a joke",
@@ -27,38 +28,39 @@ NO_TOOL_EXAMPLES = (
 )
 """Small talk, which calls for no tool in any suite."""
 
-AGREEMENTS = (
-    "Yes please",
-    "Yes, go ahead",
-    "Sure, do it",
-    "Yep, that's right, I confirm",
-    "OK, please do that",
-)
-"""Messages that take up what the assistant has just offered."""
 
-CONTINUATIONS = (
-    "And what about the other one?",
-    "How about AB-123?",
-    "And AB-123?",
-    "Same for the second one",
-    "It's AB-123",
-    "AB-123",
-    "Sorry, I meant AB-123",
-    "The first one",
-    "Please try again",
-    "Anything else like that?",
-)
-"""Messages that carry on with the request before them."""
+def _cue(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace("'", "['’]?"), re.IGNORECASE | re.VERBOSE)
 
-CLAUSE_BREAK = re.compile(r"[.!?;]+\s+|,\s+|\s+[-–—]+\s+|\s+(?=(?:but|and|then|just|instead)\b)", re.I)
-NEXT_REQUEST = re.compile(
-    r"[,.;!?]?\s+(?:and\s+)?(?:then|also|after that|afterwards)\b,?\s*|,?\s+and\s+|[.;!?]\s+", re.I
-)
-RULED_OUT = re.compile(
-    r"\b(?:do\s*n[o'’]?t|no need to|never|not (?:going|ready|trying|looking|asking)(?: you)? to|without)\s+"
-    r"(?!(?:know|remember|recall|have|see|think|mind|understand|forget|care|like|need (?:it|th\w+)|"
-    r"want (?:it|th\w+|my)|arrived|came|got|received|showed)\b)"
-    r"|\b(?:not|before (?:I|we))\s+(?:\w+ing\b|(?<=I )|(?<=we ))",
-    re.I,
-)
-"""From here to the end of its clause the user says what not to do, or not yet."""
+
+AGREES = _cue(r"""^\W*(?:yes|yeah|yep|yup|sure|ok|okay|alright|correct|confirm(?:ed)?|absolutely|definitely|
+    (?:please\ )?(?:do(?:\ it|\ that|\ so)?\W*$|go\ (?:ahead|for\ it|on))|please\W*$|sounds\ good|
+    that's\ (?:right|it|the\ one))\b""")
+"""The message opens by taking up what the assistant offered."""
+
+DECLINES = _cue(r"^\W*(?:no|nope|nah|never\ ?mind|forget|not\ (?:now|yet)|thanks?|cheers)\b")
+
+CONTINUES = _cue(r"""^\W*(?:(?:ok|okay|oh|no|sorry|oops|hmm|actually|thanks)\W+)*(?:(?:what|how)\ about|and\b(?!\ (?:can|
+    could|how|what|when|where|is|does)\b)|same\b|i\ meant|anything\b|(?:please\ |can\ you\ )?try\b)""")
+"""The message opens as a variation on the request before it."""
+
+PICKS_ONE = _cue(r"""\b(?:first|second|third|last|latest|newest|oldest|recent(?:ly)?|previous|other|next|
+    \w{3,}est|most|least|cheaper|just|all|both|every\w*|each|any|whichever|yesterday|today)\b""")
+"""The user has said which of several things is meant."""
+
+NAMES_A_THING = _cue(r"\b(?:the|an?|my|some|two|three)\ (\w+(?:\ \w+)?)")
+STANDS_FOR_A_THING = _cue(r"\b(?:(?:that|this|the\ \w+)\ one|it|them)\b(?!'s)")
+POINTS_BACK = _cue(r"\b(?:it|its|that|this|them|those|these|ones?)\b")
+
+ASKS_FOR_FACTS = _cue(r"""(?:^|[.!,;]\s+)\W*(?:was|were|has|have\ (?:i|you|they|we)|did|does|is(?!\ it\ possible)|are(?!\ you\ able)|
+    when|where|why(?!\ (?:don't|not))|what(?!\ about)|how(?!\ about)|who|which)\b[^.!?,;]*\W*$""")
+"""The message ends on a question about how things stand, which is no instruction to change them."""
+
+RULES_OUT = _cue(r"""\b(?:(?:do\ ?n(?:o|')t|no\ need|not\ (?:going|ready|trying|looking|asking))
+        \s+(?:(?:want|need|wish)\s+)?(?:you\s+)?to\s
+    |do\ ?n(?:o|')t\s(?!(?:know|remember|recall|have|see|think|mind|understand|forget|care|like|need|want|really)\b)
+    |(?:i'm|i\ am|we're|we\ are)\ not\s+\w+ing\b|without\s+\w+ing\b|before\ (?:i|we)\s)""")
+"""From here to the end of its clause, the user says what not to do, or not yet."""
+
+CLAUSE_BREAK = _cue(r"[.!?;:,]+\s+|\s+[-–]+\s+|\s*—\s*|\s+(?=(?:but|just|only)\b)")
+NEXT_REQUEST = _cue(r"[,.;!?]?\s(?:and\s)?(?:then|also|after\ that|afterwards)\b,?\s*|,?\sand\s|[.;!?]\s")

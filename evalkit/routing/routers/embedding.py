@@ -26,9 +26,7 @@ class EmbeddingRouter(Router):
         extra = [tool for tool in tools if tool.name not in setup.tools_by_name]
         intents = await self._intents.get(
             (setup.hash, *((tool.name, tool.description) for tool in extra)),
-            lambda: Intents.learn(
-                [*setup.tools_by_name.values(), *extra], setup.no_tool_examples, self._embedder
-            ),
+            lambda: Intents.learn(setup, extra, self._embedder),
         )
         started = time.time()
         plan = Plan(conversation, tools, intents)

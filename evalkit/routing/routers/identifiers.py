@@ -1,13 +1,13 @@
 """Which tools take an identifier, and whether the conversation has one to give them."""
 
-import json
 import re
 from dataclasses import dataclass
 
-from evalkit.records import Tool
-from evalkit.routing.text import words
+from evalkit.records import Json, Tool
+from evalkit.routing.text import parameters, terms, words
 
 _CODE = re.compile(r"(?<![\w$€£.-])(?:[A-Za-z]+[-_#]?\d[\w-]*|#\d+|\d{4,}(?![\d-]))")
+_BEFORE_NUMBER = re.compile(r"\b([A-Za-z]+)(?: is|:)? #?\d+\b")
 _NAMES = {"id", "ids", "uuid", "sku", "ref", "reference", "isbn"}
 _STAND_IN = "123"
 
@@ -38,20 +38,42 @@ class Need:
     """How the identifiers in its schema and the tool's examples start; empty when they show none."""
 
     def given_in(self, text: str) -> list[str]:
-        return [code for code in codes(text) if not self.kinds or _kind(code) in {*self.kinds, ""}]
+        return [code for code in codes(text) if not self.kinds or _kind(code) in self.kinds]
 
     def met_by(self, text: str) -> bool:
-        """A result may hold an identifier of any shape under the parameter's own name."""
-        return bool(self.given_in(text)) or f'"{self.parameter}"' in text
+        """Besides a code of its kind, "order 42" will do, or a result's value under the parameter's name."""
+        labels = {*self.subject, "id", "number"}
+        numbered = any(labels.intersection(terms(word)) for word in _BEFORE_NUMBER.findall(text))
+        return bool(self.given_in(text)) or numbered or f'"{self.parameter}"' in text
 
 
 def need_of(tool: Tool) -> Need | None:
-    properties, required = tool.parameters.get("properties"), tool.parameters.get("required")
-    if not isinstance(properties, dict) or not isinstance(required, list):
-        return None
-    for name in (name for name in properties if name in required):
-        parts = words(name)
-        if parts and parts[-1] in _NAMES:
-            shown = codes(json.dumps(properties[name])) or codes(" ".join([tool.description, *tool.examples]))
-            return Need(name, frozenset(parts[:-1]), frozenset(map(_kind, shown)))
+    required = tool.parameters.get("required")
+    for name, schema in _identifying(tool).items():
+        if isinstance(required, list) and name in required:
+            kinds = kinds_in(_prose(schema)) or kinds_in(" ".join([tool.description, *tool.examples]))
+            return Need(name, frozenset(terms(name)[:-1]), kinds)
     return None
+
+
+def kinds_taken(tool: Tool) -> frozenset[str] | None:
+    """The kinds of identifier that the tool is seen with; None when it takes one of an unknown kind."""
+    schemas = _identifying(tool)
+    kinds = kinds_in(" ".join([*map(_prose, schemas.values()), tool.description, *tool.examples]))
+    return None if schemas and not kinds else kinds
+
+
+def kinds_in(text: str) -> frozenset[str]:
+    return frozenset(map(_kind, codes(text)))
+
+
+def _prose(schema: object) -> str:
+    """The parts of a parameter's schema that may show a sample."""
+    parts = schema if isinstance(schema, dict) else {}
+    return " ".join(str(parts.get(key, "")) for key in ("description", "examples", "example", "enum"))
+
+
+def _identifying(tool: Tool) -> Json:
+    return {
+        name: schema for name, schema in parameters(tool).items() if _NAMES.intersection(words(name)[-1:])
+    }

@@ -3,17 +3,20 @@
 from dataclasses import dataclass
 from typing import Self
 
-from evalkit.records import NO_TOOL, Conversation, Exchange, Tool
+from evalkit.records import NO_TOOL, Conversation, Exchange, Setup, Tool
 from evalkit.routing import english
-from evalkit.routing.routers.identifiers import masked, need_of
+from evalkit.routing.routers import identifiers, reading
 from evalkit.routing.routers.likeness import Likeness
 from evalkit.routing.text import summary
 from evalkit.routing.vectors import Embedder
 
-_AGREES, _CONTINUES = "agrees ", "continues "
-"""Two more readings of a message that has history. No tool's name holds a space."""
+Shares = dict[str, float]
+_UNLIKELY = 0.1
+"""What a reading's share is multiplied by when the wording speaks against it."""
 _CLEAR = 0.7
 """The share at which a part of a message counts as a request of its own."""
+_FOLLOW_UP = 0.6
+"""A follow-up means the request before it, unless it is more similar than this to an option itself."""
 _MOST_PARTS = 6
 _LOOK_BACK = 3
 
@@ -23,7 +26,7 @@ class Goal:
     """One thing that the user wants."""
 
     text: str
-    shares: dict[str, float]
+    shares: Shares
     """The probability that each tool, or no tool, is what finally serves it."""
 
     @property
@@ -32,58 +35,73 @@ class Goal:
 
 
 class Intents:
-    def __init__(self, tools: list[Tool], likeness: Likeness, embedder: Embedder) -> None:
-        self.needs = {tool.name: need_of(tool) for tool in tools}
+    def __init__(self, setup: Setup, tools: list[Tool], likeness: Likeness, embedder: Embedder) -> None:
         self.likeness, self._embedder = likeness, embedder
+        self.needs = {tool.name: identifiers.need_of(tool) for tool in tools}
+        self._kinds = {tool.name: identifiers.kinds_taken(tool) for tool in tools}
+        self._known_kinds = {kind for kinds in self._kinds.values() for kind in kinds or ()}
+        self._writes = {name for name, rule in setup.policy.items() if rule.side_effects}
 
     @classmethod
-    async def learn(cls, tools: list[Tool], no_tool_examples: list[str], embedder: Embedder) -> Self:
+    async def learn(cls, setup: Setup, extra: list[Tool], embedder: Embedder) -> Self:
+        tools = [*setup.tools_by_name.values(), *extra]
         texts = {tool.name: [summary(tool), *tool.examples] for tool in tools}
-        texts[NO_TOOL] = list(dict.fromkeys([*no_tool_examples, *english.NO_TOOL_EXAMPLES]))
-        texts |= {_AGREES: list(english.AGREEMENTS), _CONTINUES: list(english.CONTINUATIONS)}
-        rows = await embedder.embed_stored([masked(text) for entry in texts.values() for text in entry])
-        sizes = {name: len(entry) for name, entry in texts.items()}
-        return cls(tools, Likeness(rows, sizes, fit_on=[tool.name for tool in tools]), embedder)
+        texts[NO_TOOL] = list(dict.fromkeys([*setup.no_tool_examples, *english.NO_TOOL_EXAMPLES]))
+        rows = await embedder.embed_stored([identifiers.masked(t) for entry in texts.values() for t in entry])
+        return cls(
+            setup, tools, Likeness(rows, {name: len(entry) for name, entry in texts.items()}), embedder
+        )
 
     async def goals(self, conversation: Conversation, names: list[str]) -> list[Goal]:
         """The message's one goal; or several, in order, when its parts clearly ask for different tools."""
-        text = _wanted(conversation.user)
-        whole = await self._goal(text, conversation.history[-_LOOK_BACK:], names)
+        text, options = reading.wanted(conversation.user), [*names, NO_TOOL]
         parts = [part for part in english.NEXT_REQUEST.split(text) if len(part.split()) > 1]
-        if not 1 < len(parts) <= _MOST_PARTS:
-            return [whole]
-        goals = [await self._goal(part, [], names) for part in parts]
-        clear = {goal.top: goal for goal in goals if goal.top != NO_TOOL and goal.shares[goal.top] >= _CLEAR}
-        return list(clear.values()) if len(clear) > 1 else [whole]
+        if 1 < len(parts) <= _MOST_PARTS:
+            goals = [await self._goal(part, [], options) for part in parts]
+            clear = {g.top: g for g in goals if g.top != NO_TOOL and g.shares[g.top] >= _CLEAR}
+            if len(clear) > 1:
+                return list(clear.values())
+        return [await self._goal(text, conversation.history[-_LOOK_BACK:], options)]
 
-    async def _goal(self, text: str, history: list[Exchange], names: list[str]) -> Goal:
-        vectors, _ = await self._embedder.embed([masked(text)])
-        shares = self.likeness.shares(
-            vectors[0], [*names, NO_TOOL, *([_AGREES, _CONTINUES] if history else [])]
-        )
-        if history:
-            last = history[-1]
-            request = await self._goal(_wanted(last.user), history[:-1], names)
-            offer = await self._goal(_question(last), [], names) if _question(last) else None
-            # An offer says what "yes" means, unless it is as bare as "Shall I go ahead?"
-            agreed = offer if offer and offer.top != NO_TOOL else request if offer else None
-            for reading, earlier in ((_AGREES, agreed), (_CONTINUES, request)):
-                share = shares.pop(reading)
-                for name, part in earlier.shares.items() if earlier else [(NO_TOOL, 1.0)]:
-                    shares[name] += share * part
-        return Goal(text, shares)
+    async def _goal(self, text: str, history: list[Exchange], options: list[str]) -> Goal:
+        scores = await self._scores(text, options)
+        if history:  # examples name things by their identifiers, where a follow-up says "it"
+            named = await self._scores(reading.resolved(text, history[-1]), options)
+            scores |= {name: max(scores[name], named[name]) for name in options if name != NO_TOOL}
+        shares = self.likeness.shares(scores)
+        if history and (earlier := await self._referent(text, history, options)):
+            agrees = bool(english.AGREES.search(text))
+            own = max(
+                (score for name, score in scores.items() if not (agrees and name == NO_TOOL)), default=0
+            )
+            back = self.likeness.shares({"own": own, "back": _FOLLOW_UP})["back"]
+            shares = {name: (1 - back) * shares[name] + back * earlier.shares[name] for name in options}
+        return Goal(text, self._in_light_of_wording(text, shares))
 
+    async def _scores(self, text: str, options: list[str]) -> dict[str, float]:
+        vectors, _ = await self._embedder.embed([identifiers.masked(text)])
+        return self.likeness.scores(vectors[0], options)
 
-def _wanted(message: str) -> str:
-    """The message without what it rules out: an embedding reads "don't cancel" as "cancel"."""
-    if not english.RULED_OUT.search(message):
-        return message
-    clauses = [english.RULED_OUT.split(clause)[0].strip() for clause in english.CLAUSE_BREAK.split(message)]
-    kept = ", ".join(clause for clause in clauses if len(clause.split()) > 1)
-    return kept or english.NO_TOOL_EXAMPLES[9]
+    async def _referent(self, text: str, history: list[Exchange], options: list[str]) -> Goal | None:
+        """What a follow-up stands for: the assistant's offer, or the user's request before it."""
+        last, asked = history[-1], reading.question(history[-1])
+        if english.AGREES.search(text) and asked:
+            offer = await self._goal(asked, [], options)
+            if offer.top != NO_TOOL or last.calls:  # else it was as bare as "Shall I go ahead?"
+                return offer
+        elif not reading.leans_back(text, last):
+            return None
+        return await self._goal(reading.wanted(last.user), history[:-1], options)
 
-
-def _question(exchange: Exchange) -> str:
-    """The question that the assistant ended on, if it did."""
-    before, mark, _ = (exchange.reply or "").rpartition("?")
-    return before.replace("! ", ". ").rpartition(". ")[2] + mark
+    def _in_light_of_wording(self, text: str, shares: Shares) -> Shares:
+        """An order's number speaks for the tools that take one, and a question against side effects."""
+        kinds = identifiers.kinds_in(text) & self._known_kinds
+        asks = english.ASKS_FOR_FACTS.search(text)
+        for name in shares:
+            taken = self._kinds.get(name, frozenset())
+            if kinds and taken is not None and kinds.isdisjoint(taken):
+                shares[name] *= _UNLIKELY
+            if asks and name in self._writes:
+                shares[name] *= _UNLIKELY**2
+        total = sum(shares.values())
+        return {name: share / total for name, share in shares.items()}

@@ -17,17 +17,20 @@ _MOST_HELD_OUT = 400
 class Likeness:
     """`rows` holds the vectors of each option's texts in turn; a tool's first text is its description."""
 
-    def __init__(self, rows: Array, sizes: dict[str, int], fit_on: list[str]) -> None:
+    def __init__(self, rows: Array, sizes: dict[str, int]) -> None:
         self._numbers = {name: number for number, name in enumerate(sizes)}
         self._rows, self._starts = rows, np.cumsum([0, *sizes.values()])[:-1]
         self._sums = np.add.reduceat(rows, self._starts)
         self._centres = unit(self._sums)
-        self.temperature = self._fit(sizes, fit_on)
+        self.temperature = self._fit(list(sizes.values()))
 
-    def shares(self, query: Array, names: list[str]) -> dict[str, float]:
-        scores = self._scores(query)[[self._numbers[name] for name in names]]
-        weights = np.exp((scores - scores.max()).astype(float) / self.temperature)
-        return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
+    def scores(self, query: Array, names: list[str]) -> dict[str, float]:
+        scores = self._scores(query).tolist()
+        return {name: scores[self._numbers[name]] for name in names}
+
+    def shares(self, scores: dict[str, float]) -> dict[str, float]:
+        logits = np.array(list(scores.values())) / self.temperature
+        return dict(zip(scores, np.exp(logits - np.logaddexp.reduce(logits)).tolist(), strict=True))
 
     def between(self, one: str, other: str) -> float:
         return float(self._centres[self._numbers[one]] @ self._centres[self._numbers[other]])
@@ -42,17 +45,16 @@ class Likeness:
         scores[self._numbers[NO_TOOL]] = max(scores[self._numbers[NO_TOOL]], _STRANGER)
         return scores
 
-    def _fit(self, sizes: dict[str, int], tools: list[str]) -> float:
-        """The temperature that best predicts each example from the others; few examples move it little."""
-        names = [*tools, NO_TOOL]
+    def _fit(self, sizes: list[int]) -> float:
+        """The temperature that best predicts each tool's examples from the rest; a few move it little."""
         examples = [
-            (place, int(self._starts[self._numbers[name]]) + offset)
-            for place, name in enumerate(tools)
-            for offset in range(1, sizes[name])
+            (owner, int(self._starts[owner]) + offset)
+            for owner, size in enumerate(sizes)
+            if owner != self._numbers[NO_TOOL]
+            for offset in range(1, size)
         ]
         loss = 4 * np.log(_TEMPERATURES / _USUAL_TEMPERATURE) ** 2
-        numbers = [self._numbers[name] for name in names]
-        for place, row in examples[:: len(examples) // _MOST_HELD_OUT + 1]:
-            logits = self._scores(self._rows[row], row)[numbers] / _TEMPERATURES[:, None]
-            loss += np.logaddexp.reduce(logits, axis=1) - logits[:, place]
+        for owner, row in examples[:: len(examples) // _MOST_HELD_OUT + 1]:
+            logits = self._scores(self._rows[row], row) / _TEMPERATURES[:, None]
+            loss += np.logaddexp.reduce(logits, axis=1) - logits[:, owner]
         return float(_TEMPERATURES[loss.argmin()])

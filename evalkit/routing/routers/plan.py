@@ -3,11 +3,12 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from evalkit.records import NO_TOOL, Conversation, Rule, Tool
+from evalkit.records import NO_TOOL, Conversation, Exchange, Rule, Tool
 from evalkit.routing.progress import fruitful, is_handover
+from evalkit.routing.routers import reading
 from evalkit.routing.routers.identifiers import Need
 from evalkit.routing.routers.intents import Goal, Intents
-from evalkit.routing.text import summary, words
+from evalkit.routing.text import summary, terms
 
 
 class Next(NamedTuple):
@@ -27,7 +28,7 @@ class Plan:
 
     @cached_property
     def candidates(self) -> list[str]:
-        """The tools offered, and those that policy hides for now: wanting one is no reason to call another."""
+        """The tools offered, and those that policy hides: wanting one is no reason to call another."""
         conversation = self._conversation
         hidden = [
             name
@@ -40,6 +41,7 @@ class Plan:
         return self.step(goal.top, goal).option != NO_TOOL
 
     def step(self, name: str, goal: Goal, towards: tuple[str, ...] = ()) -> Next:
+        """`towards` holds the tools for whose sake this one is wanted."""
         if name == NO_TOOL or name in towards:
             return Next(NO_TOOL)
         if self._stalled:
@@ -49,13 +51,24 @@ class Plan:
             return Next(NO_TOOL, ", whose result is in hand")
         for earlier in self._rule(name).after:
             if earlier not in self._succeeded:
-                return Next(
-                    self.step(earlier, goal, (*towards, name)).option, f", which comes after {earlier}"
-                )
+                first = self.step(earlier, goal, (*towards, name))
+                return Next(first.option, f", which comes after {earlier}")
         if name not in self._offered:
             return Next(NO_TOOL, ", which is not offered")
-        if need and not need.met_by(self._known) and self._can_tell(need):
+        return self._with_identifier(name, need) if need else Next(name)
+
+    def _with_identifier(self, name: str, need: Need) -> Next:
+        message = self._conversation.user
+        if need.met_by(message):
+            return Next(name)
+        source = next((text for text in self._sources if need.met_by(text)), None)
+        if source is None:
+            if not need.kinds and self._calls:  # a look-up has answered, in a shape that we cannot check
+                return Next(name)
             return Next(self._look_up(name, need), f", which needs a {need.parameter} that nobody has given")
+        unsure = self._rule(name).side_effects and len(need.given_in(source)) > 1
+        if unsure and not reading.singles_out(message, source, summary(self._offered[name])):
+            return Next(NO_TOOL, f", but not for which {need.parameter}")
         return Next(name)
 
     def _rule(self, name: str) -> Rule:
@@ -67,17 +80,12 @@ class Plan:
         return bool(latest) and not any(map(fruitful, latest))
 
     @cached_property
-    def _known(self) -> str:
-        """All the text from which the chat model could take an identifier."""
-        texts = []
-        for exchange in (*self._conversation.history, self._conversation):
-            texts += [exchange.user, exchange.reply or ""]
-            texts += [call.result.text for call in exchange.calls if call.result and not call.failed]
-        return "\n".join(texts)
-
-    def _can_tell(self, need: Need) -> bool:
-        """Whether a missing identifier can be seen: their shape is known, and no look-up has answered yet."""
-        return bool(need.kinds) or not any(map(fruitful, self._calls))
+    def _sources(self) -> list[str]:
+        """The texts from which the chat model could take an identifier, the latest first."""
+        earlier = [text for exchange in self._conversation.history for text in _texts(exchange)]
+        if reading.names_something_new(self._conversation.user, " ".join(earlier)):
+            earlier = []
+        return [*earlier, *_texts(self._conversation)][::-1]
 
     def _more_to_do(self, name: str, need: Need, goal: Goal) -> bool:
         """The user gave several identifiers, and each call so far has used up a new one."""
@@ -87,17 +95,24 @@ class Plan:
         return len(sent) <= used < len(asked)
 
     def _look_up(self, name: str, need: Need) -> str:
-        """The harmless tool most likely to supply the identifier; with none left, the user must be asked."""
-        sources = [
-            tool
-            for tool in self._offered.values()
-            if not self._intents.needs[tool.name] and not self._rule(tool.name).side_effects
-            if tool.name not in self._conversation.setup.escalation
-        ]
-        speaks_of = [
-            tool
-            for tool in sources
-            if any(word.removesuffix("s") in need.subject for word in words(summary(tool)))
-        ]
-        best = max(speaks_of, key=lambda tool: self._intents.likeness.between(name, tool.name), default=None)
-        return best.name if best and best.name not in self._called else NO_TOOL
+        """The harmless tool most likely to supply the identifier; once it has run, the user must be asked."""
+        sources = [tool for tool, stems in self._look_ups.items() if need.subject & stems or not need.subject]
+        best = max(sources, key=lambda tool: self._intents.likeness.between(name, tool), default=None)
+        if best is None:  # identifiers of an unknown shape may be in the message after all
+            return NO_TOOL if need.kinds else name
+        return NO_TOOL if best in self._called else best
+
+    @cached_property
+    def _look_ups(self) -> dict[str, set[str]]:
+        """The tools that need no identifier and change nothing, each with the words that describe it."""
+        return {
+            name: set(terms(summary(tool)))
+            for name, tool in self._offered.items()
+            if not self._intents.needs[name] and not self._rule(name).side_effects
+            if name not in self._conversation.setup.escalation
+        }
+
+
+def _texts(exchange: Exchange) -> list[str]:
+    results = [call.result.text for call in exchange.calls if call.result and not call.failed]
+    return [exchange.user, *results, exchange.reply or ""]

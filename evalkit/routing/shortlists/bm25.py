@@ -2,21 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from functools import lru_cache
 
 import numpy as np
-from py_rust_stemmers import SnowballStemmer
 
-from evalkit.routing.english import STOP_WORDS
-from evalkit.routing.text import words
+from evalkit.routing.text import terms
 from evalkit.routing.vectors import Array
 
 _K1, _B = 1.2, 0.75
-_stem = lru_cache(50_000)(SnowballStemmer("english").stem_word)
-
-
-def terms(text: str) -> list[str]:
-    return [_stem(word) for word in words(text) if word not in STOP_WORDS]
 
 
 class Bm25:

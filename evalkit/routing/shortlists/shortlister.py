@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalkit.records import Conversation, Setup, Tool, Usage
+from evalkit.records import Conversation, Setup, Usage
 from evalkit.routing.groups import groups_of, requests_for
 from evalkit.routing.memo import Memo
 from evalkit.routing.shortlists.bm25 import Bm25
 from evalkit.routing.shortlists.dense import Dense
 from evalkit.routing.shortlists.ranking import Ranking
-from evalkit.routing.text import summary
+from evalkit.routing.text import parameters, summary
 from evalkit.routing.vectors import make_embedder
 
 if TYPE_CHECKING:
@@ -75,18 +75,13 @@ class Shortlister:
             members = [[tool.name] for tool in tools]
             texts = [[summary(tool), *tool.examples] for tool in tools]
             documents = [
-                " ".join([*entry, *_parameters(tool)]) for entry, tool in zip(texts, tools, strict=True)
+                " ".join([*entry, *parameters(tool)]) for entry, tool in zip(texts, tools, strict=True)
             ]
         dense = None
         if self.name != "bm25":
             rows = await self._embedder.embed_stored([text for entry in texts for text in entry])
             dense = Dense(rows, [len(entry) for entry in texts])
         return _Index(members, None if self.name == "embedding" else Bm25(documents), dense)
-
-
-def _parameters(tool: Tool) -> list[str]:
-    properties = tool.parameters.get("properties")
-    return list(properties) if isinstance(properties, dict) else []
 
 
 def _queries(conversation: Conversation) -> dict[str, float]:
