@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +17,10 @@ class Record(BaseModel):
     def data(self) -> Json:
         """The record as JSON data, without the fields that hold their default."""
         return self.model_dump(mode="json", exclude_defaults=True)
+
+    def but(self, **changes: Any) -> Self:
+        """A shallow copy with these changes. Unlike `model_copy`, it carries over no cached property."""
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
 
 
 def digest(value: object, length: int = 16) -> str:

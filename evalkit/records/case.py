@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from evalkit.records.base import Json, Record
 from evalkit.records.tool import Context, Tool
@@ -23,8 +23,8 @@ class Case(Record):
     id: str = ""
     description: str = ""
     tags: list[str] = []
-    input: Input = Input()
-    context: Context = Context()
+    input: Input = Field(default_factory=Input)
+    context: Context = Field(default_factory=Context)
     tools: list[Tool] | None = None
     """Tools registered for this case in place of the suite's."""
     tool_results: Json = {}

@@ -34,6 +34,8 @@ class RunInfo(Record):
     """The suite's name, or the log's."""
     suite_path: str = ""
     """What `--suite` needs in order to load it again."""
+    suite_hashes: dict[str, str] = {}
+    """The suite's parts as they were, so that a resume can name what has changed."""
     variant: str
     name: str
     """What reports call the run: its variant, or its arm in a study."""

@@ -54,6 +54,8 @@ class Call(Record):
     id: str = ""
     name: str
     raw_arguments: str = ""
+    arguments_recorded: bool = True
+    """False when a trace names the call but leaves its arguments out."""
     result: Result | None = None
     """None when it was not recorded."""
 
@@ -95,7 +97,7 @@ class Decision(Record):
     threshold: float | None = None
     pin: Literal["tool_choice", "constrained", "only_tool"] | None = None
     """How the choice was imposed on the chat model; None when the step fell back to the model's own pick."""
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
 
 
 class Step(Record):
@@ -123,10 +125,10 @@ class Exchange(Record):
 class Conversation(Exchange):
     """The current exchange so far, and what came before. This is all that a variant knows."""
 
-    setup: Setup = Field(default=Setup(), exclude=True)
+    setup: Setup = Field(default_factory=Setup, exclude=True)
     """Stored once per run folder, not with each turn."""
     history: list[Exchange] = []
-    context: Context = Context()
+    context: Context = Field(default_factory=Context)
     needs: list[str] = []
 
     def succeeded(self, before: Step | None = None) -> set[str]:

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from evalkit.records.base import Json, Record
 from evalkit.records.case import Case
 from evalkit.records.turn import Turn, Usage
@@ -52,7 +54,7 @@ class Judgement(Record):
     """What the judge was not shown in full, or why it could not vote."""
     error: bool = False
     """The provider failed, so a resumed run asks again."""
-    usage: Usage = Usage()
+    usage: Usage = Field(default_factory=Usage)
 
     @property
     def label(self) -> Literal["correct", "incorrect", "undecided"]:

@@ -1,4 +1,4 @@
-"""The run folder, which is the truth about a run. Its files are only ever appended to.
+"""The run folder, which is the truth about a run. Results are only ever appended to it.
 
 run.json          the RunInfo and the format version
 cases.jsonl       every case of the suite, also when a sample ran
@@ -33,14 +33,18 @@ class Run:
 
     @classmethod
     def create(cls, path: Path, info: RunInfo, cases: Iterable[Case] = ()) -> Self:
-        if (path / "run.json").exists():
-            raise BadInputError(f"{path} already holds a run; choose another --out, or --resume it")
+        check_free(path)
         path.mkdir(parents=True, exist_ok=True)
-        (path / "cases.jsonl").write_text("".join(json.dumps(case.data()) + "\n" for case in cases))
-        draft = path / "run.json.part"
-        draft.write_text(json.dumps({"format": FORMAT, **info.model_dump(mode="json")}, indent=1) + "\n")
-        draft.replace(path / "run.json")
+        _describe(path, info, cases)
         return cls(path)
+
+    def relabel(self, cases: list[Case], cases_hash: str) -> None:
+        """Take corrected labels as this run's own."""
+        self.cases = cases
+        self.info.provenance.cases_hash = cases_hash
+        if self.info.suite_hashes:
+            self.info.suite_hashes["cases"] = cases_hash
+        _describe(self.path, self.info, cases)
 
     @cached_property
     def cases(self) -> list[Case]:
@@ -76,6 +80,12 @@ class Run:
         return self._turns.read(scored_turn, latest_by_key=True)
 
 
+def check_free(path: Path) -> None:
+    """A run that has no turn yet may be replaced; one that has is never written over."""
+    if (path / "turns.jsonl").exists():
+        raise BadInputError(f"{path} already holds a run; choose another --out, or --resume it")
+
+
 def find_runs(paths: Iterable[Path | str]) -> list[Run]:
     """The runs in these folders; a folder of run folders, as `--out` makes, stands for all of them."""
     runs = []
@@ -85,6 +95,17 @@ def find_runs(paths: Iterable[Path | str]) -> list[Run]:
             raise BadInputError(f"{path}: no run folder here (a run folder holds run.json)")
         runs += sorted((Run(file.parent) for file in files), key=lambda run: run.info.started)
     return runs
+
+
+def _describe(path: Path, info: RunInfo, cases: Iterable[Case]) -> None:
+    """Each file is replaced whole or not at all."""
+    for name, text in (
+        ("cases.jsonl", "".join(json.dumps(case.data()) + "\n" for case in cases)),
+        ("run.json", json.dumps({"format": FORMAT, **info.model_dump(mode="json")}, indent=1) + "\n"),
+    ):
+        draft = path / f"{name}.part"
+        draft.write_text(text)
+        draft.replace(path / name)
 
 
 def _read_info(file: Path) -> RunInfo:
