@@ -1,0 +1,160 @@
+"""Phoenix's REST and GraphQL interfaces, with retries. Its own client would load the whole server."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
+from urllib.parse import urlsplit
+
+import httpx
+import tenacity
+
+from evalkit.phoenix.server import Phoenix
+from evalkit.records import IncompleteError, Json
+
+T = TypeVar("T")
+PATIENCE = 20.0
+"""Seconds for which Phoenix may fail, or store nothing, before we give up: enough for a restart."""
+_CONNECTIONS = 4  # the server writes on one connection; more requests at once only wait there
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+class PhoenixError(IncompleteError):
+    """Phoenix could not be reached, or refused a request."""
+
+
+class _PassingError(PhoenixError):
+    """A failure that may pass."""
+
+
+class Api:
+    def __init__(self, phoenix: Phoenix) -> None:
+        self.phoenix = phoenix
+        self._failing_since: float | None = None
+        self._slots = asyncio.Semaphore(_CONNECTIONS)
+        local = urlsplit(phoenix.url).hostname in ("127.0.0.1", "localhost", "::1")
+        self._http = httpx.AsyncClient(
+            base_url=phoenix.url,
+            headers={"authorization": f"Bearer {phoenix.api_key}"} if phoenix.api_key else {},
+            timeout=httpx.Timeout(3 * PATIENCE, connect=PATIENCE / 4),
+            trust_env=not local,  # a proxy must not see what is meant for this machine
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def call(
+        self, method: str, path: str, body: Json | bytes | None = None, allow: int = 0, **query: Any
+    ) -> Any:
+        """The JSON answer; None for an empty one, and for the error status that is allowed."""
+        kind = "application/x-protobuf" if isinstance(body, bytes) else "application/json"
+        content = json.dumps(storable(body)).encode() if isinstance(body, dict) else body
+        params = {name: value for name, value in query.items() if value is not None}
+        request = self._http.build_request(
+            method, path, content=content, params=params, headers={"content-type": kind}
+        )
+        began = time.monotonic()
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(_PassingError),
+            wait=tenacity.wait_exponential(multiplier=0.05, max=1),
+            # An outage is waited out once, not once for each request that meets it.
+            stop=lambda _: time.monotonic() - min(began, self._failing_since or began) > PATIENCE,
+            reraise=True,
+        )
+        response: httpx.Response = await retrying(self._attempt, request, allow)
+        return None if response.status_code == allow else self._read(response)
+
+    async def pages(self, path: str, **query: Any) -> AsyncIterator[Json]:
+        """Every row of a paged list."""
+        cursor = None
+        while True:
+            page = await self.call("GET", path, cursor=cursor, **query) or {"data": []}
+            for row in page["data"]:
+                yield row
+            if not (cursor := page.get("next_cursor")):
+                return
+
+    async def graphql(self, query: str, **variables: Any) -> Any:
+        answer = await self.call("POST", "/graphql", {"query": query, "variables": variables})
+        if answer.get("errors"):
+            raise PhoenixError(f"{self} refused a query: {answer['errors'][0]['message']}")
+        return answer["data"]
+
+    def __str__(self) -> str:
+        return f"Phoenix at {self.phoenix.url}"
+
+    async def _attempt(self, request: httpx.Request, allow: int) -> httpx.Response:
+        try:
+            async with self._slots:
+                response = await self._http.send(request)
+        except httpx.RequestError as error:
+            problem = f"cannot be reached ({str(error) or type(error).__name__})"
+        else:
+            if response.status_code not in {408, 429, 500, 502, 503, 504} - {allow}:
+                self._failing_since = None
+                return response
+            problem = f"answers {response.status_code}"
+        self._failing_since = self._failing_since or time.monotonic()
+        raise _PassingError(f"{self} {problem}")
+
+    def _read(self, response: httpx.Response) -> Any:
+        if response.status_code in (401, 403):
+            raise PhoenixError(f"{self} answers {response.status_code}: check PHOENIX_API_KEY and its role")
+        if not response.is_success:
+            text = response.text.replace(self.phoenix.api_key or "\0", "")[:200]
+            raise PhoenixError(f"{self} answers {response.status_code} to {response.url.path}: {text}")
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise PhoenixError(f"{self.phoenix.url} does not answer as a Phoenix does") from None
+
+
+def storable(value: Any) -> Any:
+    """JSON data without what Phoenix or its database would refuse: NUL, half a surrogate pair, NaN."""
+    if isinstance(value, str):
+        return _UNSTORABLE.sub("\ufffd", value)
+    if isinstance(value, dict):
+        return {storable(key): storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [storable(item) for item in value]
+    return None if isinstance(value, float) and value - value != 0 else value
+
+
+async def each(work: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
+    """Does the work for every item, a few at a time. The first failure stops the rest."""
+    rest = iter(items)
+
+    async def worker() -> None:
+        for item in rest:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            for _ in range(_CONNECTIONS):
+                group.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+def batches(
+    items: Iterable[T], count: int, size: Callable[[T], int] = lambda _: 0, limit: int = 1
+) -> Iterator[list[T]]:
+    """Lists of `count` items, or of fewer once their sizes reach the limit."""
+    batch: list[T] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if len(batch) == count or total >= limit:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

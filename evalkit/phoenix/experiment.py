@@ -1,0 +1,121 @@
+"""An experiment's runs, one for each turn, and their evaluations."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from evalkit.phoenix import marks
+from evalkit.phoenix.annotations import as_mark, changes
+from evalkit.phoenix.api import Api, each
+from evalkit.phoenix.marks import Mark
+from evalkit.phoenix.place import Place
+from evalkit.phoenix.spans import clip
+from evalkit.phoenix.trace import trace_id
+from evalkit.records import Json, RunInfo, ScoredTurn, Turn
+
+_RUNS = """query ($id: ID!, $after: String) { node(id: $id) { ... on Experiment {
+  runs(first: 200, after: $after) {
+    pageInfo { hasNextPage endCursor }
+    edges { node { id traceId repetitionNumber example { id }
+      annotations(first: 100) { edges { node { name label score explanation annotatorKind } } } } }
+} } } }"""
+
+
+@dataclass
+class _Stored:
+    id: str
+    trace_id: str
+    evaluations: set[Mark] = field(default_factory=set)
+
+
+async def read_runs(api: Api, experiment_id: str) -> AsyncIterator[tuple[Json, list[Json]]]:
+    """Each run with its evaluations. REST has these only as one unpaged download."""
+    after = None
+    while True:
+        page = (await api.graphql(_RUNS, id=experiment_id, after=after))["node"]["runs"]
+        for edge in page["edges"]:
+            yield edge["node"], [item["node"] for item in edge["node"]["annotations"]["edges"]]
+        if not page["pageInfo"]["hasNextPage"]:
+            return
+        after = page["pageInfo"]["endCursor"]
+
+
+class Experiment:
+    """Knows what the experiment holds, so that it writes only what differs."""
+
+    def __init__(self, api: Api, info: RunInfo, place: Place) -> None:
+        self._api, self._info, self._place = api, info, place
+        self._stored: dict[tuple[str, int], _Stored] = {}
+
+    async def read(self) -> None:
+        self._stored = {}
+        async for run, rows in read_runs(self._api, self._place.experiment["id"]):
+            found = {as_mark(row, row["annotatorKind"]) for row in rows if row["name"] in marks.EVALUATIONS}
+            slot = run["example"]["id"], run["repetitionNumber"]
+            self._stored[slot] = _Stored(run["id"], run["traceId"], found)
+
+    async def write_runs(self, turns: list[ScoredTurn]) -> int:
+        """Returns how many were missing."""
+        lacking = [scored.turn for scored in turns if not self._run_of(scored.turn)]
+        await each(self._write_run, lacking)
+        return len(lacking)
+
+    async def write_evaluations(self, turns: list[ScoredTurn]) -> int:
+        """Returns how many were missing or out of date."""
+        now = datetime.now(UTC).isoformat()
+        runs = [(run, scored) for scored in turns if (run := self._run_of(scored.turn))]
+        lacking = [
+            (run, mark)
+            for run, scored in runs
+            for mark in changes(run.evaluations, marks.evaluations(scored))
+        ]
+        rows = [
+            {
+                "experiment_run_id": run.id,
+                "name": mark.name,
+                "annotator_kind": mark.kind,
+                "result": mark.result,
+            }
+            | {"start_time": now, "end_time": now}
+            for run, mark in lacking
+        ]
+        await each(lambda row: self._api.call("POST", "/v1/experiment_evaluations", row), rows)
+        for run, mark in lacking:
+            run.evaluations = {other for other in run.evaluations if other.name != mark.name} | {mark}
+        return len(lacking)
+
+    def _run_of(self, turn: Turn) -> _Stored | None:
+        stored = self._stored.get(self._place.slot(turn))
+        return stored if stored and stored.trace_id == trace_id(self._info, turn) else None
+
+    async def _write_run(self, turn: Turn) -> None:
+        slot, trace = self._place.slot(turn), trace_id(self._info, turn)
+        if earlier := self._stored.get(slot):  # an attempt that erred; this run is the only way to its trace
+            await self._api.call("DELETE", f"/v1/traces/{earlier.trace_id}", allow=404)
+        start = turn.started or self._info.started
+        body = {
+            "dataset_example_id": slot[0],
+            "repetition_number": slot[1],
+            "trace_id": trace,
+            "output": _output(turn),
+            "start_time": datetime.fromtimestamp(start, UTC).isoformat(),
+            "end_time": datetime.fromtimestamp(start + turn.seconds, UTC).isoformat(),
+            "error": (turn.cause or "error") if turn.ending == "error" else None,  # lets it be replaced
+        }
+        path = f"/v1/experiments/{self._place.experiment['id']}/runs"
+        if answer := await self._api.call("POST", path, body, allow=409):  # else the next reading finds it
+            self._stored[slot] = _Stored(answer["data"]["id"], trace)
+
+
+def _output(turn: Turn) -> str:
+    """A few short lines, since the compare page shows one for each variant. The trace has the rest."""
+    lines = []
+    for call in turn.calls[:6]:
+        pairs = (f"{key}={value!r}" for key, value in (call.arguments or {}).items())
+        arguments = call.raw_arguments if call.arguments is None else ", ".join(pairs)
+        status = f" → {call.result.status}" if call.result and call.failed else ""
+        lines.append(f"{call.name}({clip(arguments, 120)}){status}")
+    if len(turn.calls) > len(lines):
+        lines.append(f"and {len(turn.calls) - len(lines)} more calls")
+    ending = "(no reply)" if turn.ending == "finished" else f"({turn.ending})"
+    return "\n\n".join([*lines, clip(turn.reply or ending, 300)])

@@ -1,0 +1,73 @@
+"""Writes a batch of turns to their place in Phoenix: runs, spans, evaluations, annotations."""
+
+from evalkit.phoenix import annotations, marks, otlp, trace
+from evalkit.phoenix.annotations import Marks
+from evalkit.phoenix.api import Api
+from evalkit.phoenix.experiment import Experiment
+from evalkit.phoenix.place import Place
+from evalkit.phoenix.trace import Span
+from evalkit.records import RunInfo, ScoredTurn
+
+BATCH = 100
+"""Turns at a time. Their trace ids have to fit in one address."""
+
+
+class Sender:
+    def __init__(self, api: Api, info: RunInfo, place: Place) -> None:
+        self.api, self.place, self.experiment = api, place, Experiment(api, info, place)
+        self._info = info
+        self._project = place.project["id"]
+        self._last_queued: Marks = {}
+
+    async def send(self, turns: list[ScoredTurn], *, look_first: bool) -> int:
+        """Writes what Phoenix lacks of these turns, and returns how many things that was."""
+        traces = {trace.trace_id(self._info, s.turn): trace.spans(self._info, s.turn) for s in turns}
+        wanted: Marks = {}
+        for scored, spans in zip(turns, traces.values(), strict=True):
+            wanted |= _marks(scored, spans)
+        spans_due = [(key, span) for key in traces for span in traces[key]]
+        if look_first:
+            spans_due = await self._unstored(spans_due)
+            absent = {span.id for _, span in spans_due}
+            present = {key: wanted.pop(key) for key in list(wanted) if key not in absent}
+            wanted |= await annotations.missing(self.api, self._project, present)
+
+        written = await self.experiment.write_runs(turns) + len(spans_due) + len(wanted)
+        for body in otlp.requests(self.place.project["name"], spans_due):
+            await self.api.call("POST", "/v1/traces", body)
+        written += await self.experiment.write_evaluations(turns)
+        # An annotation that arrives before its span is put off for ten seconds.
+        await self._wait_for(spans_due)
+        await annotations.write(self.api, wanted)
+        if wanted:
+            self._last_queued = dict([wanted.popitem()])
+        return written
+
+    async def settle(self) -> None:
+        """Waits for Phoenix's queue of annotations, so that the next look does not take them for lost."""
+        last, self._last_queued = self._last_queued, {}
+        await annotations.confirm(self.api, self._project, last)
+
+    async def _wait_for(self, spans: list[tuple[str, Span]]) -> None:
+        async def left() -> int:
+            nonlocal spans
+            spans = await self._unstored(spans)
+            return len(spans)
+
+        await annotations.until_stored(self.api, left, "spans")
+
+    async def _unstored(self, spans: list[tuple[str, Span]]) -> list[tuple[str, Span]]:
+        if not spans:
+            return []
+        condition = f"trace_id in {sorted({key for key, _ in spans})}".replace(", ", ",")
+        rows = self.api.pages(f"/v1/projects/{self._project}/traces", filter=condition, include_spans=True)
+        stored = {span["span_id"] async for row in rows for span in row["spans"]}
+        return [(key, span) for key, span in spans if span.id not in stored]
+
+
+def _marks(scored: ScoredTurn, spans: list[Span]) -> Marks:
+    found = {spans[-1].id: marks.root_marks(scored)}
+    routed = [span for span in spans if span.kind == "DECISION"]
+    for span, decision in zip(routed, scored.turn.decisions, strict=True):
+        found[span.id] = marks.decision_marks(decision, scored.scores, first=span is routed[0])
+    return found

@@ -1,0 +1,86 @@
+"""The spans of routing, in OpenInference's terms. Light enough for production: no server, no HTTP."""
+
+import json
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from evalkit.records import Decision, Json, Narrowing
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
+
+Attributes = dict[str, str | int | float | bool]
+KIND = "openinference.span.kind"
+TEXT_LIMIT = 32_000
+"""Characters of one message, result or reply on a span. The run folder has it whole."""
+
+
+def decision_attributes(decision: Decision, request: str = "", metadata: Json | None = None) -> Attributes:
+    """A router's answer. Choice and confidence are also metadata, where a filter can reach them."""
+    usage = decision.usage
+    facts = {
+        "choice": decision.choice,
+        "confidence": decision.confidence,
+        "threshold": decision.threshold,
+        "pin": decision.pin,
+        "fell_back": decision.pin is None,
+    }
+    answer = {**facts, "note": decision.note or None, "probabilities": _ranked(decision.probabilities)}
+    return {
+        **common(
+            "DECISION", request, _given(answer), {**(metadata or {}), "router": decision.router, **facts}
+        ),
+        "decision.model_name": usage.model or decision.router,
+        "decision.token_count.input": usage.prompt_tokens,
+        "decision.token_count.output": usage.completion_tokens,
+    }
+
+
+def narrowing_attributes(narrowing: Narrowing, candidates: list[str], metadata: Json) -> Attributes:
+    """What a filter or shortlist kept of the candidates it was given, and why."""
+    kept = set(narrowing.kept)
+    removed = [name for name in candidates if name not in kept]
+    answer = {
+        "kept": narrowing.kept,
+        "reason": narrowing.note or None,
+        "cause": narrowing.cause if removed else None,
+        "scores": _ranked(narrowing.scores) or None,
+        "removed": removed,
+    }
+    counts = {"by": narrowing.by, "candidates": len(candidates), "kept": len(kept)}
+    return common("CHAIN", {"candidates": candidates}, _given(answer), {**metadata, **counts})
+
+
+def emit_decision(
+    tracer: "Tracer", decision: Decision, request: str = "", metadata: Json | None = None
+) -> None:
+    """Records the decision on your own tracer, under the current span, as experiments record it."""
+    usage = decision.usage
+    start = int(usage.started * 1e9) or None
+    attributes = decision_attributes(decision, request, metadata)
+    span = tracer.start_span(f"route: {decision.router}", attributes=attributes, start_time=start)
+    span.end(start and start + int(usage.seconds * 1e9))
+
+
+def common(kind: str, given: str | Json, answer: str | Json, metadata: Json) -> Attributes:
+    """What every span has: its kind, input, output and metadata."""
+    attributes: Attributes = {KIND: kind, "metadata": json.dumps(_given(metadata), ensure_ascii=False)}
+    for side, value in (("input", given), ("output", answer)):
+        if value and isinstance(value, str):
+            attributes[f"{side}.value"] = clip(value)
+        elif value:
+            attributes[f"{side}.value"] = json.dumps(value, ensure_ascii=False)
+            attributes[f"{side}.mime_type"] = "application/json"
+    return attributes
+
+
+def clip(text: str, limit: int = TEXT_LIMIT) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
+
+
+def _ranked(scores: Mapping[str, float]) -> dict[str, float]:
+    return {name: round(scores[name], 4) for name in sorted(scores, key=lambda name: -scores[name])}
+
+
+def _given(values: Json) -> Json:
+    return {key: value for key, value in values.items() if value is not None}
