@@ -8,10 +8,10 @@ from evalkit.records import Json
 
 Tone = Literal["plain", "good", "bad", "warn", "quiet"]
 CELL_TONES: dict[str, Tone] = {
-    **dict.fromkeys(("better", "pass", "met"), "good"),
-    **dict.fromkeys(("worse", "FAIL", "NOT MET"), "bad"),
+    **dict.fromkeys(("better", "pass", "met", "up"), "good"),
+    **dict.fromkeys(("worse", "FAIL", "NOT MET", "down"), "bad"),
     **dict.fromkeys(("ERROR", "unknown"), "warn"),
-    **dict.fromkeys(("within noise", "skip"), "quiet"),
+    **dict.fromkeys(("within noise", "skip", "not tested"), "quiet"),
 }
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 

@@ -62,6 +62,10 @@ def chance_remark(agreement: Agreement, reference: str) -> list[Note]:
     return [Note(f"The judge is no better than chance{few}: do not rely on its score.", "warn")]
 
 
+def told_the_goal(whose: str) -> Note:
+    return Note(f"{whose} evidence router was told the goal: each case lists the facts it needs.", "warn")
+
+
 def _stage_row(name: str, counts: Counter[Outcome]) -> list[str]:
     passed, judged = counts["pass"], counts["pass"] + counts["fail"]
     rate = percent(passed / judged if judged else None)
@@ -131,7 +135,7 @@ def _warnings(summary: Summary, info: RunInfo | None) -> Iterator[Note]:
             "warn",
         )
     if "evidence" in summary.routers or (info and info.provenance.router == "evidence"):
-        yield Note("The evidence router was told the goal: each case lists the facts it needs.", "warn")
+        yield told_the_goal("The")
 
 
 def _gate_remarks(summary: Summary) -> Iterator[Note]:

@@ -36,9 +36,18 @@ def print_totals(summary: Summary, title: str, to: Console = console) -> None:
     show(summary_blocks(summary, title), to)
 
 
-def print_comparison(runs: Sequence[Run], to: Console = console) -> None:
+def print_comparison(runs: Sequence[Run], to: Console = console, *, everything: bool = False) -> None:
     """Each run against the first, then the criteria that the runs store."""
-    raise NotImplementedError
+    from evalkit.analysis.criteria import judge_criteria  # these load numpy, which a summary does without
+    from evalkit.analysis.results import Results
+    from evalkit.reports.comparison import ROWS_SHOWN, comparison_blocks, comparisons
+    from evalkit.reports.criteria import criteria_blocks
+
+    results = [Results(run) for run in runs]
+    judged = judge_criteria(results)
+    for comparison in comparisons(results):
+        show(comparison_blocks(comparison, None if everything else ROWS_SHOWN), to)
+    show(criteria_blocks(judged), to)
 
 
 def show(blocks: Iterable[Block], to: Console = console) -> None:

@@ -1,0 +1,96 @@
+"""Tests and intervals. Every input has one value per case, because repetitions of a case are alike."""
+
+from math import sqrt
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+ALPHA = 0.05
+Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+DRAWS = 20_000
+CASES_AT_ONCE = 128
+Z_CORRECTED = 2.7
+"""About what a standardised difference must reach once all the metrics are allowed for."""
+
+
+def sign_flip_test(differences: Floats) -> Floats:
+    """A two-sided p-value for each column (metric) of rows (cases), corrected for testing them all.
+
+    If the runs are alike, each case's difference was as likely to have the other sign. Flipping whole rows
+    keeps the metrics' correlation, and stepping down the largest statistic (Westfall and Young) charges
+    nothing for a metric that did not move. It is exact however few cases changed.
+    """
+    changed = differences[differences.any(axis=1)]
+    sizes = np.sqrt((changed**2).sum(axis=0))
+    scaled = changed / np.where(sizes > 0, sizes, 1)
+    observed = np.abs(scaled.sum(axis=0))
+    flipped = np.zeros((DRAWS, len(observed)))
+    random = np.random.default_rng(0)
+    for start in range(0, len(scaled), CASES_AT_ONCE):
+        rows = scaled[start : start + CASES_AT_ONCE]
+        flipped += random.integers(2, size=(DRAWS, len(rows)), dtype=np.bool_) @ (2 * rows) - rows.sum(axis=0)
+    rising = np.argsort(observed, kind="stable")
+    largest = np.maximum.accumulate(np.abs(flipped[:, rising]), axis=1)
+    tails = (1 + (largest >= observed[rising] - 1e-9).sum(axis=0)) / (1 + DRAWS)
+    p_values = np.empty_like(observed)
+    p_values[rising] = np.maximum.accumulate(tails[::-1])[::-1]
+    return p_values
+
+
+def rate_difference_interval(differences: Floats) -> tuple[float, float]:
+    """95% for the mean of paired differences of rates.
+
+    Half a case is added that got wholly better, half a case that got wholly worse and one that stayed
+    (Agresti and Min), so that a suite in which little changed does not claim to know the difference exactly.
+    """
+    cases = len(differences) + 2
+    centre = float(differences.sum()) / cases
+    variance = (float((differences**2).sum()) + 1) / cases - centre**2
+    half = _t_quantile(cases - 1) * sqrt(variance / cases)
+    mean = float(differences.mean())
+    return max(min(centre - half, mean), -1.0), min(max(centre + half, mean), 1.0)
+
+
+def mean_interval(values: Floats) -> tuple[float, float] | None:
+    """Student's 95% interval; None for a single value."""
+    if len(values) < 2:
+        return None
+    half = _t_quantile(len(values) - 1) * float(values.std(ddof=1)) / sqrt(len(values))
+    return float(values.mean()) - half, float(values.mean()) + half
+
+
+def rate_interval(rate: float, cases: int) -> tuple[float, float]:
+    """Wilson's 95% interval."""
+    shrink = 1 + Z**2 / cases
+    centre = (rate + Z**2 / (2 * cases)) / shrink
+    half = Z * sqrt(rate * (1 - rate) / cases + Z**2 / (4 * cases**2)) / shrink
+    return max(0.0, min(centre - half, rate)), min(1.0, max(centre + half, rate))
+
+
+def detectable_difference(differences: Floats) -> float | None:
+    """The smallest change in a rate that would be found four times in five; None if none would.
+
+    The noise is the part of the observed changes that cancels out.
+    """
+    noise = max(0.0, float((differences**2).mean() - abs(differences.mean())))
+    gains = np.geomspace(1e-4, 1, 1000)
+    moved = noise + gains
+    statistic = gains * np.sqrt(len(differences) / moved)
+    spread = np.sqrt(1 - 0.75 * (gains / moved) ** 2)
+    found = gains[statistic - NormalDist().inv_cdf(0.8) * spread >= Z_CORRECTED]
+    return float(found[0]) if len(found) else None
+
+
+def _t_quantile(freedom: int) -> float:
+    """Student's t at 97.5%, by its Cornish-Fisher series, since importing scipy takes most of a second."""
+    if freedom <= 3:
+        return (12.706, 4.303, 3.182)[freedom - 1]
+    terms = (
+        Z,
+        (Z**3 + Z) / 4,
+        (5 * Z**5 + 16 * Z**3 + 3 * Z) / 96,
+        (3 * Z**7 + 19 * Z**5 + 17 * Z**3 - 15 * Z) / 384,
+    )
+    return float(sum(term / freedom**power for power, term in enumerate(terms)))
