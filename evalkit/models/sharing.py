@@ -1,0 +1,63 @@
+"""Identical requests, for one case and repetition, are sent once and shared between variants."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import NamedTuple
+
+from evalkit.records import Json, Usage, digest
+
+
+class Answer(NamedTuple):
+    body: Json
+    usage: Usage
+
+
+Answers = dict[tuple[str, int], Answer]
+_scope: ContextVar[tuple[Answers, Counter[str]] | None] = ContextVar("sharing", default=None)
+
+
+@contextmanager
+def sharing(answers: Answers) -> Iterator[None]:
+    """Requests made inside take from `answers` and add to it.
+
+    A request repeated inside one block is a new sample, as a judge's votes are: its second sending
+    shares only with another block's second sending.
+    """
+    token = _scope.set((answers, Counter()))
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+async def shared(path: str, body: Json, send: Callable[[], Awaitable[Answer]]) -> Answer:
+    if (scope := _scope.get()) is None:
+        return await send()
+    answers, sent = scope
+    request = digest(
+        [
+            path,
+            {
+                name: _without_ids(value) if name in ("messages", "input") else value
+                for name, value in body.items()
+            },
+        ],
+        32,
+    )
+    sent[request] += 1
+    key = request, sent[request]
+    if key not in answers:
+        answers[key] = await send()
+    return Answer(deepcopy(answers[key].body), answers[key].usage)
+
+
+def _without_ids(value: object) -> object:
+    """Providers make call ids up at random, so they do not make two conversations different."""
+    if isinstance(value, list):
+        return [_without_ids(item) for item in value]
+    if isinstance(value, dict) and value.get("type") != "item_reference":
+        return {k: _without_ids(v) for k, v in value.items() if k not in ("id", "call_id", "tool_call_id")}
+    return value
