@@ -1,0 +1,1 @@
+"""Variants, the built-in loop, the admission guard, and the bridge to users' agents."""

@@ -1,0 +1,109 @@
+"""Make the chat model follow the router's pick, and check that it did.
+
+Some servers ignore `tool_choice` without a word, so three mechanisms are tried in turn. The first two
+leave every tool in the prompt; the last changes the prompt, and with it the experiment.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Literal
+
+from evalkit.agents.asking import Reply, ask, restated
+from evalkit.agents.wire import Wire, tool_name
+from evalkit.models.errors import ProviderError, RejectedError
+from evalkit.records import NO_TOOL, Call, Json, Step, Usage
+from evalkit.stages import has_call_markup
+
+if TYPE_CHECKING:
+    from evalkit.models.provider import Provider
+
+Mechanism = Literal["tool_choice", "constrained", "only_tool"]
+
+
+class Pinner:
+    """One for each provider, since it learns which mechanisms that provider ignores."""
+
+    def __init__(self, provider: "Provider") -> None:
+        self._provider = provider
+        self._held: Counter[Mechanism] = Counter()
+        self._missed: Counter[Mechanism] = Counter({"tool_choice": 2} if provider.local else {})
+
+    async def ask(
+        self, wire: Wire, request: Json, choice: str, ours: Collection[str]
+    ) -> tuple[Reply, Mechanism]:
+        """`ours` names the tools that the router chose among; any others are the agent framework's own."""
+        spent, problem = Usage(), ""
+        for mechanism in self._mechanisms(request, choice, ours):
+            try:
+                reply = await ask(self._provider, wire, _pinned(wire, request, choice, ours, mechanism))
+            except RejectedError as error:
+                problem, held = str(error), False
+            else:
+                spent = reply.step.usage = spent + (reply.step.usage or Usage())
+                if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
+                    reply = restated(wire, request, reply.response, step)
+                held = _honours(reply.step, choice, ours, last_resort=mechanism == "only_tool")
+                problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
+            if choice != NO_TOOL:
+                (self._held if held else self._missed)[mechanism] += 1
+            if held:
+                return reply, mechanism
+        raise ProviderError(f"the model could not be held to the router's pick, {choice}: {problem}")
+
+    def _mechanisms(self, request: Json, choice: str, ours: Collection[str]) -> list[Mechanism]:
+        gentle: list[Mechanism] = ["tool_choice", "constrained"]
+        if choice != NO_TOOL:
+            gentle = [each for each in gentle if self._missed[each] < max(2, self._held[each] / 10)]
+        elif not request.get("tools") or any(tool_name(tool) not in ours for tool in request["tools"]):
+            gentle = []  # "none" would also forbid the framework's output tool
+        elif request.get("response_format") or (request.get("text") or {}).get("format"):
+            gentle.remove("constrained")  # the agent has its own schema for the reply
+        return [*gentle, "only_tool"]
+
+
+def _pinned(wire: Wire, request: Json, choice: str, ours: Collection[str], mechanism: Mechanism) -> Json:
+    chosen = [tool for tool in request.get("tools") or [] if tool_name(tool) == choice]
+    if mechanism == "tool_choice":
+        return {**request, "tool_choice": wire.choice(choice) if chosen else "none"}
+    if mechanism == "constrained":
+        return wire.with_schema({**request, "tool_choice": "none"}, "step", _step_schema(choice, chosen))
+    return {**request, "tools": chosen, "tool_choice": "required"} if chosen else wire.without(request, ours)
+
+
+def _step_schema(choice: str, chosen: list[Json]) -> Json:
+    fields: Json = {"reply": {"type": "string"}}
+    definitions = {}
+    if chosen:
+        parameters = dict(chosen[0].get("function", chosen[0]).get("parameters") or {"type": "object"})
+        definitions = {key: parameters.pop(key) for key in ("$defs", "definitions") if key in parameters}
+        fields = {"name": {"type": "string", "enum": [choice]}, "arguments": parameters}
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+        **definitions,
+    }
+
+
+def _unwrapped(step: Step, choice: str) -> Step | None:
+    """The step that a constrained answer stands for; None when the server ignored the schema."""
+    try:
+        answer = json.loads(step.text)
+        if choice == NO_TOOL:
+            return Step(text=str(answer["reply"]), usage=step.usage)
+        call = Call(
+            name=str(answer["name"]), raw_arguments=json.dumps(answer["arguments"], ensure_ascii=False)
+        )
+    except (ValueError, KeyError, TypeError):
+        return None
+    return Step(calls=[call], usage=step.usage)
+
+
+def _honours(step: Step, choice: str, ours: Collection[str], last_resort: bool) -> bool:
+    called = {call.name for call in step.calls}
+    if choice != NO_TOOL:
+        return called == {choice}
+    # With no tool in sight, markup in the reply is the model's own mistake, which selection reports.
+    return called.isdisjoint(ours) and (last_resort or not has_call_markup(step.text))
