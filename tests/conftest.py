@@ -1,1 +1,23 @@
 """Tests mirror the package; shared fixtures live here."""
+
+import pytest
+
+from tests.support.provider import StandIn
+
+pytest_plugins = ["tests.support.phoenix"]
+
+
+@pytest.fixture(autouse=True)
+def no_real_services(monkeypatch):
+    """A developer's own key or Phoenix is never used by a test."""
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """A stand-in provider that the environment points at."""
+    with StandIn() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server

@@ -71,6 +71,11 @@ class ScoredTurn(Record):
     scores: Scores
     judgement: Judgement | None = None
 
+    @property
+    def awaits_judge(self) -> bool:
+        """It has no judgement, or one that a provider's error cut short. An errored turn is not judged."""
+        return self.turn.ending != "error" and (self.judgement is None or self.judgement.error)
+
     def line(self) -> Json:
         """Its line of `--json` output."""
         return {

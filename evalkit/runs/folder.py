@@ -8,7 +8,10 @@ judgements.jsonl  a line for each judged turn
 """
 
 import json
+import secrets
+import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -54,6 +57,21 @@ class Run:
     def setups(self) -> dict[str, Setup]:
         return dict(self._setups.read(lambda row: (row["hash"], Setup.model_validate(row["setup"]))))
 
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other commands from writing this run."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise BadInputError(f"{self.path}: another command is writing this run") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
     def append(self, scored: ScoredTurn) -> None:
         setup = scored.turn.setup
         if setup.hash not in self.setups:
@@ -78,6 +96,12 @@ class Run:
             return scored
 
         return self._turns.read(scored_turn, latest_by_key=True)
+
+
+def fresh_folder(name: str) -> Path:
+    """Where results go when no folder is named. Commands started in the same second get one each."""
+    stem = "".join(char if char.isalnum() else "_" for char in name[:60])
+    return Path("evalkit-runs") / f"{stem}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def check_free(path: Path) -> None:

@@ -1,0 +1,35 @@
+"""`evalkit experiment`: run variants of an agent on a suite; score, judge and publish them."""
+
+import argparse
+
+from evalkit.cli.run_flags import add_run_flags
+from evalkit.records import BadInputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_run_flags(parser, by_default=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    from evalkit.cli.running import conduct, folder_of
+    from evalkit.reports.blocks import Heading, Note
+    from evalkit.reports.terminal import console, log, print_comparison, print_summary, show
+    from evalkit.reports.words import count
+
+    if not (args.variant or args.study or args.resume or args.profile or args.tool_count):
+        raise BadInputError("say what to run: --variant as-shipped, always-enforced, gated, narrowed or all")
+    outcome, to = conduct(args, {}), log if args.json else console
+    played = [run for run in outcome.runs if next(iter(run), None)]
+    for each in played:
+        print_summary(each, to)
+    if played and not outcome.ending.unfinished and (len(played) > 1 or played[0].info.criteria):
+        print_comparison(played, to)
+    spent = outcome.ending.spent
+    sent = f"This command sent {count(spent.requests, 'model request')} ({count(spent.tokens, 'token')})."
+    show([Heading(f"Saved in {folder_of(outcome.runs)}", 2), Note(sent, "quiet")], to)
+    if outcome.published:
+        from evalkit.cli.publish import print_links
+
+        print_links(outcome.published, to)
+    outcome.raise_if_incomplete()
+    return 0

@@ -1,0 +1,35 @@
+"""What a command has really spent, against what it may."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from evalkit.models.prices import cost
+from evalkit.records import BadInputError, Usage
+
+
+@dataclass
+class Budget:
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    spent: Usage = field(default_factory=Usage)
+    dollars: float = 0.0
+
+    def check_prices(self, models: Iterable[str]) -> None:
+        for model in models if self.max_cost else ():
+            if cost(Usage(model=model, prompt_tokens=1, requests=1)) is None:
+                raise BadInputError(
+                    f"no price is known for {model}, so --max-cost cannot hold; use --max-tokens"
+                )
+
+    def add(self, usage: Usage) -> None:
+        self.spent += usage
+        if self.max_cost:
+            self.dollars += cost(usage) or 0
+
+    @property
+    def exhausted(self) -> str | None:
+        if self.max_tokens and self.spent.tokens >= self.max_tokens:
+            return f"the budget of {self.max_tokens:,} tokens is spent"
+        if self.max_cost and self.dollars >= self.max_cost:
+            return f"the budget of ${self.max_cost:g} is spent"
+        return None

@@ -1,0 +1,134 @@
+"""The live parts that play turns: models, tools, agents and judges. A process has one crew."""
+
+import platform
+import time
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from evalkit.agents.loop import Agent, Loop
+from evalkit.agents.variants import Variant
+from evalkit.agents.wire import WIRES
+from evalkit.formats import chat
+from evalkit.judge import Judge
+from evalkit.models.errors import ProviderError
+from evalkit.models.pool import Pool
+from evalkit.models.sharing import Answers, sharing
+from evalkit.records import Case, Judgement, ScoredTurn, Turn, Usage
+from evalkit.routing import make_narrower, make_router
+from evalkit.runs.jobs import Job
+from evalkit.runs.settings import Settings
+from evalkit.stages import load_checks, score
+from evalkit.suites import Suite, Toolbox
+
+
+class Report(NamedTuple):
+    """A turn that was just played, or, with a judgement, just judged."""
+
+    arm: int
+    scored: ScoredTurn
+    judgement: Judgement | None = None
+
+
+@dataclass
+class Player:
+    """What one arm needs in order to play a case."""
+
+    settings: Settings
+    suite: Suite
+    toolbox: Toolbox
+    agent: Agent
+    judge: Judge | None
+
+    def __post_init__(self) -> None:
+        self._cases = {case.id: case for case in self.suite.cases}
+
+    async def play(self, case_id: str, repetition: int) -> ScoredTurn:
+        case = self._cases[case_id]
+        turn, session = self._opening(case, repetition), self.toolbox.session(case)
+        try:
+            await self.agent.play(turn, case, session)
+        except ProviderError as error:
+            turn.ending, turn.cause = "error", str(error)
+        turn.state = session.state()
+        in_tools = sum(call.result.seconds for call in turn.calls if call.result)
+        turn.seconds = round(turn.seconds + in_tools + sum(usage.seconds for usage in turn.usages), 4)
+        return ScoredTurn(turn=turn, case=case, scores=score(turn, case))
+
+    def _opening(self, case: Case, repetition: int) -> Turn:
+        said = chat.conversation(
+            {"messages": [*case.input.history, {"role": "user", "content": case.input.user_message}]}
+        )
+        setup = self.suite.setup_for(case)
+        if said.setup.system_prompt:
+            setup = setup.but(system_prompt=f"{setup.system_prompt}\n\n{said.setup.system_prompt}".strip())
+        return Turn(
+            case_id=case.id,
+            variant=self.settings.variant,
+            repetition=repetition,
+            setup=setup,
+            history=said.history,
+            user=said.user,
+            context=case.context,
+            needs=case.needs,
+            started=time.time(),
+            source={"host": platform.node()},
+        )
+
+
+@dataclass
+class Crew:
+    players: list[Player]
+
+    async def work(self, job: Job) -> AsyncIterator[Report]:
+        """One case and repetition on each arm in turn, so that later arms reuse earlier ones' answers.
+
+        A turn is reported before it is judged: once it is on disk, its tools never run again.
+        """
+        answers: Answers = {}
+        for arm, scored in job.parts:
+            player = self.players[arm]
+            if scored is None:
+                with sharing(answers):
+                    scored = await player.play(job.case_id, job.repetition)
+                yield Report(arm, scored)
+            if player.judge and scored.awaits_judge:
+                with sharing(answers):
+                    judgement = await player.judge.judge(scored.turn)
+                yield Report(arm, scored, judgement)
+
+
+@asynccontextmanager
+async def open_crew(
+    arms: Sequence[tuple[Settings, Suite]], on_usage: Callable[[Usage], None]
+) -> AsyncIterator[Crew]:
+    first = arms[0][0]
+    async with Pool(first.concurrency or 1, first.request_timeout, on_usage) as pool:
+        toolboxes: dict[int, Toolbox] = {}
+        players = []
+        for settings, suite in arms:
+            if suite.checks:
+                load_checks(suite.checks)
+            if id(suite) not in toolboxes:
+                toolboxes[id(suite)] = await pool.enter_async_context(suite.open())
+            judge = (
+                Judge(await pool.provider(str(settings.judge_model)), settings.voter)
+                if settings.judge
+                else None
+            )
+            players.append(
+                Player(settings, suite, toolboxes[id(suite)], await _agent(settings, suite, pool), judge)
+            )
+        yield Crew(players)
+
+
+async def _agent(settings: Settings, suite: Suite, pool: Pool) -> Agent:
+    provider = await pool.provider(str(settings.model))
+    router = make_router(str(settings.router), provider) if settings.routed else None
+    narrower = make_narrower(settings.routing, provider, router.name if router else None)
+    await narrower.prepare(suite.setup)
+    if router:
+        await router.prepare(suite.setup)
+    variant = Variant(provider, narrower, router, settings.gate, narrowed=settings.variant == "narrowed")
+    return Loop(variant, WIRES[settings.api], settings.max_steps, settings.tool_timeout, settings.temperature)

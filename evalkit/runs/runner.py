@@ -1,0 +1,104 @@
+"""Play what is left of an experiment, writing each turn to its run folder as it ends."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import takewhile
+from typing import TYPE_CHECKING, NamedTuple
+
+from evalkit.records import IncompleteError, ScoredTurn, Usage
+from evalkit.runs.arms import Arm
+from evalkit.runs.budget import Budget
+from evalkit.runs.jobs import Job, pending
+from evalkit.runs.workers import work_through
+
+if TYPE_CHECKING:
+    from evalkit.runs.crew import Report
+
+
+class Watcher:
+    """Told of a run's progress. It must not block."""
+
+    def begin(self, jobs: list[Job]) -> None:
+        """The models are ready, and these jobs are about to start."""
+
+    def done(self, arm: Arm, scored: ScoredTurn) -> None:
+        """A turn is on disk, with its judgement if it gets one."""
+
+
+class Ending(NamedTuple):
+    spent: Usage
+    """What was really sent, a shared request counted once."""
+    unfinished: str | None
+    """Why a resume has work to do; None when it has none."""
+    unpublished: str | None = None
+    """Why Phoenix does not hold all of it."""
+
+
+async def finish(arms: Sequence[Arm], *watchers: Watcher) -> Ending:
+    with ExitStack() as locks:
+        for arm in arms:
+            locks.enter_context(arm.run.locked())
+        return await _Sitting(arms, watchers).run()
+
+
+class _Sitting:
+    """One command's share of the work."""
+
+    def __init__(self, arms: Sequence[Arm], watchers: Sequence[Watcher]) -> None:
+        self._arms = arms
+        self._watchers = watchers
+        self._settings = arms[0].settings
+        self._budget = Budget(self._settings.max_tokens, self._settings.max_cost)
+        self._errors: Counter[str] = Counter()
+
+    async def run(self) -> Ending:
+        try:
+            if jobs := pending(self._arms):
+                await self._play(jobs)
+        except IncompleteError as error:
+            return Ending(self._budget.spent, str(error))
+        errors = self._errors.total()
+        cause = errors and self._errors.most_common(1)[0][0]
+        return Ending(self._budget.spent, f"{errors} of the turns met an error ({cause})" if errors else None)
+
+    async def _play(self, jobs: list[Job]) -> None:
+        from evalkit.runs.crew import open_crew
+
+        provenances = [arm.run.info.provenance for arm in self._arms]
+        self._budget.check_prices(
+            {model for each in provenances for model in (each.model, each.judge_model) if model}
+        )
+        async with open_crew([(arm.settings, arm.suite) for arm in self._arms], self._budget.add) as crew:
+            for watcher in self._watchers:
+                watcher.begin(jobs)
+            started = 0
+
+            async def work(job: Job) -> None:
+                nonlocal started
+                started += 1
+                async for report in crew.work(job):
+                    self._keep(report)
+
+            affordable = takewhile(lambda _: not self._budget.exhausted, jobs)
+            await work_through(affordable, work, self._settings.concurrency or 1)
+        if started < len(jobs):
+            raise IncompleteError(self._budget.exhausted)
+
+    def _keep(self, report: "Report") -> None:
+        arm, scored, judgement = self._arms[report.arm], report.scored, report.judgement
+        try:
+            if judgement:
+                arm.run.append_judgement(scored.turn, judgement)
+                scored.judgement = judgement
+            else:
+                arm.run.append(scored)
+        except OSError as error:
+            raise IncompleteError(f"cannot write to {arm.run.path}: {error.strerror}") from None
+        if judgement and judgement.error:
+            self._errors[f"judge: {judgement.note}"] += 1
+        elif scored.turn.ending == "error":
+            self._errors[scored.turn.cause] += 1
+        if judgement or not (arm.settings.judge and scored.awaits_judge):
+            for watcher in self._watchers:
+                watcher.done(arm, scored)
