@@ -47,7 +47,8 @@ async def write(api: Api, marks: Marks) -> None:
         for m in marks[key]
     )
     for batch in batches(rows, 600):
-        await api.call("POST", "/v1/span_annotations", {"data": batch})
+        if not await api.bulk("/span_annotations", {"data": batch}):
+            await api.call("POST", "/v1/span_annotations", {"data": batch})
 
 
 async def confirm(api: Api, project_id: str, marks: Marks) -> None:

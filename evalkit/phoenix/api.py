@@ -1,6 +1,7 @@
 """Phoenix's REST and GraphQL interfaces, with retries. Its own client would load the whole server."""
 
 import asyncio
+import contextlib
 import json
 import re
 import time
@@ -35,9 +36,10 @@ class Api:
         self._failing_since: float | None = None
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         local = urlsplit(phoenix.url).hostname in ("127.0.0.1", "localhost", "::1")
+        headers = {"authorization": f"Bearer {phoenix.api_key}"} if phoenix.api_key else {}
         self._http = httpx.AsyncClient(
             base_url=phoenix.url,
-            headers={"authorization": f"Bearer {phoenix.api_key}"} if phoenix.api_key else {},
+            headers=headers | ({"accept-encoding": "identity"} if local else {}),
             timeout=httpx.Timeout(3 * PATIENCE, connect=PATIENCE / 4),
             trust_env=not local,  # a proxy must not see what is meant for this machine
         )
@@ -55,12 +57,7 @@ class Api:
         self, method: str, path: str, body: Json | bytes | None = None, allow: int = 0, **query: Any
     ) -> Any:
         """The JSON answer; None for an empty one, and for the error status that is allowed."""
-        kind = "application/x-protobuf" if isinstance(body, bytes) else "application/json"
-        content = json.dumps(storable(body)).encode() if isinstance(body, dict) else body
-        params = {name: value for name, value in query.items() if value is not None}
-        request = self._http.build_request(
-            method, path, content=content, params=params, headers={"content-type": kind}
-        )
+        request = self._request(method, path, body, query)
         began = time.monotonic()
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_PassingError),
@@ -71,6 +68,15 @@ class Api:
         )
         response: httpx.Response = await retrying(self._attempt, request, allow)
         return None if response.status_code == allow else self._read(response)
+
+    async def bulk(self, path: str, body: Json | bytes) -> Any:
+        """The answer of one of the embedded server's bulk routes; None says to use Phoenix's own endpoint."""
+        if self.phoenix.embedded:
+            with contextlib.suppress(PhoenixError):
+                return self._read(
+                    await self._attempt(self._request("POST", f"/evalkit{path}", body, {}), 500)
+                )
+        return None
 
     async def pages(self, path: str, **query: Any) -> AsyncIterator[Json]:
         """Every row of a paged list."""
@@ -90,6 +96,14 @@ class Api:
 
     def __str__(self) -> str:
         return f"Phoenix at {self.phoenix.url}"
+
+    def _request(self, method: str, path: str, body: Json | bytes | None, query: Json) -> httpx.Request:
+        kind = "application/x-protobuf" if isinstance(body, bytes) else "application/json"
+        content = json.dumps(storable(body)).encode() if isinstance(body, dict) else body
+        params = {name: value for name, value in query.items() if value is not None}
+        return self._http.build_request(
+            method, path, content=content, params=params, headers={"content-type": kind}
+        )
 
     async def _attempt(self, request: httpx.Request, allow: int) -> httpx.Response:
         try:

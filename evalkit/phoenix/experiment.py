@@ -46,18 +46,27 @@ class Experiment:
     def __init__(self, api: Api, info: RunInfo, place: Place) -> None:
         self._api, self._info, self._place = api, info, place
         self._stored: dict[tuple[str, int], _Stored] = {}
+        self._known = place.new
 
     async def read(self) -> None:
-        self._stored = {}
+        self._stored, self._known = {}, False
         async for run, rows in read_runs(self._api, self._place.experiment["id"]):
             found = {as_mark(row, row["annotatorKind"]) for row in rows if row["name"] in marks.EVALUATIONS}
             slot = run["example"]["id"], run["repetitionNumber"]
             self._stored[slot] = _Stored(run["id"], run["traceId"], found)
+        self._known = True
 
     async def write_runs(self, turns: list[ScoredTurn]) -> int:
         """Returns how many were missing."""
+        if not self._known:
+            await self.read()
         lacking = [scored.turn for scored in turns if not self._run_of(scored.turn)]
-        await each(self._write_run, lacking)
+        path = f"/experiments/{self._place.experiment['id']}/runs"
+        new = [turn for turn in lacking if self._place.slot(turn) not in self._stored]
+        if new and (ids := await self._api.bulk(path, {"data": list(map(self._body, new))})):
+            for turn, key in zip(new, ids, strict=True):
+                self._stored[self._place.slot(turn)] = _Stored(key, trace_id(self._info, turn))
+        await each(self._write_run, [turn for turn in lacking if not self._run_of(turn)])
         return len(lacking)
 
     async def write_evaluations(self, turns: list[ScoredTurn]) -> int:
@@ -79,7 +88,8 @@ class Experiment:
             | {"start_time": now, "end_time": now}
             for run, mark in lacking
         ]
-        await each(lambda row: self._api.call("POST", "/v1/experiment_evaluations", row), rows)
+        if rows and not await self._api.bulk("/experiment_evaluations", {"data": rows}):
+            await each(lambda row: self._api.call("POST", "/v1/experiment_evaluations", row), rows)
         for run, mark in lacking:
             run.evaluations = {other for other in run.evaluations if other.name != mark.name} | {mark}
         return len(lacking)
@@ -89,22 +99,25 @@ class Experiment:
         return stored if stored and stored.trace_id == trace_id(self._info, turn) else None
 
     async def _write_run(self, turn: Turn) -> None:
-        slot, trace = self._place.slot(turn), trace_id(self._info, turn)
+        slot = self._place.slot(turn)
         if earlier := self._stored.get(slot):  # an attempt that erred; this run is the only way to its trace
             await self._api.call("DELETE", f"/v1/traces/{earlier.trace_id}", allow=404)
-        start = turn.started or self._info.started
-        body = {
-            "dataset_example_id": slot[0],
-            "repetition_number": slot[1],
-            "trace_id": trace,
+        path = f"/v1/experiments/{self._place.experiment['id']}/runs"
+        if answer := await self._api.call("POST", path, self._body(turn), allow=409):
+            self._stored[slot] = _Stored(answer["data"]["id"], trace_id(self._info, turn))
+        # A conflict means that it is there already, and the next reading finds it.
+
+    def _body(self, turn: Turn) -> Json:
+        (example, repetition), start = self._place.slot(turn), turn.started or self._info.started
+        return {
+            "dataset_example_id": example,
+            "repetition_number": repetition,
+            "trace_id": trace_id(self._info, turn),
             "output": _output(turn),
             "start_time": datetime.fromtimestamp(start, UTC).isoformat(),
             "end_time": datetime.fromtimestamp(start + turn.seconds, UTC).isoformat(),
             "error": (turn.cause or "error") if turn.ending == "error" else None,  # lets it be replaced
         }
-        path = f"/v1/experiments/{self._place.experiment['id']}/runs"
-        if answer := await self._api.call("POST", path, body, allow=409):  # else the next reading finds it
-            self._stored[slot] = _Stored(answer["data"]["id"], trace)
 
 
 def _output(turn: Turn) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import logging
 import os
 import socket
 import sys
@@ -23,6 +24,7 @@ def main(folder: Path, ports: list[int]) -> None:
     except filelock.Timeout:
         sys.exit(ALREADY_SERVED)
     listener = _listen(ports)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms
     port = listener.getsockname()[1]
     draft = folder / "server.json.part"
     draft.write_text(json.dumps({"pid": os.getpid(), "port": port}))
@@ -48,6 +50,8 @@ def _serve(listener: socket.socket) -> None:
 
     class Server(uvicorn.Server):
         def run(self, sockets: list[socket.socket] | None = None) -> None:
+            logging.getLogger("uvicorn.access").handlers.clear()  # else a line for every request
+            _add_bulk_routes(self.config.app)
             gc.freeze()
             gc.enable()
             super().run([listener])
@@ -56,6 +60,16 @@ def _serve(listener: socket.socket) -> None:
     serve.Server = Server
     sys.argv = ["phoenix", "serve"]
     phoenix_main()
+
+
+def _add_bulk_routes(app: Any) -> None:
+    """They lean on Phoenix's internals. With a release that has moved those, it serves without them."""
+    try:
+        from evalkit.phoenix.bulk import router
+    except ImportError as error:
+        print(f"evalkit's bulk routes are off: {error}")
+    else:
+        app.router.routes[:0] = router.routes  # ahead of the web pages, which answer every path
 
 
 def _confine_grpc() -> None:

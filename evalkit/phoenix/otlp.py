@@ -1,6 +1,6 @@
 """Spans as an OTLP request."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
@@ -11,11 +11,12 @@ _REQUEST_BYTES = 2_000_000
 _FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
 
 
-def requests(project: str, spans: Iterable[tuple[str, Span]]) -> Iterator[bytes]:
-    """Bodies for `/v1/traces` that hold these spans, each given with its trace id."""
+def requests(project: str, traces: dict[str, list[Span]]) -> Iterator[bytes]:
+    """Bodies for `/v1/traces` that hold these spans, given by trace id. No trace is split."""
     body = bytearray()
-    for trace_id, span in spans:
-        body += _encode(project, trace_id, span)  # protobuf messages merge when joined
+    for trace_id, spans in traces.items():
+        for span in spans:
+            body += _encode(project, trace_id, span)  # protobuf messages merge when joined
         if len(body) > _REQUEST_BYTES:
             yield bytes(body)
             body.clear()

@@ -72,11 +72,9 @@ class Publisher:
             self._phoenix = asyncio.ensure_future(self._phoenix)  # a coroutine can be awaited only once
             self._phoenix = await asyncio.shield(self._phoenix)
         self._api = self._api or Api(self._phoenix)
-        if not self._sender:
-            sender = Sender(self._api, self._run.info, await place.prepare(self._api, self._run))
-            if not sender.place.new:
-                await sender.experiment.read()
-            self._sender = sender
+        self._sender = self._sender or Sender(
+            self._api, self._run.info, await place.prepare(self._api, self._run)
+        )
         return self._sender
 
     async def _send_queue(self) -> None:

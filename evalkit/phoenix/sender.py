@@ -8,6 +8,8 @@ from evalkit.phoenix.place import Place
 from evalkit.phoenix.trace import Span
 from evalkit.records import RunInfo, ScoredTurn
 
+Traces = dict[str, list[Span]]
+"""By trace id."""
 BATCH = 100
 """Turns at a time. Their trace ids have to fit in one address."""
 
@@ -25,19 +27,17 @@ class Sender:
         wanted: Marks = {}
         for scored, spans in zip(turns, traces.values(), strict=True):
             wanted |= _marks(scored, spans)
-        spans_due = [(key, span) for key in traces for span in traces[key]]
         if look_first:
-            spans_due = await self._unstored(spans_due)
-            absent = {span.id for _, span in spans_due}
+            traces = await self._unstored(traces)
+            absent = {span.id for spans in traces.values() for span in spans}
             present = {key: wanted.pop(key) for key in list(wanted) if key not in absent}
             wanted |= await annotations.missing(self.api, self._project, present)
 
-        written = await self.experiment.write_runs(turns) + len(spans_due) + len(wanted)
-        for body in otlp.requests(self.place.project["name"], spans_due):
-            await self.api.call("POST", "/v1/traces", body)
+        written = await self.experiment.write_runs(turns) + len(traces) + len(wanted)
+        queued = await self._write_spans(traces)
         written += await self.experiment.write_evaluations(turns)
-        # An annotation that arrives before its span is put off for ten seconds.
-        await self._wait_for(spans_due)
+        if queued:  # an annotation that arrives before its span is put off for ten seconds
+            await self._wait_for(traces)
         await annotations.write(self.api, wanted)
         if wanted:
             self._last_queued = dict([wanted.popitem()])
@@ -48,21 +48,30 @@ class Sender:
         last, self._last_queued = self._last_queued, {}
         await annotations.confirm(self.api, self._project, last)
 
-    async def _wait_for(self, spans: list[tuple[str, Span]]) -> None:
+    async def _write_spans(self, traces: Traces) -> bool:
+        """Returns whether some are only queued. The bulk route refuses a trace that is partly stored."""
+        queued = False
+        for body in otlp.requests(self.place.project["name"], traces):
+            if not await self.api.bulk(f"/projects/{self._project}/traces", body):
+                await self.api.call("POST", "/v1/traces", body)
+                queued = True
+        return queued
+
+    async def _wait_for(self, traces: Traces) -> None:
         async def left() -> int:
-            nonlocal spans
-            spans = await self._unstored(spans)
-            return len(spans)
+            nonlocal traces
+            traces = await self._unstored(traces)
+            return sum(map(len, traces.values()))
 
         await annotations.until_stored(self.api, left, "spans")
 
-    async def _unstored(self, spans: list[tuple[str, Span]]) -> list[tuple[str, Span]]:
-        if not spans:
-            return []
-        condition = f"trace_id in {sorted({key for key, _ in spans})}".replace(", ", ",")
+    async def _unstored(self, traces: Traces) -> Traces:
+        condition = f"trace_id in {list(traces)}".replace(", ", ",")
         rows = self.api.pages(f"/v1/projects/{self._project}/traces", filter=condition, include_spans=True)
         stored = {span["span_id"] async for row in rows for span in row["spans"]}
-        return [(key, span) for key, span in spans if span.id not in stored]
+        return {
+            key: left for key in traces if (left := [span for span in traces[key] if span.id not in stored])
+        }
 
 
 def _marks(scored: ScoredTurn, spans: list[Span]) -> Marks:
