@@ -11,6 +11,10 @@ _MEDIA_PARTS = {
     *("image", "image_url", "input_image", "audio", "input_audio"),
     *("file", "input_file", "document", "blob", "uri"),
 }
+_PART_KEYS = {  # an object with any other key is a tool's own data
+    *("type", "text", "content", "refusal", "annotations", "citations", "logprobs", "cache_control"),
+    *("source", "data", "image_url", "file_id", "file_data", "detail", "mimeType", "_meta", "meta"),
+}
 _ERROR_TEXT = re.compile(r'\s*"?(Error(?![a-z])|ERROR\b|error:)')
 
 
@@ -46,7 +50,7 @@ def part_text(part: Any) -> str | None:
     if kind in _TEXT_PARTS:
         words = part.get("text", part.get("refusal", part.get("content")))
         return words if isinstance(words, str) else None
-    return f"[{kind}]" if kind in _MEDIA_PARTS and not part.keys() & {"name", "path", "id"} else None
+    return f"[{kind}]" if kind in _MEDIA_PARTS else None
 
 
 def typed_part(part: Any) -> Any:
@@ -64,7 +68,10 @@ def text_of(content: Any) -> str:
     """Content as text: a list of content parts gives their words, and other data gives its JSON."""
     if content is None or isinstance(content, str):
         return content or ""
-    words = [part_text(part) for part in (content if isinstance(content, list) else [content])]
+    parts = content if isinstance(content, list) else [content]
+    words = [
+        part_text(part) if isinstance(part, dict) and part.keys() <= _PART_KEYS else None for part in parts
+    ]
     return "\n".join(filter(None, words)) if words and None not in words else dumped(content)
 
 

@@ -12,7 +12,7 @@ from evalkit.formats.entry import Entry
 from evalkit.formats.files import Broken, read_values
 from evalkit.formats.threads import Threads, is_body
 from evalkit.formats.tools import ToolLists
-from evalkit.formats.turns import Labelled, TurnMaker, explain
+from evalkit.formats.turns import Labelled, ReadLabels, TurnMaker, explain
 from evalkit.records import BadInputError, Case, Json, Setup
 
 Report = Callable[[str], None]
@@ -24,13 +24,15 @@ def read_log(
     setup: Setup | None = None,
     cases: Mapping[str, Case] | None = None,
     on_broken: Report | None = None,
+    read_labels: ReadLabels | None = None,
 ) -> Iterator[Labelled]:
     """Each turn to score, with its case. Several files are one log, so a conversation may span them.
 
     `setup` supplies what the log leaves out: tools, policy and language. A line that cannot be read is
     described to `on_broken` and passed over; with no `on_broken` it raises BadInputError.
+    `read_labels` may adjust or refuse each case that a line holds.
     """
-    reader = _Reader(setup, cases, on_broken)
+    reader = _Reader(TurnMaker(setup or Setup(), cases or {}, read_labels), on_broken)
     for path in [paths] if isinstance(paths, Path | str) else paths:
         yield from reader.file(Path(path))
     yield from reader.finish()
@@ -42,17 +44,17 @@ def read_rows(
     setup: Setup | None = None,
     cases: Mapping[str, Case] | None = None,
     on_broken: Report | None = None,
+    read_labels: ReadLabels | None = None,
 ) -> Iterator[Labelled]:
     """Like `read_log`, for conversations, bodies or spans that are already in memory."""
-    reader = _Reader(setup, cases, on_broken)
+    reader = _Reader(TurnMaker(setup or Setup(), cases or {}, read_labels), on_broken)
     yield from reader.values(enumerate(values, 1), name, name)
     yield from reader.finish()
 
 
 class _Reader:
-    def __init__(self, setup: Setup | None, cases: Mapping[str, Case] | None, report: Report | None) -> None:
-        self._cases, self._report = cases or {}, report
-        self._maker = TurnMaker(setup or Setup(), self._cases)
+    def __init__(self, maker: TurnMaker, report: Report | None) -> None:
+        self._maker, self._report = maker, report
         self._tools = ToolLists()
         self._threads = Threads(self._tools)
         self._traces = spans.Traces()
@@ -90,7 +92,7 @@ class _Reader:
             raise BadInputError("expected a JSON object")
         name = row_id(row) or name
         if is_body(row):
-            labelled = row.get("case") is not None or name in self._cases
+            labelled = row.get("case") is not None or name in self._maker.cases
             yield from self._joined(self._threads.add(row, name, source, labelled=labelled))
         elif "messages" in row or (isinstance(row.get("input"), list) and not spans.holds_spans(row)):
             yield from self._maker.turns(read_conversation(row, name, source, self._tools))

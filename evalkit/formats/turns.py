@@ -1,24 +1,26 @@
 """Entries as turns, each with its setup, its case and a key of its own."""
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from evalkit.formats.entry import Entry, Seen
 from evalkit.formats.tools import hosted_tool
-from evalkit.records import BadInputError, Case, Context, Rule, Setup, Turn
+from evalkit.records import BadInputError, Case, Context, ExpectedCall, Input, Rule, Setup, Turn
 
 LOG = "log"
 """The variant of every imported turn."""
 Labelled = tuple[Turn, Case | None]
+ReadLabels = Callable[[Case, Setup], None]
 _MAX_SETUPS = 256
 
 
 class TurnMaker:
-    def __init__(self, setup: Setup, cases: Mapping[str, Case]) -> None:
-        self._base, self._cases = setup, cases
+    def __init__(self, setup: Setup, cases: Mapping[str, Case], read_labels: ReadLabels | None) -> None:
+        self._base, self.cases, self._read_labels = setup, cases, read_labels
         self._context = Context()
         self._setups: dict[object, tuple[Setup, object]] = {}
         self._taken: set[tuple[str, int]] = set()
@@ -31,6 +33,8 @@ class TurnMaker:
         if case:
             places = [(entry, max(entry.seen))]
         setups = [self._setup(part, part.seen[place], case) for part, place in places]
+        if case and self._read_labels and "case" in entry.row:
+            self._read_labels(case, setups[0])
         repetition = self._repetition(entry)
         for index, ((part, place), setup) in enumerate(zip(places, setups, strict=True)):
             exchange = part.exchanges[place]
@@ -52,7 +56,7 @@ class TurnMaker:
     def _case(self, entry: Entry) -> Case | None:
         inline = entry.row.get("case")
         if inline is None:
-            return self._cases.get(entry.id)
+            return self.cases.get(entry.id)
         if not isinstance(inline, dict):
             raise BadInputError("`case` must be an object; name a case of --cases by the line's `id`")
         try:
@@ -83,19 +87,22 @@ class TurnMaker:
             if tools is not None and (unlisted := entry.hosted - {tool.name for tool in tools}):
                 changes["tools"] = tools + [hosted_tool(name) for name in sorted(unlisted)]
             if policy is not None:
-                changes["policy"] = self._base.policy | read_policy(policy)
+                changes["policy"] = self._base.policy | _policy(policy)
             changes["system_prompt"] = seen.system_prompt or self._base.system_prompt
             if len(self._setups) >= _MAX_SETUPS:
                 self._setups.clear()
-            fields = {name: getattr(self._base, name) for name in Setup.model_fields}
-            self._setups[key] = Setup(**fields | changes), tools  # holding `tools` keeps its id unique
+            self._setups[key] = self._base.but(**changes), tools  # holding `tools` keeps its id unique
         return self._setups[key][0]
 
 
-def read_policy(data: Any) -> dict[str, Rule]:
-    """Rules by tool name."""
+@cache
+def _rules() -> TypeAdapter[dict[str, Rule]]:
+    return TypeAdapter(dict[str, Rule])
+
+
+def _policy(data: Any) -> dict[str, Rule]:
     try:
-        return TypeAdapter(dict[str, Rule]).validate_python(data)
+        return _rules().validate_python(data)
     except ValidationError as error:
         raise BadInputError(explain(error, "policy")) from None
 
@@ -106,6 +113,7 @@ def explain(error: ValidationError, what: str) -> str:
     place = ".".join(map(str, (what, *first["loc"]))).lstrip(".")
     if first["type"] != "extra_forbidden":
         return f"{place}: {first['msg'].removeprefix('Value error, ')}"
-    known = [*Case.model_fields, *Context.model_fields, *Rule.model_fields, "name", "arguments"]
-    nearest = difflib.get_close_matches(str(first["loc"][-1]), known, 1)
+    models = (Rule,) if what == "policy" else (Case, Context, ExpectedCall, Input)
+    known = {name for model in models for name in model.model_fields} - {first["loc"][-1]}
+    nearest = difflib.get_close_matches(str(first["loc"][-1]), sorted(known), 1)
     return f"{place}: unknown key" + (f"; did you mean {nearest[0]}?" if nearest else "")
