@@ -1,68 +1,64 @@
 """Tools from typed Python functions, or from the methods of a class."""
 
-import contextlib
-import importlib
 import inspect
-import sys
-import traceback
-import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from evalkit.records import BadInputError, digest
 from evalkit.suites.files import Node, Report, hint
+from evalkit.suites.imports import import_file, line_of
 from evalkit.suites.signatures import Signature
 
+_Functions = dict[str, Callable[..., Any]]
+_HOLDERS = ("__wrapped__", "func", "coroutine", "function", "fn")
+"""Where the tool objects of agent frameworks keep the function that they were made from."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Code:
     """A Python tool source."""
 
     path: Path
-    owner: Any
-    """The module, or the class that is made anew for each turn."""
+    fresh: Callable[[], Any]
+    """Makes the object whose attributes are the tools, once for each turn."""
     signatures: dict[str, Signature]
     hash: str
 
     @property
     def has_state(self) -> bool:
-        return inspect.isclass(self.owner) and hasattr(self.owner, "state")
-
-    def fresh(self) -> Any:
-        return self.owner() if inspect.isclass(self.owner) else self.owner
+        return inspect.isclass(self.fresh) and hasattr(self.fresh, "state")
 
 
 def read_code(path: Path, class_name: str, report: Report) -> Code | None:
+    whole, before = Node(None, path, 0), report.errors
+    if not path.is_file():
+        report.error(whole, "cannot be read: No such file or directory")
+        return None
     try:
-        source = path.read_bytes()
-        module = _import(path, source)
+        module, code_hash = import_file(path)
     except (Exception, SystemExit) as error:
-        report.error(Node(None, path, _line_in(path, error)), f"cannot be imported: {describe(error)}")
+        report.error(Node(None, path, line_of(error, path)), f"cannot be imported: {describe(error)}")
         return None
-    classes = [name for name, item in _own(module).items() if inspect.isclass(item)]
-    if class_name and not inspect.isclass(getattr(module, class_name, None)):
-        report.error(Node(None, path, 0), f"has no class {class_name!r}{hint(class_name, classes)}")
+    classes = [
+        name for name, item in _public(module).items() if _is_own(item, module) and inspect.isclass(item)
+    ]
+    owner = getattr(module, class_name, None)
+    if class_name and not inspect.isclass(owner):
+        report.error(whole, f"has no class {class_name!r}{hint(class_name, classes)}")
         return None
-    owner = getattr(module, class_name) if class_name else module
-    signatures = {}
-    for name, function in (_methods(owner) if class_name else _functions(module)).items():
-        place = Node(
-            None, path, getattr(getattr(inspect.unwrap(function), "__code__", 0), "co_firstlineno", 0)
-        )
-        try:
-            unbound = bool(class_name) and inspect.isfunction(inspect.getattr_static(owner, name))
-            signatures[name] = Signature(name, function, path.name, skip_first=unbound)
-        except BadInputError as error:
-            report.error(place, str(error))
-    if class_name and (needed := _required(owner)):
-        report.error(Node(None, path, 0), f"{class_name}() must need no arguments, but needs {needed}")
-    if not signatures and not report.errors:
-        advice = f"; for a class, write {path.name}:{classes[0]}" if classes and not class_name else ""
-        report.error(Node(None, path, 0), f"has no public function{advice}")
-    return Code(path, owner, signatures, digest([source.hex(), class_name]))
+    if owner and (needed := _required(owner)):
+        report.error(whole, f"{class_name}() must need no arguments, but needs {needed}")
+    functions = _methods(owner) if owner else _functions(module, whole, report)
+    signatures = _signatures(functions, owner, path, report)
+    if not signatures and report.errors == before:
+        advice = f"; for a class, write {path.name}:{classes[0]}" if classes and not owner else ""
+        report.error(whole, f"has no public function with type hints{advice}")
+    return Code(
+        path, owner or (lambda: SimpleNamespace(**functions)), signatures, digest([code_hash, class_name])
+    )
 
 
 def describe(error: BaseException) -> str:
@@ -72,61 +68,65 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def _import(path: Path, source: bytes) -> ModuleType:
-    """Under a name of its own, since many suites have a tools.py; the files beside it can be imported."""
-    path = path.resolve()
-    name = f"evalkit_tools_{digest(str(path))}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    importlib.invalidate_caches()
-    with contextlib.redirect_stdout(sys.stderr):
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    return module
+def _signatures(
+    functions: _Functions, owner: type | None, path: Path, report: Report
+) -> dict[str, Signature]:
+    signatures = {}
+    for name, function in functions.items():
+        place = Node(None, path, inspect.unwrap(function).__code__.co_firstlineno)
+        takes_self = owner is not None and not isinstance(
+            inspect.getattr_static(owner, name), staticmethod | classmethod
+        )
+        if (
+            not inspect.unwrap(function).__annotations__
+            and len(inspect.signature(function).parameters) > takes_self
+        ):
+            report.warn(place, f"{name} has no type hints, so it is not a tool")
+            continue
+        try:
+            signatures[name] = Signature(name, function, path.name, skip_first=takes_self)
+        except BadInputError as error:
+            report.error(place, str(error))
+    return signatures
 
 
-def _line_in(path: Path, error: BaseException) -> int:
-    file = str(path.resolve())
-    if isinstance(error, SyntaxError) and error.filename == file:
-        return error.lineno or 0
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return (lines[-1] or 0) if lines else 0
+def _public(module: ModuleType) -> dict[str, Any]:
+    names = vars(module).get("__all__", [name for name in vars(module) if not name.startswith("_")])
+    return {name: getattr(module, name, None) for name in names if name != "main"}
 
 
-def _own(module: ModuleType) -> dict[str, Any]:
-    if "__all__" in vars(module):
-        return {name: getattr(module, name, None) for name in module.__all__}
-    return {
-        name: item
-        for name, item in vars(module).items()
-        if not name.startswith("_") and getattr(item, "__module__", None) == module.__name__
-    }
+def _is_own(item: Any, module: ModuleType) -> bool:
+    return "__all__" in vars(module) or getattr(item, "__module__", None) == module.__name__
 
 
-def _functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
-    return {
-        name: item
-        for name, item in _own(module).items()
-        if name != "main" and callable(item) and inspect.isfunction(inspect.unwrap(item))
-    }
+def _is_function(item: Any) -> bool:
+    wraps = inspect.getattr_static(item, "__wrapped__", None)
+    return inspect.isfunction(item) or (callable(item) and wraps is not None and _is_function(wraps))
 
 
-def _methods(owner: type) -> dict[str, Callable[..., Any]]:
+def _functions(module: ModuleType, place: Node, report: Report) -> _Functions:
+    functions: _Functions = {}
+    for name, item in _public(module).items():
+        held = (inspect.getattr_static(item, holder, None) for holder in _HOLDERS)
+        is_tool_object = (
+            not inspect.isclass(item) and inspect.getattr_static(item, "description", ...) is not ...
+        )
+        function = next(filter(_is_function, (item, *held) if is_tool_object else (item,)), None)
+        if function and _is_own(function, module) and function not in functions.values():
+            functions[name] = function
+        elif not function and is_tool_object and "Tool" in type(item).__name__:
+            report.warn(place, f"{name} hides its function, so it is not a tool; give its JSON definition")
+    return functions
+
+
+def _methods(owner: type) -> _Functions:
     bases = [base for base in owner.__mro__ if not base.__module__.startswith(("builtins", "pydantic"))]
     names = [name for base in reversed(bases) for name in vars(base) if not name.startswith("_")]
-    members = {name: getattr(owner, name, None) for name in names}
-    return {
-        name: typing.cast(Callable[..., Any], item)
-        for name, item in members.items()
-        if inspect.isfunction(item) or inspect.ismethod(item)
-    }
+    members: dict[str, Any] = {name: getattr(owner, name, None) for name in names}
+    return {name: item for name, item in members.items() if _is_function(item) or inspect.ismethod(item)}
 
 
 def _required(owner: type) -> str:
     parameters = inspect.signature(owner).parameters.values()
-    return ", ".join(
-        it.name
-        for it in parameters
-        if it.default is it.empty and it.kind not in (it.VAR_KEYWORD, it.VAR_POSITIONAL)
-    )
+    named = [it for it in parameters if it.kind not in (it.VAR_KEYWORD, it.VAR_POSITIONAL)]
+    return ", ".join(it.name for it in named if it.default is it.empty)

@@ -35,7 +35,7 @@ class ToolNames:
             report.add(place, f"{key} names {name!r}, which is no tool{hint(name, self._safe)}", error=error)
 
     def check_results(self, node: Node, report: Report) -> None:
-        """A misspelt name here is an error when it would let the real tool run in place of its canned result."""
+        """A misspelt name is an error when the real tool would run in place of its canned result."""
         for name, result in node.value.items() if isinstance(node.value, dict) else ():
             meant = self.get(name) or self.get(nearest(name, self._by_name))
             self.check(name, node.at(name), "tool_results", report, error=bool(meant and self._runs(meant)))

@@ -11,7 +11,7 @@ from evalkit.suites.functions import Code, read_code
 from evalkit.suites.servers import Remote
 from evalkit.suites.spec import Server
 
-_PYTHON = re.compile(r"(.*\.py)(?::(\w+))?", re.IGNORECASE)
+PYTHON = re.compile(r"(.*\.py)(?::(\w+))?", re.IGNORECASE)
 
 
 @dataclass
@@ -46,13 +46,16 @@ def _read(source: str | Server, place: Node, report: Report) -> tuple[list[Tool]
     if isinstance(source, str) and source.startswith(("http://", "https://")):
         source = Server(url=source)
     if isinstance(source, Server):
-        remote = Remote(source, folder.resolve())
+        remote = Remote(source, (folder / source.cwd).resolve())
         try:
-            return remote.list_tools(), remote
+            tools = remote.list_tools()
         except BadInputError as error:
             report.error(place, str(error))
             return [], None
-    if python := _PYTHON.fullmatch(source):
+        if not tools:
+            report.error(place, f"{remote.origin} has no tools")
+        return tools, remote
+    if python := PYTHON.fullmatch(source):
         code = read_code(folder / python[1], python[2] or "", report)
         return [signature.tool for signature in code.signatures.values()] if code else [], code
     return read_definitions(folder / source, report), None

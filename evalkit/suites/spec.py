@@ -15,8 +15,10 @@ class Server(_Documented):
     """An MCP server. `${NAME}` in any value stands for that environment variable."""
 
     command: str | None = None
-    """The program that serves over stdio, run in the suite's folder."""
+    """The program that serves over stdio. `python` is the Python that runs evalkit."""
     args: list[str] = []
+    cwd: str = "."
+    """Where the program runs, from the suite's folder."""
     env: dict[str, str] = {}
     url: str | None = None
     """The address of a streamable HTTP server."""

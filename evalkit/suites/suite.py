@@ -63,7 +63,7 @@ class Suite:
     def stateful(self) -> list[Code]:
         """The classes that hold state and have a tool that may run."""
         runners = [runner for name, (runner, _) in self.runners.items() if self.may_run(name)]
-        return list({id(it): it for it in runners if isinstance(it, Code) and it.has_state}.values())
+        return list(dict.fromkeys(it for it in runners if isinstance(it, Code) and it.has_state))
 
     def original_case(self, case: Case) -> Case:
         """The case under the tools' own names, whatever the profile."""

@@ -50,7 +50,7 @@ class Session:
 
     def __init__(self, toolbox: Toolbox, case: Case) -> None:
         self._toolbox, self._suite, self._case = toolbox, toolbox.suite, case
-        self._owners: dict[int, Any] = {}
+        self._owners: dict[Code, Any] = {}
         self._making = threading.Lock()
 
     async def call(self, name: str, arguments: Json, timeout: float) -> Result:
@@ -68,7 +68,7 @@ class Session:
         states = []
         for code in self._suite.stateful:
             try:
-                owner = self._owners[id(code)] if id(code) in self._owners else code.fresh()
+                owner = self._owners[code] if code in self._owners else code.fresh()
                 states.append(dict(_jsonable(owner.state)))
             except Exception as error:
                 raise BadInputError(
@@ -94,9 +94,9 @@ class Session:
 
     def _owner(self, code: Code) -> Any:
         with self._making:
-            if id(code) not in self._owners:
-                self._owners[id(code)] = code.fresh()
-            return self._owners[id(code)]
+            if code not in self._owners:
+                self._owners[code] = code.fresh()
+            return self._owners[code]
 
 
 def as_result(value: Any) -> Result:

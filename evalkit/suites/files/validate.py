@@ -8,11 +8,12 @@ from pydantic_core import ErrorDetails
 
 from evalkit.records import Json
 from evalkit.suites.files.nodes import Node
-from evalkit.suites.files.report import Report, hint
+from evalkit.suites.files.report import Report, hint, nearest
 from evalkit.suites.files.settle import branches, child, settle
 
 M = TypeVar("M", bound=BaseModel)
 
+_UNION_TAGS = ("<text>", "<list>", "<mapping>")
 _WANTED = {
     "list_type": "a list, such as [a, b]",
     "dict_type": "a mapping of keys to values",
@@ -30,18 +31,33 @@ def validate(model: type[M], node: Node, report: Report, ready: Json | None = No
     data = settle(node.value, schema)
     if ready:
         data |= ready
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        mistakes = error.errors()
-    for mistake in mistakes:
-        keys = [key for key in mistake["loc"] if not str(key).startswith("<")]  # <...> tags a union's branch
-        report.error(node.at(*keys), _message(mistake, keys, schema))
-    wrong = {key for mistake in mistakes for key in mistake["loc"][:1]}
-    try:
-        return model.model_validate({key: data[key] for key in data.keys() - wrong}) if wrong else None
-    except ValidationError:
-        return None
+    while True:
+        try:
+            return model.model_validate(data)
+        except ValidationError as error:
+            mistakes = error.errors()
+        removed = False
+        for mistake in mistakes:
+            keys = [key for key in mistake["loc"] if key not in _UNION_TAGS]
+            report.error(node.at(*keys), _message(mistake, keys, schema))
+            removed |= _remove(data, keys)
+        if not removed:
+            return None
+        report = Report()  # what the removals break is not the file's mistake
+
+
+def _remove(data: Any, keys: list[Any]) -> bool:
+    """Takes out the innermost key on the path. A list loses no item, so that the others keep their places."""
+    found = None
+    for key in keys:
+        if isinstance(data, dict) and key in data:
+            found = data, key
+        elif not (isinstance(data, list) and isinstance(key, int)):
+            break
+        data = data[key]
+    if found:
+        del found[0][found[1]]
+    return found is not None
 
 
 @cache
@@ -61,7 +77,10 @@ def _message(mistake: ErrorDetails, keys: list[Any], schema: Json) -> str:
     if kind == "literal_error":
         options = _options(schema, keys)
         valid = [word for it in options for word in it.get("enum", [it["const"]] if "const" in it else [])]
-        return f"unknown {path} {mistake['input']!r}{hint(mistake['input'], valid)}"
+        word = mistake["input"]
+        if any(it.get("type") == "array" for it in options) and not nearest(word, valid):
+            return f"{path} must be {' or '.join(valid)} or a list, such as [{word}]"
+        return f"unknown {path} {word!r}{hint(word, valid)}"
     if kind in _WANTED:
         return f"{path or 'this'} must be {_WANTED[kind]}"
     cause = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
