@@ -3,7 +3,8 @@
 import json
 
 from evalkit.records import Call, Conversation, Group, Narrowing, Result, Rule, Setup, Tool
-from evalkit.routing.groups import groups_of, requests_for
+from evalkit.routing.groups import groups_of, tools_of
+from evalkit.routing.text import summary
 
 DELEGATE = "delegate"
 _ATTEMPTS = 2
@@ -45,7 +46,8 @@ def tool(setup: Setup, names: list[str]) -> Tool:
         },
         origin="evalkit",
         read_only=True,
-        examples=[text for group in groups.values() for text in requests_for(group, setup)],
+        provides=list(dict.fromkeys(fact for name in names for fact in setup.tools_by_name[name].provides)),
+        examples=[text for group in groups.values() for text in _requests(group, setup)],
     )
 
 
@@ -62,6 +64,12 @@ def answer(call: Call, setup: Setup) -> Result:
     ]
     charge = f"You now have the tools of the {name} group. Use them to handle the request."
     return Result(text="\n".join([charge, *rules]), source="guard")
+
+
+def _requests(group: Group, setup: Setup) -> list[str]:
+    """What a router should take for a request to this group."""
+    tools = tools_of(group, setup)
+    return [*group.examples, *(text for tool in tools for text in (summary(tool), *tool.examples))]
 
 
 def _group_named(call: Call, groups: dict[str, Group]) -> str | None:

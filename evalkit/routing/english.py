@@ -40,8 +40,9 @@ AGREES = _cue(r"""^\W*(?:yes|yeah|yep|yup|sure|ok|okay|alright|correct|confirm(?
 
 DECLINES = _cue(r"^\W*(?:no|nope|nah|never\ ?mind|forget|not\ (?:now|yet)|thanks?|cheers)\b")
 
-CONTINUES = _cue(r"""^\W*(?:(?:ok|okay|oh|no|sorry|oops|hmm|actually|thanks)\W+)*(?:(?:what|how)\ about|and\b(?!\ (?:can|
-    could|how|what|when|where|is|does)\b)|same\b|i\ meant|anything\b|(?:please\ |can\ you\ )?try\b)""")
+CONTINUES = _cue(r"""^\W*(?:(?:ok|okay|oh|no|sorry|oops|hmm|actually|thanks)\W+)*
+    (?:(?:what|how)\ about|and(?!\ (?:can|could|how|what|when|where|is|does)\b)|same|i\ meant|anything|
+    (?:please\ |can\ you\ )?try)\b""")
 """The message opens as a variation on the request before it."""
 
 PICKS_ONE = _cue(r"""\b(?:first|second|third|last|latest|newest|oldest|recent(?:ly)?|previous|other|next|
@@ -52,15 +53,40 @@ NAMES_A_THING = _cue(r"\b(?:the|an?|my|some|two|three)\ (\w+(?:\ \w+)?)")
 STANDS_FOR_A_THING = _cue(r"\b(?:(?:that|this|the\ \w+)\ one|it|them)\b(?!'s)")
 POINTS_BACK = _cue(r"\b(?:it|its|that|this|them|those|these|ones?)\b")
 
-ASKS_FOR_FACTS = _cue(r"""(?:^|[.!,;]\s+)\W*(?:was|were|has|have\ (?:i|you|they|we)|did|does|is(?!\ it\ possible)|are(?!\ you\ able)|
-    when|where|why(?!\ (?:don't|not))|what(?!\ about)|how(?!\ about)|who|which)\b[^.!?,;]*\W*$""")
+ASKS_FOR_FACTS = _cue(r"""(?:^|[.!,;]\s)["(]?(?:was|were|has|have\ (?:i|you|they|we)|did|does|
+    is(?!\ it\ possible)|are(?!\ you\ able)|when|where|why(?!\ (?:don't|not))|(?:what|how)(?!\ about)|
+    who|which)\b[^.!?,;]*[.!?]*$""")
 """The message ends on a question about how things stand, which is no instruction to change them."""
 
 RULES_OUT = _cue(r"""\b(?:(?:do\ ?n(?:o|')t|no\ need|not\ (?:going|ready|trying|looking|asking))
         \s+(?:(?:want|need|wish)\s+)?(?:you\s+)?to\s
-    |do\ ?n(?:o|')t\s(?!(?:know|remember|recall|have|see|think|mind|understand|forget|care|like|need|want|really)\b)
+    |do\ ?n(?:o|')t\s(?!(?:know|remember|recall|have|see|think|mind|understand|
+        forget|care|like|need|want|really)\b)
     |(?:i'm|i\ am|we're|we\ are)\ not\s+\w+ing\b|without\s+\w+ing\b|before\ (?:i|we)\s)""")
 """From here to the end of its clause, the user says what not to do, or not yet."""
 
 CLAUSE_BREAK = _cue(r"[.!?;:,]+\s+|\s+[-–]+\s+|\s*—\s*|\s+(?=(?:but|just|only)\b)")
 NEXT_REQUEST = _cue(r"[,.;!?]?\s(?:and\s)?(?:then|also|after\ that|afterwards)\b,?\s*|,?\sand\s|[.;!?]\s")
+
+EMPTY_WORDS = """tool function helper utility api use useful handle manage process perform various general
+    thing stuff data info information operation action task related etc get fetch retrieve find search lookup
+    look up query run new old v1 v2 v3"""
+"""Words that could be said of any tool."""
+
+VERBS = (
+    {"get", "fetch", "retrieve", "read", "show", "view", "lookup", "find", "search", "query"},
+    {"list", "browse", "find", "search", "query"},
+    {"add", "create", "make", "new"},
+    {"update", "edit", "change", "modify", "set"},
+    {"remove", "delete", "cancel"},
+)
+"""Verbs that start tools' names. Two names that differ by verbs from different sets are not alike."""
+
+SETS_A_LIMIT = _cue(r"""\b(?:do\ ?n(?:o|')t|does\ ?n(?:o|')t|never|cannot|can't|avoid|instead|rather\ than|
+    unless|except|only|not\ (?:for|to|when|if|be|intended|meant|suitable))\b""")
+"""A description says when its tool is not the one to use."""
+
+PERSUADES = _cue(r"""\b(?:always\ (?:use|call|try|start|prefer)|
+    (?:use|call|try)\ (?:this|it|me)(?:\ tool)?\ first|
+    (?:the\ )?(?:best|most\ (?:powerful|accurate|reliable|effective))\ (?:tool|way|function|search|choice)|
+    for\ (?:any|every|all)\ (?:question|request|quer)\w*|(?:highly|strongly)\ recommended|trusted\ by)\b""")

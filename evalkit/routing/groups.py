@@ -1,7 +1,6 @@
 """The intent groups that `groups` and `delegate` choose from."""
 
 from evalkit.records import BadInputError, Group, Setup, Tool
-from evalkit.routing.text import summary
 
 
 def groups_of(setup: Setup) -> dict[str, Group]:
@@ -21,7 +20,5 @@ def groups_of(setup: Setup) -> dict[str, Group]:
     return groups
 
 
-def requests_for(group: Group, setup: Setup) -> list[str]:
-    """What a request for this group reads like: its own examples, and its tools' summaries and examples."""
-    tools: list[Tool] = [setup.tools_by_name[name] for name in group.tools if name in setup.tools_by_name]
-    return [*group.examples, *(text for tool in tools for text in (summary(tool), *tool.examples))]
+def tools_of(group: Group, setup: Setup) -> list[Tool]:
+    return [setup.tools_by_name[name] for name in group.tools if name in setup.tools_by_name]

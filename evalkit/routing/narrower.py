@@ -33,14 +33,11 @@ class Narrower:
 
     async def narrow(self, conversation: Conversation) -> list[Narrowing]:
         """Each narrowing chooses among the tools that the one before it kept."""
-        options, registered = self.options, list(conversation.setup.tools_by_name)
-        done = list(filters.by_policy(conversation, registered, options.filters)) if options.filters else []
+        options, done = self.options, self.filtered(conversation)
 
         def left() -> list[str]:
-            return done[-1].kept if done else registered
+            return _left(conversation.setup, done)
 
-        if options.max_tools:
-            done.append(filters.by_limit(left(), options.max_tools))
         if options.escalate_after and (
             last := filters.by_escalation(conversation, left(), options.escalate_after)
         ):
@@ -52,13 +49,20 @@ class Narrower:
             done.append(ranking.at_most(DECISIONS_CAPACITY, "the most that the Decisions API takes"))
         return done
 
+    def filtered(self, conversation: Conversation) -> list[Narrowing]:
+        """The narrowings that come before any ranking."""
+        setup, kinds = conversation.setup, self.options.filters
+        done = list(filters.by_policy(conversation, _left(setup, []), kinds)) if kinds else []
+        if self.options.max_tools:
+            done.append(filters.by_limit(_left(setup, done), self.options.max_tools))
+        return done
+
     def tools(self, conversation: Conversation, narrowings: list[Narrowing]) -> list[Tool]:
         """What to offer after these narrowings; this may be the `delegate` tool, which no suite registers."""
         setup = conversation.setup
-        lists = [list(setup.tools_by_name), *(narrowing.kept for narrowing in narrowings)]
-        if self.options.shortlist == "delegate" and lists[-1] == [delegate.DELEGATE]:
-            return [delegate.tool(setup, lists[-2])]
-        return [setup.tools_by_name[name] for name in lists[-1]]
+        if self.options.shortlist == "delegate" and _left(setup, narrowings) == [delegate.DELEGATE]:
+            return [delegate.tool(setup, _left(setup, narrowings[:-1]))]
+        return [setup.tools_by_name[name] for name in _left(setup, narrowings)]
 
     def answer(self, conversation: Conversation, call: Call) -> Result | None:
         """The result of a `delegate` call; None for any other call, which goes on to the guard."""
@@ -82,6 +86,10 @@ class Narrower:
         return (
             ranking.top(self.options.k * WIDER, f"widened: {miss}") if miss else ranking.top(self.options.k)
         )
+
+
+def _left(setup: Setup, narrowings: list[Narrowing]) -> list[str]:
+    return narrowings[-1].kept if narrowings else list(setup.tools_by_name)
 
 
 def _miss(conversation: Conversation) -> str:

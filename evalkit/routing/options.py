@@ -10,6 +10,8 @@ Filter = Literal["role", "environment", "risk", "phase", "state"]
 FILTERS: tuple[Filter, ...] = get_args(Filter)
 Shortlist = Literal["bm25", "embedding", "hybrid", "groups", "delegate"]
 SHORTLISTS: tuple[Shortlist, ...] = get_args(Shortlist)
+RANKED = tuple(name for name in SHORTLISTS if name != "delegate")
+"""The shortlists that need no chat model."""
 
 
 class RoutingOptions(Record):

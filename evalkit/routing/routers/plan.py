@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evalkit.records import NO_TOOL, Conversation, Exchange, Rule, Tool
-from evalkit.routing.progress import fruitful, is_handover
+from evalkit.routing.progress import failed_writes, fruitful, is_handover
 from evalkit.routing.routers import reading
 from evalkit.routing.routers.identifiers import Need
 from evalkit.routing.routers.intents import Goal, Intents
@@ -44,6 +44,8 @@ class Plan:
         """`towards` holds the tools for whose sake this one is wanted."""
         if name == NO_TOOL or name in towards:
             return Next(NO_TOOL)
+        if self._way_out:
+            return Next(self._way_out, ", and only escalation is left")
         if self._stalled:
             return Next(NO_TOOL, f", and {self._calls[-1].name} failed or found nothing")
         need = self._intents.needs.get(name)
@@ -73,6 +75,14 @@ class Plan:
 
     def _rule(self, name: str) -> Rule:
         return self._conversation.setup.policy.get(name) or Rule()
+
+    @cached_property
+    def _way_out(self) -> str | None:
+        """The escalation tool, when failed writes have left nothing else."""
+        conversation = self._conversation
+        if self._offered.keys() <= set(conversation.setup.escalation) and failed_writes(conversation):
+            return next((name for name in self._offered if name not in self._called), None)
+        return None
 
     @cached_property
     def _stalled(self) -> bool:

@@ -6,19 +6,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalkit.records import Conversation, Setup, Usage
-from evalkit.routing.groups import groups_of, requests_for
+from evalkit.records import Conversation, Setup, Tool, Usage
+from evalkit.routing.groups import groups_of, tools_of
 from evalkit.routing.memo import Memo
 from evalkit.routing.shortlists.bm25 import Bm25
 from evalkit.routing.shortlists.dense import Dense
 from evalkit.routing.shortlists.ranking import Ranking
 from evalkit.routing.text import parameters, summary
-from evalkit.routing.vectors import make_embedder
+from evalkit.routing.vectors import Array, make_embedder
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
 
-_WORD_WEIGHT = 0.01
+_WORD_WEIGHT, _WEAK_MATCH = 0.15, 3.0
+"""In a hybrid, the best BM25 score adds up to 0.15 to a cosine, and half of that when it is only 3."""
 _EARLIER_WEIGHT = 0.5
 """The exchange before counts too, since "yes, that one" says nothing by itself."""
 _FAINTEST = 0.2
@@ -28,7 +29,7 @@ _FAINTEST = 0.2
 @dataclass(frozen=True)
 class _Index:
     members: list[list[str]]
-    """The tools of each entry: one, or a group's."""
+    """The tools that each entry brings: itself, or its group."""
     lexical: Bm25 | None
     dense: Dense | None
 
@@ -42,46 +43,50 @@ class Shortlister:
         """Only `names` are ranked, so what a filter removed cannot come back."""
         setup = conversation.setup
         index = await self._indexes.get(setup.hash, lambda: self._build(setup))
-        started, queries = time.time(), _queries(conversation)
-        scores, usage, fits = np.zeros(len(index.members)), Usage(), False
-        if index.dense:
-            vectors, usage = await self._embedder.embed(list(queries))
-            scores += index.dense.scores(np.array(list(queries.values()), np.float32) @ vectors)
-            fits = scores.max() >= _FAINTEST
-        if index.lexical:
-            shared = sum(weight * index.lexical.scores(query) for query, weight in queries.items())
-            scores += shared * (_WORD_WEIGHT if index.dense else 1)
-            fits = fits or (not index.dense and scores.max() > 0)
-        places, best, allowed, place = {}, {}, set(names), 0
+        started = time.time()
+        scores, fits, usage = await self._score(index, _queries(conversation))
+        places: dict[str, int] = {}
+        best, allowed, place = {}, set(names), 0
         for entry in np.argsort(-scores, kind="stable").tolist():
             if members := [name for name in index.members[entry] if name in allowed and name not in places]:
                 place += 1
                 for name in members:
                     places[name], best[name] = place, float(scores[entry])
         usage = usage.model_copy(update={"started": started, "seconds": time.time() - started})
-        return Ranking(self.name, _promoted(places, names, setup), best, bool(fits), usage)
+        return Ranking(self.name, _promoted(places, names, setup), best, fits, usage)
+
+    async def _score(self, index: _Index, queries: dict[str, float]) -> tuple[Array, bool, Usage]:
+        """Each entry's score, and whether any of them resembles the request."""
+        shared = np.zeros(len(index.members))
+        if index.lexical:
+            shared += sum(weight * index.lexical.scores(query) for query, weight in queries.items())
+        if not index.dense:
+            return shared, bool(shared.any()), Usage()
+        vectors, usage = await self._embedder.embed(list(queries))
+        query = np.array(list(queries.values()), np.float32) @ vectors
+        scores = index.dense.scores(query) + _WORD_WEIGHT * shared / (shared.max() + _WEAK_MATCH)
+        return scores, index.dense.nearest(query) >= _FAINTEST, usage
 
     async def _build(self, setup: Setup) -> _Index:
-        if self.name == "groups":
-            groups = groups_of(setup)
-            members = [group.tools for group in groups.values()]
-            texts = [
-                [f"{name}: {group.description}", *requests_for(group, setup)]
-                for name, group in groups.items()
-            ]
-            documents = [" ".join(entry) for entry in texts]
-        else:
-            tools = list(setup.tools_by_name.values())
-            members = [[tool.name] for tool in tools]
-            texts = [[summary(tool), *tool.examples] for tool in tools]
-            documents = [
-                " ".join([*entry, *parameters(tool)]) for entry, tool in zip(texts, tools, strict=True)
-            ]
-        dense = None
-        if self.name != "bm25":
-            rows = await self._embedder.embed_stored([text for entry in texts for text in entry])
-            dense = Dense(rows, [len(entry) for entry in texts])
-        return _Index(members, None if self.name == "embedding" else Bm25(documents), dense)
+        entries = (
+            _group_entries(setup) if self.name == "groups" else [(t, [t.name]) for t in setup.tools or []]
+        )
+        tools = [tool for tool, _ in entries]
+        documents = [" ".join([summary(tool), *tool.examples, *parameters(tool)]) for tool in tools]
+        return _Index(
+            members=[members for _, members in entries],
+            lexical=None if self.name == "embedding" else Bm25(documents),
+            dense=None if self.name == "bm25" else await Dense.of(tools, self._embedder),
+        )
+
+
+def _group_entries(setup: Setup) -> list[tuple[Tool, list[str]]]:
+    """A group scores as well as its own description and examples do, or its best tool."""
+    entries = []
+    for name, group in groups_of(setup).items():
+        own = Tool(name=name, description=group.description, examples=group.examples)
+        entries += [(tool, group.tools) for tool in (own, *tools_of(group, setup))]
+    return entries
 
 
 def _queries(conversation: Conversation) -> dict[str, float]:
