@@ -71,9 +71,10 @@ class TurnMaker:
             number = int(number)
         if not isinstance(number, int | float) or number < 0 or number % 1:
             raise BadInputError(f"`repetition` must be a whole number, not {number!r}")
+        number = int(number)
         while (entry.id, number) in self._taken:
             number = self._latest[entry.id] = max(number, self._latest.get(entry.id, 0)) + 1
-        self._taken.add((entry.id, int(number)))
+        self._taken.add((entry.id, number))
         return int(number)
 
     def _setup(self, entry: Entry, seen: Seen, case: Case | None) -> Setup:

@@ -157,9 +157,10 @@ def _bodies(span: Span) -> _Found:
         return None, None, None
     request, response = parsed(span.get("input.value")), parsed(span.get("output.value"))
     answer = response_messages(response) if isinstance(response, dict) else None
-    if not isinstance(request, dict) or not isinstance(request.get("messages", request.get("input")), list):
+    if not isinstance(request, dict):
         return request, answer, None
-    readable = all(isinstance(item, dict) for item in request.get("messages", request.get("input")))
+    given = request.get("messages", request.get("input"))
+    readable = isinstance(given, list) and all(isinstance(item, dict) for item in given)
     return request_messages(request) if readable else None, answer, request_tools(request)
 
 

@@ -45,7 +45,7 @@ class Span:
 
 def flat(value: Json, prefix: str = "") -> Json:
     """Dotted names for nested attributes. A user's own data stays whole, and a hidden value is left out."""
-    found = {}
+    found: Json = {}
     for key, item in value.items():
         name = f"{prefix}{key}"
         nested = isinstance(item, dict) or (isinstance(item, list) and item and isinstance(item[0], dict))

@@ -1,0 +1,88 @@
+"""Scoring a stored run again after its labels changed. No model is asked, and no recorded turn is altered."""
+
+from pathlib import Path
+
+from evalkit import formats, stages
+from evalkit.records import BadInputError, Case, ScoredTurn, Turn
+from evalkit.runs.folder import Run
+from evalkit.runs.scoring import File, cases_hash
+from evalkit.suites import load_cases, load_suite
+
+
+def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) -> tuple[int, list[str]]:
+    """Score by `cases`, else by the suite's current labels. Returns how many turns changed, and warnings."""
+    warnings: list[str] = []
+    current, current_hash = _current_cases(run, cases, checks, warnings)
+    labels = _merge(run, current, warnings)
+    last = _labelled_turns(run) if run.info.variant == formats.LOG else None
+    changed = 0
+    with run.locked():
+        for old in run:
+            turn, case = old.turn, old.case
+            applies = last is None or last[turn.case_id, turn.repetition] == turn.index
+            if applies and turn.case_id in labels:
+                case = labels[turn.case_id]
+                turn = turn if last is None else turn.but(context=case.context)  # a live turn's is a fact
+            scores = stages.score(turn, case)
+            changed += scores != old.scores
+            if scores != old.scores or case != old.case:
+                run.append(ScoredTurn(turn=turn, case=case, scores=scores, judgement=old.judgement))
+        kept = list(({case.id: case for case in run.cases} | labels).values())
+        if kept != run.cases:
+            is_current = len(kept) == len(current) and all(labels[case.id] is case for case in current)
+            run.relabel(current if is_current else kept, current_hash if is_current else cases_hash(kept))
+    return changed, warnings
+
+
+def _current_cases(
+    run: Run, cases: File | None, checks: File | None, warnings: list[str]
+) -> tuple[list[Case], str]:
+    """Loads the user's checks too, so that a turn that failed one does not now pass for want of it."""
+    info, suite = run.info, None
+    if info.suite_path:
+        try:
+            suite = load_suite(info.suite_path, info.provenance.profile or None)
+        except BadInputError as error:
+            if not cases:
+                raise BadInputError(
+                    f"{run.path}: its suite cannot be loaded, so give --cases.\n{error}"
+                ) from None
+            warnings.append(f"the suite {info.suite} cannot be loaded, so any checks of its own did not run")
+    if checks := checks or (suite.checks if suite else info.settings.get("checks")):
+        stages.load_checks(Path(checks))
+    if cases:
+        tools = {tool.name: tool for setup in run.setups.values() for tool in setup.tools or []}
+        found = load_cases(cases, list(tools.values()), warnings)
+        return found, cases_hash(found)
+    return (suite.cases, suite.hashes["cases"]) if suite else ([], "")
+
+
+def _merge(run: Run, current: list[Case], warnings: list[str]) -> dict[str, Case]:
+    """The labels to use. Those of a case that now asks something else do not describe the stored turn."""
+    labels = {case.id: case for case in current}
+    if run.info.variant == formats.LOG:
+        return labels
+    for old in run.cases:
+        if (new := labels.get(old.id)) and not new.input.user_message:
+            labels[old.id] = new.but(**{name: getattr(old, name) for name in _GIVEN})
+        elif new and (differing := [name for name in _GIVEN if getattr(new, name) != getattr(old, name)]):
+            labels[old.id] = old
+            warnings.append(f"{old.id} keeps its old labels: its {differing[0]} changed, so run it again")
+    return labels
+
+
+_GIVEN = ("input", "context", "tools", "tool_results")
+"""The parts of a case that the agent met, as opposed to its labels."""
+
+
+def _labelled_turns(run: Run) -> dict[tuple[str, int], int]:
+    """For each logged conversation, the turn that a case describes."""
+    places: dict[tuple[str, int], int] = {}
+    for scored in run:
+        key = scored.turn.case_id, scored.turn.repetition
+        places[key] = max(places.get(key, 0), _rank(scored.turn))
+    return places
+
+
+def _rank(turn: Turn) -> int:
+    return 0 if "trace_id" in turn.source else turn.index  # a trace's own turn leads its sub-agents'
