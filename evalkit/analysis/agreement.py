@@ -37,6 +37,10 @@ class Agreement:
         return self.counts[False, True] + self.counts[False, False]
 
     @property
+    def passes(self) -> int:
+        return self.turns - self.failures
+
+    @property
     def false_passes(self) -> int:
         return self.counts[False, True]
 
@@ -64,16 +68,15 @@ class Agreement:
         return bool(covariance > ONE_SIDED_95 * spread > 0)
 
     def _pass_rates(self) -> tuple[float, float]:
-        return 1 - self.failures / self.turns, (self.counts[True, True] + self.false_passes) / self.turns
+        return self.passes / self.turns, (self.counts[True, True] + self.false_passes) / self.turns
 
     def data(self) -> Json:
-        passes = self.turns - self.failures
         return {
             "turns": self.turns,
             "agreement": self.agreed / self.turns if self.turns else None,
             "kappa": self.kappa,
             "false_pass_rate": self.false_passes / self.failures if self.failures else None,
-            "false_fail_rate": self.false_fails / passes if passes else None,
+            "false_fail_rate": self.false_fails / self.passes if self.passes else None,
             "beats_chance": self.beats_chance,
         }
 

@@ -86,7 +86,7 @@ class Comparison:
 
     @property
     def carrying_tag(self) -> TagChange | None:
-        """The smallest tag that has at most half the cases and nine tenths of a net change of three or more."""
+        """The smallest tag with at most half the cases and nine tenths of a net change of 3 or more."""
         net = self.net_gain
         minor = (tag for tag in self.tags if abs(net) >= 3 and tag.cases <= len(self._gains) / 2)
         return min((tag for tag in minor if tag.gained / net >= 0.9), key=lambda tag: tag.cases, default=None)

@@ -90,7 +90,8 @@ def predict_failure(results: Results, required_gap: float) -> Prediction:
 
 def _bands(case: Floats, confidence: Floats, passed: Floats, number: int) -> list[Band]:
     """Bands of about equal size. Each interval counts the band's cases, not its turns."""
-    midpoints = sum(np.searchsorted(np.sort(confidence), confidence, side) for side in ("left", "right")) / 2
+    ranked = np.sort(confidence)
+    midpoints = (ranked.searchsorted(confidence, "left") + ranked.searchsorted(confidence, "right")) / 2
     places = (midpoints * number / len(confidence)).astype(int)
     bands = []
     for place in sorted(set(places)):

@@ -21,7 +21,6 @@ class Row:
     repetition: int
     outcome: Outcome
     place: str
-    """Where it ended up: the stage that failed first, or `pass`, `skip` or `error`."""
     values: dict[str, float]
     """By metric; empty when the turn erred."""
     confidence: float | None
@@ -97,7 +96,7 @@ def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
     return Row(
         repetition=turn.repetition,
         outcome=outcome,
-        place=(outcome == "fail" and scored.scores.failed_stage) or outcome,
+        place=place_of(scored),
         values={name: float(value) for name, value in measured if value is not None},
         confidence=turn.confidence,
         confidences=[-1 if made.choice is None else made.confidence or 0 for made in decisions],
@@ -106,6 +105,11 @@ def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
         router_seconds=sum(made.usage.seconds for made in decisions),
         tools=None if outcome == "error" else _first_tools(scored),
     )
+
+
+def place_of(scored: ScoredTurn) -> str:
+    """The stage that failed first, or `pass`, `skip` or `error`."""
+    return (scored.scores.outcome == "fail" and scored.scores.failed_stage) or scored.scores.outcome
 
 
 def _first_tools(scored: ScoredTurn) -> tuple[str, str] | None:

@@ -10,7 +10,7 @@ Floats = NDArray[np.float64]
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 DRAWS = 20_000
-CASES_AT_ONCE = 128
+_SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * 2.0 - 1
 Z_CORRECTED = 2.7
 """About what a standardised difference must reach once all the metrics are allowed for."""
 
@@ -28,13 +28,15 @@ def sign_flip_test(differences: Floats) -> Floats:
     observed = np.abs(scaled.sum(axis=0))
     flipped = np.zeros((DRAWS, len(observed)))
     random = np.random.default_rng(0)
-    for start in range(0, len(scaled), CASES_AT_ONCE):
-        rows = scaled[start : start + CASES_AT_ONCE]
-        flipped += random.integers(2, size=(DRAWS, len(rows)), dtype=np.bool_) @ (2 * rows) - rows.sum(axis=0)
+    for start in range(0, len(scaled), 8):  # one random byte picks the signs of eight cases
+        rows = scaled[start : start + 8]
+        flipped += (_SIGNS[:, : len(rows)] @ rows).take(
+            random.integers(256, size=DRAWS, dtype=np.uint8), axis=0
+        )
     rising = np.argsort(observed, kind="stable")
     largest = np.maximum.accumulate(np.abs(flipped[:, rising]), axis=1)
     tails = (1 + (largest >= observed[rising] - 1e-9).sum(axis=0)) / (1 + DRAWS)
-    p_values = np.empty_like(observed)
+    p_values = np.empty(len(observed))
     p_values[rising] = np.maximum.accumulate(tails[::-1])[::-1]
     return p_values
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from evalkit.analysis.agreement import Agreement, labels_pass
-from evalkit.records import STAGES, Outcome, ScoredTurn, Stage, Turn
+from evalkit.records import STAGES, Outcome, RunInfo, ScoredTurn, Stage, Turn
 
 
 class Summary:
@@ -41,6 +41,10 @@ class Summary:
     @property
     def turns(self) -> int:
         return self.outcomes.total()
+
+    def missing(self, info: RunInfo) -> int:
+        """How many of the turns that the run set out to do are not here."""
+        return max(0, len(info.case_ids) * info.repetitions - self.turns)
 
     def add(self, scored: ScoredTurn) -> None:
         scores, turn = scored.scores, scored.turn

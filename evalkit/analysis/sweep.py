@@ -37,7 +37,7 @@ class Sweep:
         """By case and measure: each case at the threshold chosen on the nine tenths that do not hold it."""
         folds = np.random.default_rng(0).permutation(len(self.cases)) % FOLDS
         chosen = np.array([self.best(folds != fold) for fold in range(FOLDS)])
-        return self.values[np.arange(len(self.cases)), chosen[folds]]
+        return np.asarray(self.values[np.arange(len(self.cases)), chosen[folds]])
 
 
 def sweep(

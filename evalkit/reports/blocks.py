@@ -26,6 +26,7 @@ class Heading:
 class Note:
     text: str
     tone: Tone = "plain"
+    indent: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,7 @@ class Fold:
 
     title: str
     blocks: "list[Block]"
+    mark: str = ""
 
 
 Block = Heading | Note | Table | Link | Chart | Fold

@@ -91,8 +91,8 @@ def _recommendation(chosen: Recommendation) -> Iterator[Block]:
     if unbeaten := [name for name, found in rivals.items() if not (found.delta > 0 and found.excludes_zero)]:
         yield Note(f"These cases do not show that the gate beats {' or '.join(unbeaten)}.", "warn")
     yield Note(
-        "For a turn of several steps the estimate assumes that, if any step is below the threshold, the turn "
-        "ends as it does as shipped. A real gate still pins its confident steps. "
+        "For a turn of several steps the estimate assumes that, if any step is below the threshold, the "
+        "turn ends as it does as shipped. A real gate still pins its confident steps. "
         f"{percent(chosen.mixed_share)} of turns have steps on both sides.",
         "quiet",
     )

@@ -152,7 +152,7 @@ def _reading_notes(comparison: Comparison) -> Iterator[Note]:
     if "passed" in found:
         smallest = comparison.detectable
         yield Note(
-            f"The smallest change in pass rate that this suite would detect: about {smallest * 100:.2g} points."
+            f"Smallest change in pass rate that this suite could detect: about {smallest * 100:.2g} points."
             if smallest and smallest < 0.995
             else "These are too few cases to detect any change in pass rate reliably.",
             "quiet",

@@ -122,8 +122,8 @@ def _routing(summary: Summary) -> Iterator[list[str]]:
 
 
 def _warnings(summary: Summary, info: RunInfo | None) -> Iterator[Note]:
-    if info and summary.turns < (planned := len(info.case_ids) * info.repetitions):
-        yield Note(f"This run is incomplete: it holds {summary.turns:,} of {planned:,} turns.", "warn")
+    if info and (missing := summary.missing(info)):
+        yield Note(f"This run is incomplete: {count(missing, 'turn')} did not run.", "warn")
     if errors := summary.outcomes["error"]:
         first = clip(summary.first_error, 200)
         yield Note(f"Errors, left out of every rate: {count(errors, 'turn')}. First, {first}", "warn")

@@ -20,6 +20,7 @@ NARROWEST_COLUMN = 12
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
         raise BrokenPipeError  # rich would exit with 1, which means a failed test
 
 
@@ -70,8 +71,9 @@ def _lines(block: Block, width: int | None) -> Iterator[Text]:
     match block:
         case Heading(text, level):
             yield from (Text(line, "bold underline" if level == 1 else "bold") for line in _wrap(text, width))
-        case Note(text, tone):
-            yield from (Text(line, STYLES[tone]) for line in _wrap(text, width, GAP))
+        case Note(text, tone, indent):
+            lines = _wrap(text, width and width - indent, GAP)
+            yield from (Text(" " * indent + line, STYLES[tone]) for line in lines)
         case Link(label, url):
             yield Text(f"{printable(label)}: {printable(url)}")
         case Table():
