@@ -10,7 +10,7 @@ from evalkit.routing.review.finding import Finding
 from evalkit.routing.text import summary, terms, words
 from evalkit.routing.vectors import Embedder
 
-_ALIKE, _SAME = 0.8, 0.95
+_ALIKE, _SAME = 0.72, 0.95
 """Cosines between two summaries, and between two descriptions."""
 _NEIGHBOURS = 3
 """A tool is paired with at most this many of those nearest to it."""

@@ -30,6 +30,8 @@ class Plan:
     def candidates(self) -> list[str]:
         """The tools offered, and those that policy hides: wanting one is no reason to call another."""
         conversation = self._conversation
+        if self._offered.keys() - conversation.setup.tools_by_name.keys():  # `delegate` stands for them all
+            return list(self._offered)
         hidden = [
             name
             for name, rule in conversation.setup.policy.items()
@@ -42,10 +44,10 @@ class Plan:
 
     def step(self, name: str, goal: Goal, towards: tuple[str, ...] = ()) -> Next:
         """`towards` holds the tools for whose sake this one is wanted."""
-        if name == NO_TOOL or name in towards:
-            return Next(NO_TOOL)
         if self._way_out:
             return Next(self._way_out, ", and only escalation is left")
+        if name == NO_TOOL or name in towards:
+            return Next(NO_TOOL)
         if self._stalled:
             return Next(NO_TOOL, f", and {self._calls[-1].name} failed or found nothing")
         need = self._intents.needs.get(name)
@@ -81,7 +83,7 @@ class Plan:
         """The escalation tool, when failed writes have left nothing else."""
         conversation = self._conversation
         if self._offered.keys() <= set(conversation.setup.escalation) and failed_writes(conversation):
-            return next((name for name in self._offered if name not in self._called), None)
+            return next(iter(self._offered), None) if self._called.isdisjoint(self._offered) else None
         return None
 
     @cached_property
