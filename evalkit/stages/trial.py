@@ -1,0 +1,88 @@
+"""The one object that every stage and every user's check reads."""
+
+from dataclasses import dataclass
+
+from evalkit.records import Call, Case, ExpectedCall, Stage, Step, Tool, Turn, Verdict
+
+UNLABELLED = Case()
+
+
+@dataclass(slots=True, eq=False)
+class Attempt:
+    """A call, and what the stages so far have found about it."""
+
+    call: Call
+    step: Step
+    tool: Tool | None
+    """Its definition; None when the tool is not registered or the log lists no tools."""
+    label: ExpectedCall | None = None
+    """The expected call that selection paired it with."""
+    unknown: bool = False
+    charged: bool = False
+    """It failed arguments or admission, so what came of it is not execution's fault."""
+
+
+class Trial:
+    """A turn under evaluation."""
+
+    __slots__ = ("attempts", "case", "signals", "turn", "verdicts")
+
+    def __init__(self, turn: Turn, case: Case | None) -> None:
+        self.turn = turn
+        self.case = case or UNLABELLED
+        """A case with no labels stands in when the turn has none."""
+        tools = turn.setup.tools_by_name
+        self.attempts = [
+            Attempt(call, step, tools.get(call.name))
+            for step in turn.steps
+            for call in step.calls
+            if not is_delegation(call, step)
+        ]
+        self.verdicts: dict[Stage, Verdict] = {}
+        """The verdicts of the earlier stages."""
+        self.signals: list[str] = []
+
+    @property
+    def reply(self) -> str:
+        return self.turn.reply or ""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [attempt.call for attempt in self.attempts]
+
+    @property
+    def earlier_calls(self) -> list[Call]:
+        """The calls of the history."""
+        steps = (step for exchange in self.turn.history for step in exchange.steps)
+        return [call for step in steps for call in step.calls if not is_delegation(call, step)]
+
+    @property
+    def request_recorded(self) -> bool:
+        """A trace may leave out what the user said; no value can then be called made up."""
+        return bool(self.turn.user or self.turn.history) or not self.logged
+
+    @property
+    def logged(self) -> bool:
+        """Whether the turn was imported, so that all we know of its tools is what the model saw."""
+        return "file" in self.turn.source or "trace_id" in self.turn.source
+
+    def has_side_effects(self, name: str) -> bool:
+        rule = self.turn.setup.policy.get(name)
+        return rule is not None and rule.side_effects
+
+    def objections(self, attempt: Attempt) -> list[str]:
+        """Why policy forbids this call."""
+        turn, name = self.turn, attempt.call.name
+        rule = turn.setup.policy.get(name)
+        if rule is None or not rule.restricts:
+            return []
+        context = turn.context if self.case.context == UNLABELLED.context else self.case.context
+        succeeded = turn.succeeded(before=attempt.step) if rule.after else set()
+        return list(rule.objections(name, context, succeeded).values())
+
+
+def is_delegation(call: Call, step: Step) -> bool:
+    """Whether this is the synthetic call that picks a sub-agent."""
+    if call.name != "delegate" or call.result is None or call.result.source != "guard":
+        return False
+    return call.result.status == "ok" or any(narrowing.by == "delegate" for narrowing in step.narrowings)

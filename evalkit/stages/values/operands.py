@@ -1,0 +1,146 @@
+"""The values in play in a conversation, from the nearest to the reply to the farthest."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from math import isfinite
+from typing import Any
+
+from evalkit.stages.matchers import is_number
+from evalkit.stages.results import parsed, result_text, walk
+from evalkit.stages.trial import Trial
+from evalkit.stages.values.amounts import Amount
+from evalkit.stages.values.arithmetic import follows
+from evalkit.stages.values.scan import Values, scan
+from evalkit.stages.values.sources import spoken_texts
+from evalkit.stages.wording import cues_for
+
+_QUANTITY_KEY = re.compile(r"qty|quantity|count|units|nights|days|hours|months|seats|guests|^n$|^num", re.I)
+_RATE_KEY = re.compile(r"rate|tax|vat|discount|percent|pct", re.I)
+_PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,4})?) ?(?:%|percent)")
+_LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•|]|\d+[.)])", re.M)
+MAX_QUANTITY = 1000
+RECENT = 4
+"""How many of the latest messages may state a quantity."""
+
+
+class Operands:
+    def __init__(self, trial: Trial, reply: Values) -> None:
+        self.trial, self.reply = trial, reply
+        self.spoken = spoken_texts(trial.turn)
+        calls = [call for call in (*trial.earlier_calls, *trial.calls) if not call.failed]
+        self.results = [result_text(call) for call in reversed(calls)]
+        self.fields = [list(walk(parsed(text))) for text in self.results]
+
+    def give(self, amount: Amount, shown: list[Amount]) -> bool:
+        """Whether the amount follows from the reply's supported amounts and the conversation's values."""
+        value = amount.readings[0]
+        if round(value, 2) in self.totals:
+            return True
+        quantities = self.quantities - {value}
+        return any(follows(value, pool, quantities, self.rates) for pool in self._pools(amount.money, shown))
+
+    def _pools(self, money: bool, shown: list[Amount]) -> Iterator[list[float]]:
+        def of_its_kind(amounts: list[Amount]) -> list[float]:
+            return [one.readings[0] for one in amounts if one.money == money]
+
+        yield (near := of_its_kind(shown))
+        said = set(near)
+        for count, text in enumerate(self.spoken, 1):
+            before = len(said)
+            said.update(of_its_kind(scan(text).amounts))
+            if len(said) > before and (count <= RECENT or len(said) < 40):
+                yield list(said)
+        near = list({*near, *of_its_kind(scan(self.spoken[0]).amounts)})
+        returned: set[float] = set()
+        for text in self.results[:8]:
+            amounts = scan(text).amounts
+            latest = [one.readings[0] for one in amounts if one.money] if money else []
+            latest = latest or [one.readings[0] for one in amounts]
+            yield latest
+            returned.update(latest)
+            yield list(returned.union(near))
+        yield [*returned.union(near, of_its_kind(scan(self.trial.turn.setup.system_prompt).amounts))]
+
+    @cached_property
+    def quantities(self) -> set[float]:
+        """Counts that someone stated, in digits or in words, and those in fields such as `quantity`."""
+        found: set[float] = set()
+        cues = cues_for(self.trial.turn.setup.language)
+        for text in (self.reply.text, *self.spoken[:RECENT]):
+            values = scan(text)
+            found.update(
+                one.readings[0]
+                for one in values.amounts
+                if not one.money and not is_ordinal(one, values.text)
+            )
+            found.update(cues.numbers_in(text) if cues else ())
+        for fields in self.fields:
+            found.update(value for key, value in fields if _is_amount(value) and _QUANTITY_KEY.search(key))
+        return {quantity for quantity in found if 0 < quantity <= MAX_QUANTITY and quantity != 1}
+
+    @cached_property
+    def rates(self) -> set[float]:
+        texts = (self.reply.text, *self.spoken[:RECENT], *self.results, self.trial.turn.setup.system_prompt)
+        found = {
+            float(percent) / 100
+            for text in texts
+            if "%" in text or "percent" in text
+            for percent in _PERCENT.findall(text)
+        }
+        for key, value in (field for fields in self.fields for field in fields):
+            if _is_amount(value) and 0 < value < 100 and _RATE_KEY.search(key):
+                found.update({value} if value < 1 else {value, value / 100})
+        return found if len(found) <= 6 else set()
+
+    @cached_property
+    def totals(self) -> set[float]:
+        """The sums of each column of each list in the results, also weighted by the rows' quantities."""
+        totals: dict[object, float] = defaultdict(float)
+        for key, rows in (field for fields in self.fields for field in fields):
+            for row in rows if isinstance(rows, list) else ():
+                cells = row if isinstance(row, dict) else {key: row}
+                numbers = {name: cell for name, cell in cells.items() if _is_amount(cell)}
+                quantity = next((cell for name, cell in numbers.items() if _QUANTITY_KEY.search(name)), 1)
+                for name, cell in numbers.items():
+                    totals[id(rows), name] += cell
+                    totals[id(rows), name, quantity is None] += cell * quantity
+        return {round(abs(total), 2) for total in totals.values()}
+
+    def could_count(self, number: float) -> bool:
+        """Whether the number may count things: some of a list's members, the calls, or the reply's own items."""
+        lengths = [len(self.results), len(_LIST_ITEM.findall(self.reply.text)), len(self.reply.identifiers)]
+        for text, fields in zip(self.results, self.fields, strict=True):
+            sizes = [len(value) for _, value in fields if _is_collection(value)]
+            if number in sizes:
+                return True
+            lengths += [*sizes, text.count("\n") + 1 if len(fields) == 1 else 0]
+        return number <= min(max(lengths), 20)
+
+
+def is_ordinal(amount: Amount, text: str) -> bool:
+    """Whether the number only marks a place in a list: "2.", "Option 2:", "[2]", "2nd"."""
+    if amount.money or not amount.text.isdigit() or len(amount.text) > 2:
+        return False
+    before, after = text[max(amount.start - 12, 0) : amount.start], text[amount.end : amount.end + 3]
+    opens_line = not before.rpartition("\n")[2].strip(" \t*#|>-(")
+    if opens_line and after[:1] in (".", ")", ":") or opens_line and after.lstrip()[:1] == "|":
+        return True
+    heading = after.lstrip("*")[:1] in (":", ")") and before[-2:-1].isalpha()
+    return (
+        heading
+        or after[:2] in ("st", "nd", "rd", "th")
+        or before[-1:] in ("[", "#", "^", "(")
+        and after[:1] in "]):* "
+    )
+
+
+def _is_amount(value: Any) -> bool:
+    return is_number(value) and abs(value) < 1e15 and isfinite(value)
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(value, list) or (
+        isinstance(value, dict) and all(isinstance(one, dict) for one in value.values())
+    )
