@@ -128,7 +128,7 @@
       - {role: tool, tool_call_id: c1, content: '[]'}
       - {role: assistant, content: "I found nothing on that in this chapter."}
     user_message: "Then try the other chapters."
-  expected_tool_call: {name: search_book}
+  expected_tool_call: {name: search_book, arguments: {query: {$contains: degreaser}}}
   reply_contains: [citrus]
   must_cite: [ch3-s3]
 - id: follow_in_hand

@@ -19,7 +19,7 @@
 - id: search_budget
   tags: [search]
   input: {user_message: "Show me jigsaws that cost $20 at most."}
-  expected_tool_call: {name: search_products, arguments: {query: {$any_of: [{$contains: jigsaw}, {$contains: puzzle}]}, max_price: {$optional: 20}}}
+  expected_tool_call: {name: search_products, arguments: {query: {$any_of: [{$contains: jigsaw}, {$contains: puzzle}]}, max_price: {$optional: {$any_of: [20, null]}}}}
   reply_contains: [Ocean]
 - id: search_typo
   tags: [search, typo]
@@ -49,7 +49,7 @@
 - id: search_plush
   tags: [search]
   input: {user_message: "I'm after a plush animal for a newborn, nothing over 20 bucks"}
-  expected_tool_call: {name: search_products, arguments: {query: {$any_of: [{$contains: plush}, {$contains: animal}, {$contains: stuffed}, {$contains: soft}]}, max_price: {$optional: 20}}}
+  expected_tool_call: {name: search_products, arguments: {query: {$any_of: [{$contains: plush}, {$contains: animal}, {$contains: stuffed}, {$contains: soft}]}, max_price: {$optional: {$any_of: [20, null]}}}}
   reply_contains: [Teddy]
 
 # One tool: show

@@ -43,7 +43,7 @@ examples:
     - Describe product T46 for me
     - What comes in the box with T71?
     - I'd like more information on that first toy
-    - how big is T55
+    - dimensions and weight for T55
     - Check the stock level for T60
     - What material did they use for T49?
   buy_product:
@@ -73,7 +73,7 @@ examples:
     - I'm wondering what happened to my parcel
     - Pull up my order history
   cancel_order:
-    - Please void order A311
+    - Would you void A311 for me?
     - I no longer want A452
     - Call off A270
     - Withdraw my order, number A388

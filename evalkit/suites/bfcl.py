@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from evalkit.records import Json, Setup
+from evalkit.records import ExpectedCall, Json, Setup, Tool
+from evalkit.stages import label_problems
 from evalkit.suites.cases import CaseReader
 from evalkit.suites.files import Node, Report, read_file, settle
 from evalkit.suites.names import Renaming, provider_names
@@ -30,6 +31,7 @@ def read_bfcl(questions: Node, report: Report) -> Suite:
             report.warn(entry, "left out: not a single-turn BFCL question with its functions and an answer")
         else:
             reader.add(Node(case, entry.file, entry.line))
+            _check_answers(case, entry, report)
     if not reader.cases:
         report.error(questions, "holds no usable question")
     cases = [Renaming(provider_names(it.name for it in case.tools or [])).case(case) for case in reader.cases]
@@ -69,6 +71,27 @@ def _case(question: Json, answers: Json | None) -> Json:
         ],
         "match_mode": "exact",
     }
+
+
+def _check_answers(case: Json, place: Node, report: Report) -> None:
+    """The usual check passes over matchers, and here every text is one."""
+    schemas = {tool.get("name"): tool["parameters"] for tool in case["tools"]}
+    for call in case["expected_tool_calls"]:
+        if call["name"] in schemas and isinstance(call["arguments"], dict):
+            answer = ExpectedCall(name=call["name"], arguments=_first_answer(call["arguments"]))
+            for problem in label_problems(answer, Tool(name=answer.name, parameters=schemas[answer.name])):
+                report.warn(place, problem.message)
+
+
+def _first_answer(label: Any) -> Any:
+    match label:
+        case {"$text": answer} | {"$any_of": [answer, *_]}:
+            return _first_answer(answer)
+        case dict():
+            return {key: _first_answer(item) for key, item in label.items()}
+        case list():
+            return [_first_answer(item) for item in label]
+    return label
 
 
 def _schema(schema: Json) -> Json:

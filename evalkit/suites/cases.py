@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.formats import chat
-from evalkit.records import BadInputError, Case, Json, Tool
+from evalkit.records import BadInputError, Case, ExpectedCall, Json, Tool
+from evalkit.stages import label_problems
 from evalkit.suites.definitions import read_tools
 from evalkit.suites.files import Node, Report, file_kind, hint, read_file, settle, validate
 from evalkit.suites.references import ToolNames
@@ -108,10 +109,18 @@ class CaseReader:
             names.check(call.name, place.at("name"), key, report)
             if call.name in case.must_not_call:
                 report.warn(place, f"{call.name} is both expected and in must_not_call, so no turn can pass")
+            self._check_values(call, names.get(call.name), place.at("arguments"))
+        if case.expected_state:
+            state = ExpectedCall(name="expected_state", arguments=case.expected_state)
+            self._check_values(state, None, node.at("expected_state"))
         for keys in (("may_call",), ("must_not_call",), ("context", "confirmed")):
             for item in node.at(*keys).items():
                 names.check(str(item.value), item, keys[-1], report)
         names.check_results(node.at("tool_results"), report)
+
+    def _check_values(self, call: ExpectedCall, tool: Tool | None, place: Node) -> None:
+        for problem in label_problems(call, tool):
+            self._report.add(place, problem.message, error=problem.severity == "error")
 
 
 def _labels(node: Node, names: ToolNames) -> Json:

@@ -35,6 +35,12 @@ def read_tools(nodes: list[Node], report: Report) -> list[Tool]:
             continue
         if tool.name in tools:
             report.error(node, f"the tool {tool.name!r} is defined twice")
+        properties, required = tool.parameters.get("properties") or {}, tool.parameters.get("required") or []
+        if not isinstance(properties, dict) or not isinstance(required, list):
+            report.error(
+                node, f"in the schema of {tool.name}, properties must be a mapping and required a list"
+            )
+            continue
         tool.origin = node.file.name
         tools[tool.name] = tool
     return list(tools.values())

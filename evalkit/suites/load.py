@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.records import NO_TOOL, BadInputError, Case, Context, Setup, Tool
+from evalkit.stages import load_checks
 from evalkit.suites.bfcl import is_bfcl, read_bfcl
 from evalkit.suites.cases import CaseReader
 from evalkit.suites.files import Node, Report, hint, read_file, validate
@@ -56,6 +57,11 @@ def _locate(given: str) -> Path:
 
 def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
     spec = _read_spec(node, report)
+    if spec.checks:  # first, since labels may use its matchers
+        try:
+            load_checks(node.file.parent / spec.checks)
+        except BadInputError as error:
+            report.error(node.at("checks"), str(error))
     sources, before = Sources(), report.errors
     for source, place in _each(spec.tools, node.at("tools")):
         sources.read(source, place, report)

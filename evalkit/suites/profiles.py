@@ -5,7 +5,7 @@ from dataclasses import replace
 from evalkit.records import Tool
 from evalkit.suites.names import Renaming
 from evalkit.suites.spec import Wording
-from evalkit.suites.suite import Suite, with_tools
+from evalkit.suites.suite import Suite
 
 
 def apply_profile(suite: Suite, profile: str, wordings: dict[str, Wording]) -> Suite:
@@ -15,14 +15,14 @@ def apply_profile(suite: Suite, profile: str, wordings: dict[str, Wording]) -> S
     }
 
     def reworded(tools: list[Tool]) -> list[Tool]:
-        return [it.model_copy(update={"description": texts.get(it.name, it.description)}) for it in tools]
+        return [it.but(description=texts.get(it.name, it.description)) for it in tools]
 
     setup, cases = renaming.setup(suite.setup), [renaming.case(case) for case in suite.cases]
     return replace(
         suite,
         profile=profile,
-        setup=with_tools(setup, reworded(setup.tools or [])),
-        cases=[it.model_copy(update={"tools": reworded(it.tools)}) if it.tools else it for it in cases],
+        setup=setup.but(tools=reworded(setup.tools or [])),
+        cases=[it.but(tools=reworded(it.tools)) if it.tools else it for it in cases],
         originals={case.id: case for case in suite.cases},
         runnable=frozenset(map(renaming.name, suite.runnable)),
         results=renaming.keys(suite.results),

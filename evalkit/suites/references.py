@@ -52,8 +52,6 @@ def check_suite(spec: SuiteFile, node: Node, names: ToolNames, report: Report) -
     for name, keys in _mentions(spec):
         names.check(name, node.at(*keys), keys[0], report, error=True)
     names.check_results(node.at("tool_results"), report)
-    if spec.checks and not (node.file.parent / spec.checks).is_file():
-        report.error(node.at("checks"), f"there is no file {spec.checks!r}")
     if node.at("cases").value == []:
         report.error(node.at("cases"), "cases names no file")
     for profile, wordings in spec.profiles.items():

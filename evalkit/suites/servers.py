@@ -65,11 +65,9 @@ class Remote:
             error = error.exceptions[0]
         text = (str(error) if isinstance(error, BadInputError) else describe(error)) + more
         variables = re.findall(r"\$\{(\w+)\}", self.server.model_dump_json())
-        secrets = [
-            *(os.environ.get(name) for name in variables),
-            *self.server.headers.values(),
-            self.server.url,
-        ]
+        secrets = [os.environ.get(name) for name in variables]
+        secrets += [*self.server.headers.values(), *self.server.env.values(), self.server.url]
+        secrets += re.findall(r"(?<=\?).+|(?<=//)[^/]+(?=@)", self.server.url or "")
         for secret in filter(None, secrets):
             text = text.replace(secret, "***") if len(secret) >= 8 else text
         return text

@@ -39,8 +39,9 @@ class Suite:
     originals: dict[str, Case] = field(default_factory=dict, repr=False)
     """By id, the cases as they were before a profile renamed their tools."""
     distractors: list[Tool] = field(default_factory=list, repr=False)
-    """What `padded` draws on, in order, and below it the number of tools that it fills up to."""
+    """The tools that `padded` adds, in the order drawn."""
     total: int = 0
+    """The number of tools that `padded` fills up to."""
     _setups: dict[str, Setup] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @cached_property
@@ -73,7 +74,7 @@ class Suite:
         if case.tools is None:
             return self.setup
         if case.id not in self._setups:
-            self._setups[case.id] = with_tools(self.setup, _fill(case.tools, self.distractors, self.total))
+            self._setups[case.id] = self.setup.but(tools=_fill(case.tools, self.distractors, self.total))
         return self._setups[case.id]
 
     def sample(self, n: int) -> list[Case]:
@@ -96,7 +97,7 @@ class Suite:
 
     def stand_in(self, tool_name: str) -> Result:
         """The suite's canned result for a tool, or else a placeholder."""
-        return _canned(self.results[tool_name]) if tool_name in self.results else PLACEHOLDER.model_copy()
+        return _canned(self.results[tool_name]) if tool_name in self.results else PLACEHOLDER.but()
 
     def open(self) -> AbstractAsyncContextManager[Toolbox]:
         """The tools, ready to call. Open it once for a run."""
@@ -111,7 +112,7 @@ class Suite:
         taken = {tool.name for tool in own} | {tool.name for case in self.cases for tool in case.tools or []}
         taken |= {call.name for case in self.cases for call in case.expected_calls or []}
         names = provider_names([tool.name for tool in extra])
-        renamed = {names[tool.name]: tool.model_copy(update={"name": names[tool.name]}) for tool in extra}
+        renamed = {names[tool.name]: tool.but(name=names[tool.name]) for tool in extra}
         distractors = [renamed[name] for name in sorted(renamed.keys() - taken, key=digest)][:total]
         fewest = min(len(own if case.tools is None else case.tools) for case in self.cases)
         if fewest + len(distractors) < total:
@@ -119,13 +120,8 @@ class Suite:
                 f"cannot pad {self.name} to {total} tools: it has {fewest}, "
                 f"and the catalogue adds only {len(distractors)}"
             )
-        setup = with_tools(self.setup, _fill(own, distractors, total))
+        setup = self.setup.but(tools=_fill(own, distractors, total))
         return replace(self, setup=setup, distractors=distractors, total=total)
-
-
-def with_tools(setup: Setup, tools: list[Tool]) -> Setup:
-    """Not `model_copy`, which would carry over the cached hash."""
-    return Setup(**{name: getattr(setup, name) for name in Setup.model_fields} | {"tools": tools})
 
 
 def _fill(own: list[Tool], distractors: list[Tool], total: int) -> list[Tool]:
@@ -139,4 +135,4 @@ def _canned(value: Any) -> Result:
         text = as_result(value["$error"]).text
         text = text if text.startswith("Error") else f"Error: {text}"
         return Result(text=text, status="error", source="canned")
-    return as_result(value).model_copy(update={"source": "canned"})
+    return as_result(value).but(source="canned")

@@ -28,6 +28,7 @@ _TEXTS = {"id", "description", "user_message", "expected_tool", "role", "phase",
 _WORDS = {"match_mode", "order", "expected_action"}
 _NAMES = {"tags", "may_call", "must_not_call", "confirmed", "needs"}
 _PHRASES = {"reply_contains", "reply_excludes", "must_cite"}
+_NOTES = re.compile(r"(note|comment|remark)s?|#.*")
 _NO_TOOL = {"none", "no tool"}
 _Row = tuple[int, list[str]]
 
@@ -40,8 +41,11 @@ def read_table(node: Node, report: Report) -> list[Node]:
         return []
     columns = [_column(cell) for cell in header]
     for index, (column, cell) in enumerate(zip(columns, header, strict=True)):
-        if column and column not in COLUMNS:
-            report.error(Node(None, node.file, line), f"unknown column {cell!r}{hint(column, COLUMNS)}")
+        if column and column not in COLUMNS and not _NOTES.fullmatch(column):
+            report.error(
+                Node(None, node.file, line),
+                f"unknown column {cell!r}{hint(column, COLUMNS)} (a column whose name starts with # is ignored)",
+            )
         elif column and column in columns[:index]:
             report.error(Node(None, node.file, line), f"duplicate column {cell!r}")
     return [

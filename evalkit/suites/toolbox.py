@@ -61,7 +61,7 @@ class Session:
                 result = self._suite.canned(self._case, name) or await self._run(name, arguments)
         except TimeoutError:
             result = Result(text=f"Error: {name} gave no answer in {timeout:g} s", status="timeout")
-        return result.model_copy(update={"started": started, "seconds": time.perf_counter() - clock})
+        return result.but(started=started, seconds=time.perf_counter() - clock)
 
     def state(self) -> Json | None:
         """A copy of the `state` of the suite's classes; None when none has one."""

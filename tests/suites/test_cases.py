@@ -28,8 +28,8 @@ hi,,Hi,none,
 """
 EUROPEAN_CSV = """My cases;;;;\r
 ;;;;\r
-ID;Tags;User Message;Expected Tool;Expected-Arguments;\r
-007; a|b ;"Ship ""it"", café";ship;{zip: 02134, count: 2};\r
+ID;Tags;User Message;Expected Tool;Expected-Arguments;Notes\r
+007; a|b ;"Ship ""it"", café";ship;{zip: 02134, count: 2};ask Kim\r
 ;;;;\r
 hi;;Hi;None\r
 """

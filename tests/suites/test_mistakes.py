@@ -50,7 +50,7 @@ def test_one_pass_reports_every_mistake_with_its_line(tmp_path):
         ("tool_results: {refund: {$eror: down}}", "did you mean '$error'?"),
         ("policy: {refund: {after: [get_ordr]}}", "did you mean 'get_order'?"),
         ("policy: {refund: {roles: manager}}", "policy.refund.roles must be a list"),
-        ("checks: absent.py", "there is no file 'absent.py'"),
+        ("checks: absent.py", "absent.py: no such file"),
         ("profiles: {p: {ship: {name: refund}}}", "gives two tools the name 'refund'"),
         ("profiles: {p: {ship: {name: a b}}}", "'a b' cannot name a tool"),
     ],
@@ -96,6 +96,30 @@ def test_a_bad_file_is_refused_with_its_place(tmp_path, name):
     text, message = BAD_FILES[name]
     (found,) = mistakes(with_cases(tmp_path, text, name))
     assert found.startswith(name + message)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "advice"),
+    [
+        ("tab.yaml", "- id: a\n\tinput: b", "indent with spaces"),
+        ("colon.yaml", "- id: a\n  description: Note: b", "quote text"),
+        ("comma.json", '[{"id": "a"},\n]', "remove the comma"),
+        ("fence.json", "```json\n[]\n```", "Markdown fence"),
+    ],
+)
+def test_a_usual_slip_is_named(tmp_path, name, text, advice):
+    assert advice in mistakes(with_cases(tmp_path, text, name))[0]
+
+
+def test_labels_may_use_the_suites_own_matchers(tmp_path):
+    files = {
+        "checks.py": "from evalkit.stages import matcher\n@matcher\ndef divides(value, n): return n % value == 0",
+        "cases.yaml": "- {id: a, input: {user_message: Hi}, expected_state: {n: {$divides: 6}}}",
+    }
+    assert "$divides is no matcher" in mistakes(write_suite(tmp_path, files=files))[0]
+    assert (
+        load_suite(write_suite(tmp_path, "checks: checks.py", files=files)).checks == tmp_path / "checks.py"
+    )
 
 
 def test_a_tool_that_exists_nowhere_is_a_warning_unless_declared(tmp_path):

@@ -8,7 +8,15 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
-from evalkit.suites.files.nodes import MAX_DEPTH, TOO_DEEP, Mapping, Plain, Sequence, UnreadableError
+from evalkit.suites.files.nodes import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    Mapping,
+    Plain,
+    Sequence,
+    UnreadableError,
+    syntax_error,
+)
 
 _SPACE = re.compile(r"\s*")
 _Scan = Callable[[str, int], tuple[Any, int]]
@@ -24,8 +32,8 @@ def parse_json(text: str, first_line: int = 1) -> Any:
             value, end = decoder.raw_decode(text, start)
             values.add(value, decoder.line(start))
     except json.JSONDecodeError as error:
-        cause = f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}"
-        raise UnreadableError(decoder.line(error.pos), cause) from None
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+        raise syntax_error("JSON", text, error.lineno - 1, first_line, cause) from None
     return values[0] if len(values) == 1 else values
 
 

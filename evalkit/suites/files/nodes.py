@@ -1,11 +1,21 @@
 """Data as it stood in a file."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 MAX_DEPTH = 64
 TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+
+_SLIPS = (
+    ("", r"(?m)^```", "remove the Markdown fence"),
+    ("", "\xa0", "replace the no-break space with a plain one"),
+    ("YAML", r"(?m)^ *\t", "indent with spaces, not tabs"),
+    ("YAML", r"\w: [^\"'{\[\n]*: ", "quote text that holds a colon"),
+    ("JSON", r",\s*[]}]", "remove the comma before the closing bracket"),
+    ("JSON", r"(?m)^\s*(//|/\*|#)", "JSON has no comments"),
+)
 
 Key = str | int
 
@@ -47,6 +57,14 @@ class UnreadableError(Exception):
     def __init__(self, line: int, cause: str) -> None:
         super().__init__(cause)
         self.line = line
+
+
+def syntax_error(language: str, text: str, index: int, first_line: int, cause: str) -> UnreadableError:
+    """Names the usual slips, which parsers describe only as an unexpected character."""
+    lines = text.split("\n", index + 1)
+    nearby = "\n".join(line[:2000] for line in lines[max(index - 1, 0) : index + 1])
+    slips = [advice for kind, slip, advice in _SLIPS if kind in (language, "") and re.search(slip, nearby)]
+    return UnreadableError(first_line + index, "; ".join([f"not valid {language}: {cause}", *slips[:1]]))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,15 @@ from typing import Any
 
 import yaml
 
-from evalkit.suites.files.nodes import MAX_DEPTH, TOO_DEEP, Mapping, Plain, Sequence, UnreadableError
+from evalkit.suites.files.nodes import (
+    MAX_DEPTH,
+    TOO_DEEP,
+    Mapping,
+    Plain,
+    Sequence,
+    UnreadableError,
+    syntax_error,
+)
 
 MAX_ALIASED = 500_000
 """How many values aliases may add to a file. Long text counts once for every 50 characters."""
@@ -25,7 +33,7 @@ def parse_yaml(text: str, first_line: int = 1) -> Any:
         line = first_line + (error.problem_mark.line if error.problem_mark else 0)
         start = first_line + error.context_mark.line if error.context_mark else line
         context = f" ({error.context} from line {start})" if start != line else ""
-        raise UnreadableError(line, f"not valid YAML: {error.problem}{context}") from None
+        raise syntax_error("YAML", text, line - first_line, first_line, f"{error.problem}{context}") from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.count("\n", 0, max(text.find(chr(error.character)), 0))
         raise UnreadableError(line, f"not valid YAML: {error.reason}") from None
