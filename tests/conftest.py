@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.provider import StandIn
+from tests.support.shop import Commands
 
 pytest_plugins = ["tests.support.phoenix"]
 
@@ -21,3 +22,14 @@ def stand_in(monkeypatch):
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
         yield server
+
+
+@pytest.fixture
+def shop(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Commands(tmp_path, capsys)
+
+
+@pytest.fixture
+def no_backoff(monkeypatch):
+    monkeypatch.setattr("evalkit.models.provider._backoff", lambda state: 0)

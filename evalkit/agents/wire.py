@@ -50,11 +50,14 @@ class Wire(ABC):
 
     def continued(self, request: Json, response: Json, step: Step) -> Json:
         """The next request, once the step's calls have their results."""
-        written = self.messages(Exchange(steps=[step]))
-        results = [message for message in written if "tool_call_id" in message or "output" in message]
         earlier = request[self.transcript]
         earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
-        return {**request, self.transcript: [*earlier, *self.output(response), *results]}
+        return {**request, self.transcript: [*earlier, *self.output(response), *self.results(step)]}
+
+    def results(self, step: Step) -> list[Json]:
+        """A message for each call that has a result."""
+        written = self.messages(Exchange(steps=[step]))
+        return [message for message in written if "tool_call_id" in message or "output" in message]
 
     def offering(self, request: Json, definitions: list[Json]) -> Json:
         """The request with just these tools. Providers refuse an empty list."""
@@ -105,7 +108,7 @@ class Responses(Wire):
         return {**request, "text": {**(request.get("text") or {}), "format": wanted}}
 
     def output(self, response: Json) -> list[Json]:
-        return list(response.get("output") or [])
+        return [{k: v for k, v in item.items() if v is not None} for item in response.get("output") or []]
 
     def saying(self, response: Json, step: Step) -> Json:
         items = [_call_item(call) for call in step.calls]
@@ -121,7 +124,14 @@ WIRES: dict[str, Wire] = {"chat": Chat(), "responses": Responses()}
 
 def tool_name(definition: Json) -> str:
     """A hosted tool, such as web search, goes by its type."""
-    return str(definition.get("function", definition).get("name") or definition.get("type"))
+    body = definition.get("function") or definition.get("custom") or definition
+    return str(body.get("name") or definition.get("type"))
+
+
+def forced_tool(request: Json) -> str | None:
+    """What the request's own `tool_choice` names, if it names anything."""
+    choice = request.get("tool_choice")
+    return tool_name(choice) if isinstance(choice, dict) else None
 
 
 def _call_item(call: Call) -> Json:

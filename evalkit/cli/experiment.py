@@ -19,7 +19,7 @@ def run(args: argparse.Namespace) -> int:
     if not (args.variant or args.study or args.resume or args.profile or args.tool_count):
         raise BadInputError("say what to run: --variant as-shipped, always-enforced, gated, narrowed or all")
     outcome, to = conduct(args, {}), log if args.json else console
-    played = [run for run in outcome.runs if next(iter(run), None)]
+    played = [run for run in outcome.runs if run.has_turns]
     for each in played:
         print_summary(each, to)
     if played and not outcome.ending.unfinished and (len(played) > 1 or played[0].info.criteria):

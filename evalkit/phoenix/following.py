@@ -22,7 +22,7 @@ class Follower(Watcher):
 
     async def complete(self) -> None:
         for run, publisher in self._publishers.items():
-            if next(iter(run), None):
+            if run.has_turns:
                 self.published.append(await publisher.finish())
 
     async def close(self) -> None:

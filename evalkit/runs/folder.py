@@ -11,7 +11,7 @@ import json
 import secrets
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -71,6 +71,17 @@ class Run:
             yield
         finally:
             lock.release()
+
+    @property
+    def has_turns(self) -> bool:
+        return not self._turns.empty
+
+    def discard(self) -> None:
+        """Remove a run that never got a turn. Other files in its folder stay."""
+        for name in ("run.json", "cases.jsonl", ".lock"):
+            (self.path / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            self.path.rmdir()
 
     def append(self, scored: ScoredTurn) -> None:
         setup = scored.turn.setup

@@ -16,6 +16,10 @@ class Journal:
         self.path = path
         self._whole = False
 
+    @property
+    def empty(self) -> bool:
+        return next(self._lines(), None) is None
+
     def append(self, row: Json) -> None:
         if not self._whole:
             self._drop_torn_line()

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from evalkit.records import IncompleteError, ScoredTurn, Usage
+from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Usage
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
 from evalkit.runs.jobs import Job, pending
@@ -39,7 +39,13 @@ async def finish(arms: Sequence[Arm], *watchers: Watcher) -> Ending:
     with ExitStack() as locks:
         for arm in arms:
             locks.enter_context(arm.run.locked())
-        return await _Sitting(arms, watchers).run()
+        try:
+            return await _Sitting(arms, watchers).run()
+        except BadInputError:
+            if not any(arm.run.has_turns for arm in arms):  # a wrong key or model name leaves nothing behind
+                for arm in arms:
+                    arm.run.discard()
+            raise
 
 
 class _Sitting:

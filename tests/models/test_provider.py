@@ -1,0 +1,131 @@
+import asyncio
+import socket
+import time
+from email.utils import formatdate
+
+import openai
+import pytest
+from starlette.responses import JSONResponse
+
+from evalkit.models.errors import ProviderError, TransientError
+from evalkit.models.provider import ATTEMPTS, OUTAGE, Provider
+from evalkit.models.sharing import sharing
+from evalkit.models.throttle import Throttle
+from evalkit.models.transport import retry_after
+from evalkit.records import BadInputError, IncompleteError
+
+HELLO = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
+
+
+def using(work, **client):
+    async def run():
+        async with openai.AsyncOpenAI(**client) as sdk:
+            return await work(Provider(sdk, "m", timeout=5))
+
+    return asyncio.run(run())
+
+
+def post(body=HELLO, **client):
+    return using(lambda provider: provider.post("/chat/completions", body), **client)
+
+
+def test_a_wrong_key_is_tried_once_and_not_repeated_in_the_message(stand_in):
+    with pytest.raises(BadInputError, match="refused the API key") as caught:
+        post(api_key="sk-mistyped-key")
+    assert stand_in.count == 1 and "mistyped" not in str(caught.value)
+
+
+def test_a_wrong_model_is_tried_once(stand_in):
+    with pytest.raises(BadInputError, match="no model 'no-such-model'"):
+        post({**HELLO, "model": "no-such-model"})
+    assert stand_in.count == 1
+
+
+def test_a_key_that_a_gateway_echoes_is_removed(stand_in):
+    stand_in._objection = lambda *_: JSONResponse({"error": {"message": f"bad header {stand_in.key}"}}, 400)
+    with pytest.raises(ProviderError, match=r"bad header \[key\]"):
+        post()
+
+
+def test_an_address_where_nothing_listens_stops_quickly(no_backoff):
+    with socket.socket() as ours:  # bound, so nobody else has it, but not listening
+        ours.bind(("127.0.0.1", 0))
+        with pytest.raises(BadInputError, match="check OPENAI_BASE_URL"):
+            post(api_key="k", base_url=f"http://127.0.0.1:{ours.getsockname()[1]}/v1")
+
+
+def test_an_outage_costs_single_requests_and_then_stops_the_run(stand_in, no_backoff):
+    stand_in.faults, stand_in.fault_rate = (503,), 1
+
+    async def work(provider):
+        for _ in range(OUTAGE - 1):
+            with pytest.raises(ProviderError, match="gave up"):
+                await provider.post("/chat/completions", HELLO)
+        with pytest.raises(IncompleteError, match="keeps failing"):
+            await provider.post("/chat/completions", HELLO)
+
+    using(work)
+    assert stand_in.count == OUTAGE * ATTEMPTS
+
+
+def test_the_wait_that_the_provider_asks_for_is_kept(stand_in, no_backoff):
+    arrivals = []
+
+    def limited(*_):
+        arrivals.append(time.monotonic())
+        return JSONResponse({}, 429, {"retry-after-ms": "200"}) if len(arrivals) == 1 else None
+
+    stand_in._objection = limited
+    assert post().body["choices"]
+    assert arrivals[1] - arrivals[0] >= 0.2
+
+
+def test_retry_after_may_be_seconds_a_date_or_nonsense():
+    assert retry_after({"retry-after": "7"}) == 7
+    assert 20 < retry_after({"retry-after": formatdate(time.time() + 30, usegmt=True)}) <= 30
+    assert retry_after({"retry-after": "soon"}) == 0
+
+
+def test_a_rejected_parameter_is_left_out_from_then_on(stand_in):
+    stand_in.rejects = {"temperature", "n"}
+
+    async def work(provider):
+        for _ in range(2):
+            await provider.post("/chat/completions", {**HELLO, "temperature": 0.7, "n": 3})
+
+    using(work)
+    assert [sorted(body.keys() - HELLO.keys()) for body in stand_in.sent("chat/completions")] == [
+        ["n", "temperature"], ["temperature"], [], [],
+    ]  # fmt: skip
+
+
+def test_blocks_share_answers_but_a_repeat_within_one_is_a_new_sample(stand_in):
+    async def work(provider):
+        answers, ids = {}, []
+        for _ in range(2):
+            with sharing(answers):
+                ids.append([(await provider.post("/chat/completions", HELLO)).body["id"] for _ in range(2)])
+        return ids
+
+    first, second = using(work)
+    assert first == second and len(set(first)) == 2 and stand_in.count == 2
+
+
+def test_concurrency_backs_off_once_for_a_burst_of_rate_limits_and_recovers():
+    async def run():
+        throttle, seen = Throttle(), []
+
+        async def request(limited):
+            async with throttle.slot():
+                seen.append(throttle._in_flight)
+                await asyncio.sleep(0)
+                if limited:
+                    raise TransientError("slow down", 429)
+
+        await asyncio.gather(*(request(True) for _ in range(20)), return_exceptions=True)
+        assert throttle.limit == 12
+        seen.clear()
+        await asyncio.gather(*(request(False) for _ in range(200)))
+        assert seen[:13] == [*range(1, 13), 1] and max(seen) > 20
+
+    asyncio.run(run())

@@ -1,0 +1,130 @@
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evalkit.runs.folder import Run, find_runs
+from evalkit.runs.journal import Journal
+from tests.support.shop import CASES, cancelled, write_shop
+
+
+def verdicts(out):
+    return {
+        (run.info.name, each.turn.key): (each.scores, each.judgement.label)
+        for run in find_runs([out])
+        for each in run
+    }
+
+
+def test_one_request_in_five_failing_changes_no_score(shop, stand_in, no_backoff):
+    flags = "--variant", "all", "--repetitions", 4, "--request-timeout", 1
+    assert shop.experiment(*flags) == 0
+    calm = stand_in.count
+    stand_in.faults = (429, 500, 503, "cut", "hang")
+    assert shop.experiment(*flags, out=shop.out.with_name("rough")) == 0
+    assert stand_in.count > 2.1 * calm and verdicts(shop.out.with_name("rough")) == verdicts(shop.out)
+    assert len(cancelled(shop.suite)) == 24  # a retry never repeats a tool call
+
+
+def test_what_still_fails_is_an_error_that_a_resume_runs_again(shop, stand_in, no_backoff):
+    stand_in.faults, stand_in.fault_rate = (500,), 1
+    assert shop.experiment("--variant", "as-shipped", "--json") == 3
+    assert {line["outcome"] for line in shop.lines} == {"error"} and "--resume" in shop.stderr
+    stand_in.faults = ()
+    assert shop("experiment", "--resume", shop.out, "--json") == 0
+    assert sorted(line["outcome"] for line in shop.lines) == ["fail", "pass", "pass"]
+
+
+def test_a_failed_judge_is_asked_again_without_running_the_turn_again(shop, stand_in):
+    stand_in.rejects = {"messages"}
+    objection = stand_in._objection
+    stand_in._objection = lambda path, body, size: objection(path, body, size) if "n" in body else None
+    assert shop.experiment("--variant", "as-shipped") == 3
+    stand_in.rejects = set()
+    assert shop("experiment", "--resume", shop.out) == 0
+    assert {label for _, label in verdicts(shop.out).values()} == {"correct"} and len(
+        cancelled(shop.suite)
+    ) == 1
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 3), (signal.SIGKILL, -9)])
+def test_after_an_interruption_a_resume_leaves_every_turn_once(shop, stand_in, how, status):
+    stand_in.latency = 0.02
+    flags = (
+        f"--suite {shop.suite} --out {shop.out} --variant all --no-phoenix --repetitions 8 --concurrency 2"
+    )
+    process = subprocess.Popen(
+        [sys.executable, "-m", "evalkit.experiment", *flags.split()], stderr=subprocess.PIPE, text=True
+    )
+    journal = shop.out / "gated" / "turns.jsonl"
+    while process.poll() is None and not (journal.exists() and journal.read_text().count("\n") >= 3):
+        time.sleep(0.01)
+    process.send_signal(how)
+    assert "Traceback" not in process.communicate()[1] and process.returncode == status
+    finished = [line for line in journal.read_text().splitlines(keepends=True) if line.endswith("\n")]
+    with journal.open("a") as file:
+        file.write('{"key":["torn')
+    stand_in.latency = 0
+    assert shop("experiment", "--resume", shop.out, "--json") == 0
+    lines = journal.read_text().splitlines(keepends=True)
+    assert len(finished) < len(lines) == 24 and lines[: len(finished)] == finished
+    assert len(shop.lines) == len(verdicts(shop.out)) == 72
+
+
+@pytest.mark.parametrize("budget", [("--max-tokens", 300), ("--max-cost", 0.0001)])
+def test_a_budget_stops_the_run_cleanly(shop, stand_in, budget):
+    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, *budget) == 3
+    assert "budget" in shop.stderr and len(verdicts(shop.out)) == 1
+    assert shop("experiment", "--resume", shop.out, budget[0], 100_000) == 0
+    assert len(verdicts(shop.out)) == 3
+
+
+def test_a_resume_refuses_what_would_change_the_results(shop, stand_in, monkeypatch):
+    assert shop.experiment("--variant", "gated", "--concurrency", 1, "--max-tokens", 1) == 3
+    assert shop("experiment", "--resume", shop.out, "--threshold", 0.2) == 2
+    assert "keeps its threshold" in shop.stderr
+    with Run(shop.out / "gated").locked():
+        assert shop("experiment", "--resume", shop.out) == 2
+        assert "another command" in shop.stderr
+    write_shop(shop.suite, CASES[:2])
+    assert shop("experiment", "--resume", shop.out) == 2
+    assert "suite shop has changed since this run began (cases)" in shop.stderr
+    write_shop(shop.suite)
+    for name in stand_in.env:
+        monkeypatch.delenv(name)
+    assert shop("experiment", "--resume", shop.out) == 2
+    assert "now names local" in shop.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="a full disk is played by Linux's /dev/full")
+def test_a_full_disk_stops_the_run_and_loses_no_finished_turn(shop, stand_in, monkeypatch):
+    append = Journal.append
+
+    def until_full(journal, row):
+        if journal.path.name == "turns.jsonl" and journal.path.exists():
+            with open("/dev/full", "w") as full:  # noqa: PTH123
+                full.write("x")
+        append(journal, row)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "append", until_full)
+        assert shop.experiment("--variant", "as-shipped", "--concurrency", 1) == 3
+    assert "No space left on device" in shop.stderr and len(verdicts(shop.out)) == 1
+    assert shop("experiment", "--resume", shop.out) == 0
+    assert len(verdicts(shop.out)) == 3
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.text(), min_size=1, max_size=5), st.floats(0, 1))
+def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_takes_more(tmp_path_factory, texts, share):
+    path = tmp_path_factory.mktemp("journal") / "rows.jsonl"
+    for text in texts:
+        Journal(path).append({"text": text})
+    kept = path.read_bytes()[: int(share * path.stat().st_size)]
+    path.write_bytes(kept)
+    Journal(path).append({"text": "next"})
+    assert list(Journal(path).read(lambda row: row["text"])) == [*texts[: kept.count(b"\n")], "next"]
