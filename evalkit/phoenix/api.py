@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
@@ -13,13 +12,13 @@ import httpx
 import tenacity
 
 from evalkit.phoenix.server import Phoenix
+from evalkit.phoenix.text import storable
 from evalkit.records import IncompleteError, Json
 
 T = TypeVar("T")
 PATIENCE = 20.0
 """Seconds for which Phoenix may fail, or store nothing, before we give up: enough for a restart."""
 _CONNECTIONS = 4  # the server writes on one connection; more requests at once only wait there
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class PhoenixError(IncompleteError):
@@ -41,6 +40,7 @@ class Api:
             base_url=phoenix.url,
             headers=headers | ({"accept-encoding": "identity"} if local else {}),
             timeout=httpx.Timeout(3 * PATIENCE, connect=PATIENCE / 4),
+            verify=not local or phoenix.url.startswith("https"),  # loading certificates takes a while
             trust_env=not local,  # a proxy must not see what is meant for this machine
         )
 
@@ -129,17 +129,6 @@ class Api:
             return response.json() if response.content else None
         except ValueError:
             raise PhoenixError(f"{self.phoenix.url} does not answer as a Phoenix does") from None
-
-
-def storable(value: Any) -> Any:
-    """JSON data without what Phoenix or its database would refuse: NUL, half a surrogate pair, NaN."""
-    if isinstance(value, str):
-        return _UNSTORABLE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {storable(key): storable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [storable(item) for item in value]
-    return None if isinstance(value, float) and value - value != 0 else value
 
 
 async def each(work: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:

@@ -1,6 +1,6 @@
 """Routes that the embedded server adds to Phoenix, each writing a batch in a few statements.
 
-Phoenix takes runs and evaluations one a request, and stores a span with several statements. These routes store
+Phoenix takes runs and evaluations one a request, and spends several statements on a span. These routes store
 the same rows through its own models. A publisher that gets any error from them uses the usual endpoints.
 This module runs in the server's process alone.
 """

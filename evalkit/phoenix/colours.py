@@ -40,7 +40,7 @@ async def add_colours(api: Api, project_id: str) -> None:
     path = f"/v1/projects/{project_id}/annotation_configs"
     attached = {row["name"] async for row in api.pages(path)}
     for name, config in _CONFIGS.items():
-        if name not in attached:
+        if name not in attached and not await api.call("PUT", f"{path}/{name}", allow=404):
             body = {"name": name, "optimization_direction": "MAXIMIZE", **config}
             await api.call("POST", "/v1/annotation_configs", body, allow=409)
             await api.call("PUT", f"{path}/{name}")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from evalkit.phoenix.api import Api, storable
-from evalkit.phoenix.spans import clip
+from evalkit.phoenix.api import Api
+from evalkit.phoenix.text import clip, storable
 from evalkit.records import Case, Input, Json, Turn, digest
 from evalkit.runs.folder import Run
 

@@ -9,7 +9,7 @@ from evalkit.phoenix.annotations import as_mark, changes
 from evalkit.phoenix.api import Api, each
 from evalkit.phoenix.marks import Mark
 from evalkit.phoenix.place import Place
-from evalkit.phoenix.spans import clip
+from evalkit.phoenix.text import clip
 from evalkit.phoenix.trace import trace_id
 from evalkit.records import Json, RunInfo, ScoredTurn, Turn
 

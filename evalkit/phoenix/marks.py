@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from evalkit.phoenix.api import storable
-from evalkit.phoenix.spans import clip
+from evalkit.phoenix.text import clip, storable
 from evalkit.records import STAGES, Decision, Json, Judgement, ScoredTurn, Scores
 
 STAGE_NAMES = {stage: f"{place}_{stage}" for place, stage in enumerate(STAGES, 1)}

@@ -3,7 +3,8 @@
 import json
 
 from evalkit.formats import chat
-from evalkit.phoenix.spans import Attributes, clip, common
+from evalkit.phoenix.spans import Attributes, common
+from evalkit.phoenix.text import clip
 from evalkit.records import Exchange, Json, Step, Turn
 
 _REPEATED_TOOLS = 50

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from evalkit.phoenix.api import storable
+from evalkit.phoenix.text import storable
 from evalkit.phoenix.trace import Span
 
 _REQUEST_BYTES = 2_000_000

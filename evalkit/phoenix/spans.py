@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from evalkit.phoenix.text import clip
 from evalkit.records import Decision, Json, Narrowing
 
 if TYPE_CHECKING:
@@ -11,8 +12,6 @@ if TYPE_CHECKING:
 
 Attributes = dict[str, str | int | float | bool]
 KIND = "openinference.span.kind"
-TEXT_LIMIT = 32_000
-"""Characters of one message, result or reply on a span. The run folder has it whole."""
 
 
 def decision_attributes(decision: Decision, request: str = "", metadata: Json | None = None) -> Attributes:
@@ -72,10 +71,6 @@ def common(kind: str, given: str | Json, answer: str | Json, metadata: Json) -> 
             attributes[f"{side}.value"] = json.dumps(value, ensure_ascii=False)
             attributes[f"{side}.mime_type"] = "application/json"
     return attributes
-
-
-def clip(text: str, limit: int = TEXT_LIMIT) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
 
 
 def _ranked(scores: Mapping[str, float]) -> dict[str, float]:

@@ -1,15 +1,35 @@
 """A real Phoenix for the whole test session, a real browser, and runs to publish."""
 
+import asyncio
 import shutil
+import threading
 import time
-import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import pytest
 
-from evalkit.phoenix import Phoenix, connect, embedded
-from evalkit.records import Provenance, RunInfo
+from evalkit.phoenix import Phoenix, Publisher, connect, embedded
+from evalkit.records import (
+    NO_TOOL,
+    Call,
+    Decision,
+    Narrowing,
+    Provenance,
+    Result,
+    Rule,
+    RunInfo,
+    Setup,
+    Step,
+    Tool,
+    Usage,
+)
 from evalkit.runs.folder import Run
+from tests.support.scored import scored
+
+HTTP = httpx.Client(
+    timeout=60, trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0)
+)
 
 
 @pytest.fixture(scope="session")
@@ -32,6 +52,12 @@ def phoenix(phoenix_home, monkeypatch, tmp_path):
     monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", phoenix_home[1])
     monkeypatch.setenv("EVALKIT_HOME", str(tmp_path / "home"))
     return Phoenix(phoenix_home[1])
+
+
+@pytest.fixture
+def embedded_phoenix(phoenix):
+    """The same server, known to be the embedded one, so that its bulk routes are used."""
+    return Phoenix(phoenix.url, embedded=True)
 
 
 @pytest.fixture(scope="module")
@@ -62,10 +88,10 @@ def use_home(patch, home):
 
 
 def make_run(path, turns, *, write=True, cases=None, provenance=None, **info):
-    """A run of these turns' cases, by default in a suite of its own."""
+    """A run of these turns' cases."""
     own = list({item.case.id: item.case for item in turns}.values())
     defaults = {
-        "suite": f"shop-{uuid.uuid4().hex[:8]}",
+        "suite": "shop",
         "variant": path.name,
         "name": path.name,
         "case_ids": [case.id for case in own],
@@ -80,7 +106,7 @@ def make_run(path, turns, *, write=True, cases=None, provenance=None, **info):
 
 def get(phoenix, path, **query):
     headers = {"authorization": f"Bearer {phoenix.api_key}"} if phoenix.api_key else {}
-    answer = httpx.get(f"{phoenix.url}/v1/{path}", params=query, headers=headers, timeout=30, trust_env=False)
+    answer = HTTP.get(f"{phoenix.url}/v1/{path}", params=query, headers=headers)
     body = answer.raise_for_status().json()
     return body["data"] if isinstance(body, dict) else body
 
@@ -90,8 +116,13 @@ class Stored:
 
     def __init__(self, published):
         phoenix, project = published.phoenix, f"projects/{published.project_id}"
-        found = get(phoenix, f"{project}/spans", limit=1000, order="asc")
-        self.spans = [span for span in found if span["attributes"]["metadata.run"] == published.tally.info.id]
+        self.spans = get(
+            phoenix,
+            f"{project}/spans",
+            limit=1000,
+            order="asc",
+            attribute=f"metadata.run:{published.tally.info.id}",
+        )
         self.roots = [span for span in self.spans if not span["parent_id"]]
         self.runs = get(phoenix, f"experiments/{published.experiment['id']}/json")
         ids = [span["context"]["span_id"] for span in self.spans]
@@ -123,3 +154,68 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return result
+
+
+def rich_turn(case_id="rich", fail=None, **options):
+    """A turn with every kind of span: a shortlist, a refused call, an allowed one, and a reply."""
+    tools = [Tool(name=name, description=f"Does {name}") for name in ("get_order", "refund", "search")]
+    policy = {"refund": Rule(roles=["manager"]), "get_order": Rule(risk=1)}
+    used = Usage(model="gpt-4o", seconds=0.3, prompt_tokens=100, completion_tokens=10)
+    shortlist = Narrowing(
+        by="bm25",
+        cause="not_routed",
+        kept=["get_order", "refund"],
+        scores={"search": 0.1, "get_order": 2.5},
+        note="the best 2",
+        usage=Usage(seconds=0.02),
+    )
+    calls = [
+        Call(id="a", name="refund", result=Result(text="needs a manager", status="denied", source="guard")),
+        Call(id="b", name="get_order", raw_arguments='{"id": "A-1"}', result=Result(text="shipped")),
+    ]
+    sure = Decision(router="embedding", choice="get_order", confidence=0.9, pin="tool_choice", usage=used)
+    steps = [
+        Step(narrowings=[shortlist], decision=sure, calls=calls, usage=used),
+        Step(
+            decision=Decision(router="embedding", choice=NO_TOOL, confidence=0.4),
+            text="It shipped.",
+            usage=used,
+        ),
+    ]
+    setup = Setup(system_prompt="Be brief.", tools=tools, policy=policy)
+    return scored(case_id, fail, **{"steps": steps, "setup": setup, "started": 1.79e9, **options})
+
+
+def published(phoenix, run):
+    return asyncio.run(Publisher(phoenix, run).finish())
+
+
+class Relay(ThreadingHTTPServer):
+    """Stands before a Phoenix. `fault(method, path)` may give the status to answer with in its place."""
+
+    def __init__(self, target, fault=lambda method, path: None):
+        super().__init__(("127.0.0.1", 0), _Relayed)
+        self.target, self.fault, self.writes = target.url, fault, []
+        self.phoenix = Phoenix(f"http://127.0.0.1:{self.server_port}", embedded=target.embedded)
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
+class _Relayed(BaseHTTPRequestHandler):
+    def relay(self):
+        body, path = self.rfile.read(int(self.headers.get("content-length", 0))), self.path.partition("?")[0]
+        if status := self.server.fault(self.command, path):
+            answer = httpx.Response(status)
+        else:
+            if self.command != "GET" and path != "/graphql":
+                self.server.writes.append(path)
+            headers = {"content-type": self.headers.get("content-type", "")}
+            answer = HTTP.request(self.command, self.server.target + self.path, content=body, headers=headers)
+        self.send_response_only(answer.status_code)
+        self.end_headers()
+        self.wfile.write(answer.content)
+
+    do_GET = do_POST = do_PUT = do_DELETE = relay
