@@ -11,6 +11,7 @@ from evalkit.cli.score_output import Output
 from evalkit.records import BadInputError, IncompleteError, Json, RunInfo, ScoredTurn
 from evalkit.reports.blocks import Heading, Note
 from evalkit.reports.terminal import log, show
+from evalkit.reports.words import some
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.scoring import Scorer, keep
 
@@ -64,7 +65,7 @@ def _logs(args: argparse.Namespace, output: Output) -> list[Run]:
     name = args.sources[0].absolute().name.partition(".")[0] or "log"
     turns = scorer.log(files)
     out = args.out or (fresh_folder(name) if args.judge or args.phoenix else None)
-    title = ", ".join(map(str, args.sources))
+    title = some([str(path) for path in args.sources], 3)
     output.show(_kept(turns, out, name, scorer, args) if out else turns, title, scorer, out)
     return [Run(out)] if out else []
 
@@ -94,7 +95,7 @@ def _project(args: argparse.Namespace, output: Output) -> list[Run]:
     scorer = sources.scorer(args, output.report_broken)
     server = connect()
     traces = filter(_is_foreign, project.read_traces(server, args.project, args.since))
-    turns = (scored for trace in traces for scored in scorer.rows(trace, args.project))
+    turns = scorer.rows(({"spans": trace} for trace in traces), args.project)
     since = f" since {args.since:%Y-%m-%d %H:%M %Z}" if args.since else ""
     out = args.out or (fresh_folder(args.project) if args.judge else None)
     with TemporaryDirectory() as scratch:

@@ -96,4 +96,6 @@ def read_call(item: Json) -> Call:
         id=str(item.get("call_id") or item.get("id") or ""),
         name=str(body.get("name") or ""),
         raw_arguments="" if arguments is None else dumped(arguments),
+        arguments_recorded=arguments is not None
+        or item.get("type") != "tool_call",  # OTel may leave them out
     )

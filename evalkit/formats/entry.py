@@ -1,9 +1,11 @@
 """One recorded conversation, whatever it was read from, and the turns in it."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 from evalkit.records import Exchange, Json, Tool
+
+MAX_OPEN = 5000
+"""Conversations held while waiting for their next request; the longest idle is scored first."""
 
 
 @dataclass(slots=True)
@@ -30,8 +32,23 @@ class Entry:
     """The other turns of a trace, such as a sub-agent's. A case never applies to them."""
 
 
-def labels(row: Json) -> dict[str, Any]:
+def labels(row: Json) -> Json:
     return {key: row[key] for key in ("case", "policy", "repetition") if row.get(key) is not None}
+
+
+def marks(exchange: Exchange) -> list[int]:
+    """A hash of the exchange at its user message and after each step, of what clients echo unchanged."""
+    found = [hash(exchange.user)]
+    for step in exchange.steps:
+        said = tuple((call.id, call.name) for call in step.calls) or step.text.strip()
+        found += [hash((found[-1], said))] if said else []
+    return found
+
+
+def carry_usage(recorded: Exchange, echoed: Exchange) -> None:
+    """A request repeats the earlier steps, but not what they took."""
+    for old, new in zip(recorded.steps, echoed.steps, strict=False):
+        new.usage = new.usage or old.usage
 
 
 def merged(old: list[Tool] | None, new: list[Tool] | None) -> list[Tool] | None:

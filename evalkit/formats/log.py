@@ -58,6 +58,7 @@ class _Reader:
         self._tools = ToolLists()
         self._threads = Threads(self._tools)
         self._traces = spans.Traces()
+        self._unfinished = spans.Unfinished()
 
     def file(self, path: Path) -> Iterator[Labelled]:
         return self.values(read_values(path), str(path), path.name.partition(".")[0])
@@ -76,6 +77,7 @@ class _Reader:
     def finish(self) -> Iterator[Labelled]:
         yield from self._joined(self._threads.finish())
         yield from self._traced(self._traces.finish())
+        yield from self._joined(self._unfinished.finish())
 
     def _value(self, value: Any, name: str, source: dict[str, str]) -> Iterator[Labelled]:
         if isinstance(value, Broken):
@@ -104,7 +106,8 @@ class _Reader:
     def _joined(self, entries: Iterable[Entry]) -> Iterator[Labelled]:
         for entry in entries:
             source = entry.seen[max(entry.seen)].fields["source"]
-            yield from self._guarded(self._maker.turns(entry), f"{source['file']}:{source['line']}")
+            place = f"{source['file']}:{source['line']}" if "file" in source else f"trace {entry.id}"
+            yield from self._guarded(self._maker.turns(entry), place)
 
     def _traced(self, traces: Iterable[list[spans.Span]]) -> Iterator[Labelled]:
         for trace in traces:
@@ -112,7 +115,7 @@ class _Reader:
 
     def _trace(self, trace: list[spans.Span]) -> Iterator[Labelled]:
         if entry := spans.read_trace(trace, self._tools):
-            yield from self._maker.turns(entry)
+            yield from self._joined(self._unfinished.add(entry))
 
     def _guarded(self, turns: Iterator[Labelled], place: str) -> Iterator[Labelled]:
         """Other people's data can hold a wrong type anywhere, and one such row must not end the log."""

@@ -11,13 +11,11 @@ from typing import Any
 from evalkit.formats.bodies import request_messages, request_tools, response_messages, response_usage
 from evalkit.formats.content import parsed, text_of
 from evalkit.formats.conversations import first_turn
-from evalkit.formats.entry import Entry, Seen, labels, merged
+from evalkit.formats.entry import MAX_OPEN, Entry, Seen, carry_usage, labels, marks, merged
 from evalkit.formats.tools import ToolLists
 from evalkit.formats.transcript import Transcript
 from evalkit.records import BadInputError, Exchange, Json
 
-MAX_OPEN = 5000
-"""Conversations held while waiting for their next request; the longest idle is scored first."""
 _REQUEST_KEYS = ("request", "request_body")
 _RESPONSE_KEYS = ("response", "response_body")
 
@@ -64,7 +62,7 @@ class Threads:
         if thread := self._take(request.get("previous_response_id") or _conversation(request)):
             thread.transcript.extend(messages)
         else:
-            thread = self._continued(asked, scope) or self._new(name, asked)
+            thread = self._continued(asked, scope) or _Thread(Entry(name, [], {}), asked)
         transcript, entry = thread.transcript, thread.entry
         transcript.extend(answer)
         entry.exchanges, place = transcript.exchanges, len(transcript.exchanges) - 1
@@ -79,7 +77,7 @@ class Threads:
         seen = Seen(transcript.system_prompt, merged(before.tools if before else None, tools), fields)
         start = max(entry.seen) + 1 if entry.seen else self._first_unrecorded(entry.exchanges)
         entry.seen |= dict.fromkeys(range(min(start, place), place + 1), seen)
-        mark = _marks(entry.exchanges[place])[-1]
+        mark = marks(entry.exchanges[place])[-1]
         self._recorded.add(mark)
         self._wait(thread, (scope, mark), response.get("id"), _conversation(request))
         if len(self._open) > MAX_OPEN:
@@ -89,26 +87,21 @@ class Threads:
         for thread in list(self._open):
             yield self._release(thread).entry
 
-    def _new(self, name: str, asked: Transcript) -> _Thread:
-        return _Thread(Entry(name, asked.exchanges, {}), asked)
-
     def _first_unrecorded(self, exchanges: list[Exchange]) -> int:
         """A branch repeats turns that other bodies recorded; those are its history only."""
         place = first_turn(exchanges)
-        while place < len(exchanges) - 1 and _marks(exchanges[place])[-1] in self._recorded:
+        while place < len(exchanges) - 1 and marks(exchanges[place])[-1] in self._recorded:
             place += 1
         return place
 
     def _continued(self, asked: Transcript, scope: object) -> _Thread | None:
         """The thread that this request carries on, with the request's later messages in place."""
         for place in reversed(range(len(asked.exchanges))):
-            earlier = asked.exchanges[:place]
-            for mark in reversed(_marks(asked.exchanges[place])):
+            for mark in reversed(marks(asked.exchanges[place])):
                 for thread in self._waiting.get((scope, mark), ()):
                     *kept, last = thread.entry.exchanges
-                    if _same_history(kept, earlier):
-                        for old, new in zip(last.steps, asked.exchanges[place].steps, strict=False):
-                            new.usage = old.usage
+                    if _same_history(kept, asked.exchanges[:place]):
+                        carry_usage(last, asked.exchanges[place])
                         asked.exchanges[:place] = kept
                         thread.transcript = asked
                         return self._release(thread)
@@ -131,15 +124,6 @@ class Threads:
             if not self._waiting[key]:
                 del self._waiting[key]
         return thread
-
-
-def _marks(exchange: Exchange) -> list[int]:
-    """A hash of the exchange at its user message and after each step, of what clients echo unchanged."""
-    marks = [hash(exchange.user)]
-    for step in exchange.steps:
-        said = tuple((call.id, call.name) for call in step.calls) or step.text.strip()
-        marks += [hash((marks[-1], said))] if said else []
-    return marks
 
 
 def _same_history(kept: list[Exchange], sent: list[Exchange]) -> bool:

@@ -19,6 +19,10 @@ ROLES = {
 _CALL_ITEMS = ("function_call", "custom_tool_call")
 _CALL_PARTS = ("tool_use", "tool_call")
 _HOSTED_PARTS = ("server_tool_use", "mcp_tool_use")
+_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
+_RESULT_KEYS = ("content", "response", "result")
+_REACH = 256
+"""How many earlier unanswered calls a late result may still belong to."""
 
 
 class Transcript:
@@ -29,14 +33,14 @@ class Transcript:
         self.system: list[str] = []
         self.exchanges: list[Exchange] = []
         self.hosted: set[str] = set()
-        self._log, self._new_turns = log, True
+        self._log, self._same_turn = log, False
         self._waiting: list[Call] = []  # calls with no result yet, latest step first
         self._open: Step | None = None  # the step that a further Responses item would belong to
         self.extend(messages)
 
-    def extend(self, messages: Iterable[Json], *, new_turns: bool = True) -> None:
-        """Without `new_turns`, a user's message is the harness speaking, and joins the system prompt."""
-        self._open, self._new_turns = None, new_turns
+    def extend(self, messages: Iterable[Json], *, same_turn: bool = False) -> None:
+        """`same_turn` says that the messages only answer the last step, whatever their roles and ids."""
+        self._open, self._same_turn = None, same_turn
         for message in messages:
             if message.get("role") is None and message.get("type") is not None:
                 self._item(str(message["type"]), message)
@@ -61,23 +65,25 @@ class Transcript:
         if role is None:
             raise BadInputError(f"a message has the role {message.get('role')!r}, which is not a known role")
         content = _content(message)
-        if (isinstance(content, list) and role != "tool") or _has_results(content):
+        has_results = _has_results(content)
+        if has_results or (isinstance(content, list) and role != "tool"):
             content = [typed_part(part) for part in content]
         if role == "system":
             self.instruct(content)
         elif role == "assistant":
             self._assistant(message, content)
-        elif not _has_results(content):
+        elif not has_results:
             self._user(message, content) if role == "user" else self._answer(message, content)
         else:  # text beside results is the harness talking, and starts no turn while it is only a reminder
             for part in filter(_is_result, content):
-                self._answer(part, part.get("content", part.get("response", part.get("result", ""))))
+                absent = "" if part["type"] == "tool_result" else None  # Anthropic omits an empty result
+                self._answer(part, next((part[key] for key in _RESULT_KEYS if key in part), absent))
             if role == "user" and (words := _words(content)) and not words.lstrip().startswith("<system"):
                 self._user(message, words)
 
     def _user(self, message: Json, content: Any) -> None:
         text, self._open = _words(content), None
-        if not self._new_turns:
+        if self._same_turn:
             self.instruct(text)
         elif self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row
             self.exchanges[-1].user += "\n" + text
@@ -94,7 +100,9 @@ class Transcript:
         for part in parts:
             if part.get("type") in _HOSTED_PARTS:
                 self._hosted(read_call(part))
-        if message.get("type") != "message" or "stop_reason" in message:
+            elif part.get("type") == "mcp_tool_result":
+                self._answer(part, part.get("content"))
+        if message.get("type") != "message" or (self._open and self._open.calls):
             self._open = None
         self._say(_words(content) or text_of(message.get("refusal")), calls)
 
@@ -139,7 +147,9 @@ class Transcript:
         waiting, wanted, name = self._waiting, str(key), message.get("name")
         places = [place for place, call in enumerate(waiting) if call.id == wanted]
         if not places:
-            places = [place for place, call in enumerate(waiting) if not (wanted and call.id)]
+            places = [
+                place for place, call in enumerate(waiting) if self._same_turn or not (wanted and call.id)
+            ]
         if places:
             call = waiting.pop(next((place for place in places if waiting[place].name == name), places[0]))
             call.result = _result(message, content)
@@ -156,11 +166,6 @@ def unanswered(messages: list[Json]) -> list[Json]:
     return [
         message for message in messages if message.get("role") != "user" or _has_results(_content(message))
     ]
-
-
-_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
-_REACH = 256
-"""How many earlier unanswered calls a late result may still belong to."""
 
 
 def _result(message: Json, content: Any) -> Result | None:

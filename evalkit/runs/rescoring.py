@@ -10,25 +10,28 @@ from evalkit.suites import load_cases, load_suite
 
 
 def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) -> tuple[int, list[str]]:
-    """Score by `cases`, else by the suite's current labels. Returns how many turns changed, and warnings."""
+    """Score by `cases`, else by the run's current labels. Returns how many turns changed, and warnings."""
     warnings: list[str] = []
     current, current_hash = _current_cases(run, cases, checks, warnings)
     labels = _merge(run, current, warnings)
     last = _labelled_turns(run) if run.info.variant == formats.LOG else None
-    changed = 0
+    stored, changed = {case.id: case for case in run.cases}, 0
     with run.locked():
         for old in run:
             turn, case = old.turn, old.case
             applies = last is None or last[turn.case_id, turn.repetition] == turn.index
-            if applies and turn.case_id in labels:
+            is_inline = last is not None and case is not None and case != stored.get(case.id)
+            if applies and turn.case_id in labels and (cases or not is_inline):
                 case = labels[turn.case_id]
                 turn = turn if last is None else turn.but(context=case.context)  # a live turn's is a fact
             scores = stages.score(turn, case)
             changed += scores != old.scores
             if scores != old.scores or case != old.case:
                 run.append(ScoredTurn(turn=turn, case=case, scores=scores, judgement=old.judgement))
-        kept = list(({case.id: case for case in run.cases} | labels).values())
-        if kept != run.cases:
+        kept = list((stored | labels).values())
+        if last is not None and cases:
+            run.info.settings["cases"] = str(Path(cases).absolute())
+        if kept != run.cases or cases:
             is_current = len(kept) == len(current) and all(labels[case.id] is case for case in current)
             run.relabel(current if is_current else kept, current_hash if is_current else cases_hash(kept))
     return changed, warnings
@@ -48,9 +51,11 @@ def _current_cases(
                     f"{run.path}: its suite cannot be loaded, so give --cases.\n{error}"
                 ) from None
             warnings.append(f"the suite {info.suite} cannot be loaded, so any checks of its own did not run")
-    if checks := checks or (suite.checks if suite else info.settings.get("checks")):
-        stages.load_checks(Path(checks))
-    if cases:
+    checks = checks or info.settings.get("checks")
+    stages.load_checks(suite.checks if suite else None, Path(checks) if checks else None)
+    if not cases and (cases := info.settings.get("cases")) and not Path(cases).exists():
+        warnings.append(f"{cases} is gone, so the stored labels were used")
+    elif cases:
         tools = {tool.name: tool for setup in run.setups.values() for tool in setup.tools or []}
         found = load_cases(cases, list(tools.values()), warnings)
         return found, cases_hash(found)

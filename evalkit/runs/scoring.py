@@ -18,6 +18,7 @@ from evalkit.records import (
     digest,
 )
 from evalkit.runs.folder import Run, check_free
+from evalkit.stages.wording import cues_for
 from evalkit.suites import load_cases, load_tools
 from evalkit.suites.files import Plain, Report, read_file, settle, validate
 
@@ -41,9 +42,13 @@ class Scorer:
         on_broken: Callable[[str], None] | None = None,
     ) -> None:
         self.warnings: list[str] = []
-        self._checks = str(Path(checks).absolute()) if checks else None
-        if checks:
-            stages.load_checks(Path(checks))
+        named = {"cases": cases, "checks": checks}
+        self._files = {part: str(Path(file).absolute()) for part, file in named.items() if file}
+        stages.load_checks(Path(checks) if checks else None)
+        if cues_for(language) is None:
+            self.warnings.append(
+                f"there are no wording cues for the language {language!r}, so those checks skip"
+            )
         known = load_tools(tools) if tools else None
         self._setup = Setup(
             tools=known, policy=_load_policy(Path(policy)) if policy else {}, language=language
@@ -81,8 +86,9 @@ class Scorer:
             schema_hash=digest(setup["tools"]) if "tools" in setup else "",
             policy_hash=digest(setup["policy"]) if "policy" in setup else "",
         )
-        settings = {"checks": self._checks} if self._checks else {}
-        return RunInfo(suite=name, variant=formats.LOG, name=name, provenance=provenance, settings=settings)
+        return RunInfo(
+            suite=name, variant=formats.LOG, name=name, provenance=provenance, settings=self._files
+        )
 
     def _scored(self, turns: Iterable[tuple[Turn, Case | None]]) -> Iterator[ScoredTurn]:
         for turn, case in turns:

@@ -92,6 +92,7 @@ def test_what_counts_as_the_reply():
     assert reply(calls(), result(), says(None)) == ""
     assert reply({"role": "assistant", "content": None, "refusal": "I can't."}) == "I can't."
     assert reply() is None
+    assert reply(DIALECTS["responses"][2], DIALECTS["responses"][4]) == REPLY
 
 
 @pytest.mark.parametrize(

@@ -167,3 +167,25 @@ def test_the_sdks_own_spans_as_otlp_and_console_json(tmp_path):
         (tmp_path / "spans.json").write_text(text)
         ((turn, _),) = read_log(tmp_path / "spans.json")
         assert (story(turn), turn.source["span_id"]) == (LOOKUP, f"{root.context.span_id:016x}")
+
+
+def test_requests_traced_with_no_span_around_them_are_one_turn():
+    first = span("a", None, 1, 2, llm_attributes([user()], [calls()]), trace="t1")
+    second = span("b", None, 5, 6, llm_attributes(lookup()[:3], [says()]), trace="t2")
+    (turn,) = turns_of(second, first)
+    assert (story(turn), turn.source["span_id"], turn.seconds, len(turn.usages)) == (LOOKUP, "b", 5, 2)
+    assert [turn.calls[0].result for turn in turns_of(first)] == [None]
+
+
+def test_genai_parts_without_their_content():
+    sent = [parts("user", type="text"), parts("assistant", type="tool_call", id="c", name="x")]
+    sent += [parts("tool", type="tool_call_response", id="c")]
+    attributes = {"gen_ai.input.messages": sent, "gen_ai.output.messages": [parts("assistant", type="text")]}
+    (turn,) = turns_of(span("m", None, 0, 1, attributes))
+    assert (turn.calls[0].arguments_recorded, turn.calls[0].result, turn.reply) == (False, None, None)
+
+
+def test_a_call_recorded_under_another_id_than_its_result():
+    root, first, _, second = lookup_trace()
+    first["attributes"] = llm_attributes([user()], [calls(("item-id", "get_order"))])
+    assert story(turns_of(root, first, second)[0]) == LOOKUP

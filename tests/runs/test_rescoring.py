@@ -78,3 +78,17 @@ def test_a_late_label_goes_to_a_conversations_last_turn(tmp_path):
         (True, None),
         (False, "selection"),
     ]
+
+
+def test_a_logs_cases_file_is_read_again_but_a_lines_own_case_still_wins(tmp_path):
+    write_cases(tmp_path, "cancel_order")
+    scorer = Scorer(cases=tmp_path / "cases.json")
+    row = {"id": "a", "messages": lookup()}
+    turns = scorer.rows([row, row | {"case": {"must_not_call": ["get_order"]}}])
+    list(keep(turns, tmp_path / "run", scorer.info("log"), scorer.cases))
+    write_cases(tmp_path, "get_order")
+    rescore(Run(tmp_path / "run"))
+    assert {scored.turn.repetition: scored.scores.outcome for scored in Run(tmp_path / "run")} == {
+        1: "pass",
+        2: "fail",
+    }

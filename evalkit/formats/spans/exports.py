@@ -141,5 +141,5 @@ def _error(row: Json, attributes: Json, exception: Json) -> str | None:
     if not (code == "2" or code.endswith("ERROR") or attributes.get("error") is True):
         return str(attributes["error.type"]) if attributes.get("error.type") else None
     told = (status.get("message"), status.get("description"), row.get("status_message"))
-    noted = (attributes.get("otel.status_description"), exception.get("exception.message"))
-    return str(next(filter(None, (*told, *noted, attributes.get("error.type"))), ""))
+    noted = (attributes.get("otel.status_description"), attributes.get("error.type"))
+    return str(next(filter(None, (exception.get("exception.message"), *told, *noted)), ""))

@@ -57,9 +57,16 @@ _Found = tuple[Any, Any, Any]
 
 
 def _known(messages: Any) -> list[Json]:
-    """Frameworks invent roles for their own notes; the tool spans say what those notes describe."""
-    found = [item for item in messages if isinstance(item, dict)] if isinstance(messages, list) else []
-    return [item for item in found if str(item.get("role")).lower() in ROLES or "type" in item]
+    """Without the messages whose words were left out, or whose role a framework made up."""
+    found = []
+    for item in messages if isinstance(messages, list) else ():
+        if isinstance(item, dict) and {"type": "text"} not in (item.get("parts") or ()):
+            role = str(item.get("role")).lower()
+            if role in ROLES or "type" in item:
+                found.append(item)
+            elif "response" in role or "result" in role:  # what its code printed; the model read that
+                found.append({**item, "role": "system"})
+    return found
 
 
 def _openinference(span: Span) -> _Found:

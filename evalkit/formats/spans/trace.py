@@ -69,28 +69,30 @@ def _add_request(works: list[_Work], tree: Tree, request: Request, tools: ToolLi
     span, inside = request.span, tree.inside(request.span)
     sent = Transcript(request.sent, log=True)
     users = [exchange.user for exchange in sent.exchanges if exchange.user]
-    work = next((work for work in reversed(works) if work.inside is inside and _continues(work, users)), None)
+    work = next(
+        (work for work in reversed(works) if work.inside is inside and _continues(work, users, sent)), None
+    )
     if work is None:
         if not sent.exchanges:
             sent.exchanges.append(Exchange(user=_plain(span, "input.value") or ""))
         work = _Work(sent, inside, tree.agent(span), [], users)
         works.append(work)
     else:
-        work.transcript.extend(unanswered(request.sent), new_turns=False)
+        work.transcript.extend(unanswered(request.sent), same_turn=True)
         for text in sent.system:
             work.transcript.instruct(text)
     work.spans.append(span)
     work.tools = merged(work.tools, tools.read(request.tools))
     if request.answer:
-        work.transcript.extend(request.answer, new_turns=False)
+        work.transcript.extend(request.answer, same_turn=True)
         if work.exchange.steps:
             work.exchange.steps[-1].usage = read_usage(span)
 
 
-def _continues(work: _Work, users: list[str]) -> bool:
+def _continues(work: _Work, users: list[str], sent: Transcript) -> bool:
     """After calls, a request with the same user messages goes on, as does one that adds results as such."""
-    if work.exchange.reply is not None:
-        return False
+    if work.exchange.reply is not None:  # unless the request takes up those words with no new question
+        return bool(users) and users == work.users and bool(sent.exchanges[-1].steps)
     if not work.requests or not users or users == work.users[-len(users) :]:
         return True
     return bool(work.exchange.calls) and users[: len(work.users)] == work.users
