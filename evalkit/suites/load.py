@@ -71,6 +71,7 @@ def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
     for file, _ in _each(spec.cases, node.at("cases")):
         reader.read(node.file.parent / file)
     check_suite(spec, node, names.including(reader.cases), report)
+    report.finish()
     return _assemble(spec, node.file, sources, reader.cases), spec
 
 
@@ -81,8 +82,8 @@ def _read_spec(node: Node, report: Report) -> SuiteFile:
     if spec := validate(SuiteFile, node, report):
         return spec
     # Without usable tools or cases, the rest is still worth checking.
-    for blank in ({"tools": []}, {"cases": []}):
-        if spec := validate(SuiteFile, node, Report(), blank):
+    for key in ("tools", "cases"):
+        if spec := validate(SuiteFile, node, Report(), {key: []}):
             return spec
     return SuiteFile(tools=[], cases=[])
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from evalkit.records import NO_TOOL, Case, Tool
@@ -17,6 +18,7 @@ class ToolNames:
         self, tools: list[Tool] | None, missing: Iterable[str] = (), execute: Iterable[str] = ()
     ) -> None:
         self.tools, self._missing, self._execute = tools, missing, execute
+        self._hint = cache(lambda name: hint(name, self._safe))
         self._safe = provider_names(tool.name for tool in tools or [])
         self._by_name = {name: tool for tool in tools or [] for name in (tool.name, self._safe[tool.name])}
 
@@ -32,7 +34,7 @@ class ToolNames:
 
     def check(self, name: str, place: Node, key: str, report: Report, *, error: bool = False) -> None:
         if self.tools is not None and name not in self._by_name and name not in self._missing:
-            report.add(place, f"{key} names {name!r}, which is no tool{hint(name, self._safe)}", error=error)
+            report.add(place, f"{key} names {name!r}, which is no tool{self._hint(name)}", error=error)
 
     def check_results(self, node: Node, report: Report) -> None:
         """A misspelt name is an error when the real tool would run in place of its canned result."""

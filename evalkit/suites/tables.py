@@ -44,7 +44,7 @@ def read_table(node: Node, report: Report) -> list[Node]:
         if column and column not in COLUMNS and not _NOTES.fullmatch(column):
             report.error(
                 Node(None, node.file, line),
-                f"unknown column {cell!r}{hint(column, COLUMNS)} (a column whose name starts with # is ignored)",
+                f"unknown column {cell!r}{hint(column, COLUMNS)} (# before a name hides its column)",
             )
         elif column and column in columns[:index]:
             report.error(Node(None, node.file, line), f"duplicate column {cell!r}")
@@ -102,16 +102,17 @@ def _case(columns: list[str], row: Node, report: Report) -> Node:
             parent = case.setdefault(parents[0], Mapping()) if parents else case
             if isinstance(parent, Mapping):
                 parent[key] = value
-    _read_no_tool(case, "expected_tool" in columns, row, report)
+    if "expected_tool" in columns and _expects_no_call(case):
+        case["expected_tool_call"] = None
     return Node(case, row.file, row.line)
 
 
-def _read_no_tool(case: Mapping, has_column: bool, row: Node, report: Report) -> None:
+def _expects_no_call(case: Mapping) -> bool:
+    """`expected_tool` says none, or is empty with no other expectation, like a YAML key with no value."""
     call = case.get("expected_tool_call")
-    if isinstance(call, dict) and len(call) == 1 and str(call.get("name")).lower() in _NO_TOOL:
-        case["expected_tool_call"] = None
-    elif has_column and not case.keys() & {"expected_tool_call", "expected_tool_calls", "expected_action"}:
-        report.warn(row, "expected_tool is empty, so any call passes; write none to expect no call")
+    if isinstance(call, dict):
+        return len(call) == 1 and str(call.get("name")).lower() in _NO_TOOL
+    return not case.keys() & {"expected_tool_call", "expected_tool_calls", "expected_action"}
 
 
 def _value(column: str, cell: str, line: int) -> Any:

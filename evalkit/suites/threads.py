@@ -66,7 +66,7 @@ class ToolLoop:
             if self._loop is loop:
                 break
         loop = self._loop = asyncio.new_event_loop()
-        in_thread(lambda: (loop.run_forever(), loop.close()))  # type: ignore[func-returns-value]
+        in_thread(loop.run_forever).add_done_callback(lambda _: loop.close())
         return loop
 
 

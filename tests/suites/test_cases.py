@@ -24,7 +24,7 @@ CASES = [
 ]
 CSV = """id,tags,user_message,expected_tool,expected_arguments
 007,"a, b","Ship ""it"", café",ship,"{""zip"": ""02134"", ""count"": 2}"
-hi,,Hi,none,
+hi,,Hi,,
 """
 EUROPEAN_CSV = """My cases;;;;\r
 ;;;;\r

@@ -77,6 +77,7 @@ BAD_FILES = {
     "code.yaml": ("- !!python/name:len ''", ":1: the tag"),
     "indent.yaml": ("- id: a\n   input: b", ":2: not valid YAML"),
     "control.yaml": ("- id: a\n- id: \x01", ":2: not valid YAML"),
+    "half.json": ('[\n"\\ud83d"]', ":2: '\\ud83d' is half of a character"),
     "comma.json": ('[\n{"id": "a",}]', ":2: not valid JSON"),
     "key.json": ('[{"id": "a", "input": {"user_message": "Hi"},\n"tag": []}]', ":2: unknown key 'tag'"),
     "line.jsonl": ('{"id": "a", "input": {"user_message": "Hi"}}\n{"id"\n', ":2: not valid JSON"),
@@ -113,7 +114,7 @@ def test_a_usual_slip_is_named(tmp_path, name, text, advice):
 
 def test_labels_may_use_the_suites_own_matchers(tmp_path):
     files = {
-        "checks.py": "from evalkit.stages import matcher\n@matcher\ndef divides(value, n): return n % value == 0",
+        "checks.py": "from evalkit.stages import matcher\n@matcher\ndef divides(a, b): return b % a == 0",
         "cases.yaml": "- {id: a, input: {user_message: Hi}, expected_state: {n: {$divides: 6}}}",
     }
     assert "$divides is no matcher" in mistakes(write_suite(tmp_path, files=files))[0]

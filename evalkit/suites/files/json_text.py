@@ -19,6 +19,7 @@ from evalkit.suites.files.nodes import (
 )
 
 _SPACE = re.compile(r"\s*")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _Scan = Callable[[str, int], tuple[Any, int]]
 _decoder: Any = json.decoder  # the parts used here are public but have no type stubs
 _scanner: Any = json.scanner
@@ -56,6 +57,8 @@ class _Decoder(json.JSONDecoder):
                 raise UnreadableError(lines[-1], TOO_DEEP)
             found = scan(text, offset)
             self._depth -= 1
+            if isinstance(found[0], str):
+                _check_text(found[0], lines[-1])
             return found
 
         return noted
@@ -64,6 +67,7 @@ class _Decoder(json.JSONDecoder):
         mapping, lines = Mapping(), list[int]()
         pairs, end = _decoder.JSONObject(start, strict, self._noting(scan, lines), None, list, {})
         for (key, value), line in zip(pairs, lines, strict=True):
+            _check_text(key, line)
             mapping.add(key, value, line)
         return mapping, end
 
@@ -73,3 +77,10 @@ class _Decoder(json.JSONDecoder):
         for value, line in zip(values, lines, strict=True):
             items.add(value, line)
         return items, end
+
+
+def _check_text(text: str, line: int) -> None:
+    if half := _SURROGATE.search(text):
+        raise UnreadableError(
+            line, f"{half[0]!a} is half of a character, such as an emoji that was cut in two"
+        )
