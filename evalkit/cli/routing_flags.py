@@ -44,7 +44,7 @@ def count(text: str) -> int:
 
 
 def _filters(text: str) -> list[str]:
-    kinds = list(FILTERS) if text == "all" else [kind.strip() for kind in text.split(",")]
+    kinds = [kind.strip() for kind in (FILTERS if text == "all" else text.split(","))]
     if unknown := [kind for kind in kinds if kind not in FILTERS]:
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is not one of {', '.join(FILTERS)}, all")
     return kinds

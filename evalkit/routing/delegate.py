@@ -4,9 +4,9 @@ import json
 
 from evalkit.records import Call, Conversation, Group, Narrowing, Result, Rule, Setup, Tool
 from evalkit.routing.groups import groups_of, tools_of
+from evalkit.routing.progress import DELEGATE
 from evalkit.routing.text import summary
 
-DELEGATE = "delegate"
 _ATTEMPTS = 2
 """After this many steps that reach no group, every tool is offered."""
 

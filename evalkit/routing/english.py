@@ -77,7 +77,7 @@ VERBS = (
     {"get", "fetch", "retrieve", "read", "show", "view", "lookup", "find", "search", "query"},
     {"list", "browse", "find", "search", "query"},
     {"add", "create", "make", "new"},
-    {"update", "edit", "change", "modify", "set"},
+    {"update", "edit", "change", "modify", "set", "write"},
     {"remove", "delete", "cancel"},
 )
 """Verbs that start tools' names. Two names that differ by verbs from different sets are not alike."""

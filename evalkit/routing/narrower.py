@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from evalkit.records import BadInputError, Call, Conversation, Narrowing, Result, Setup, Tool
 from evalkit.routing import delegate, filters
 from evalkit.routing.options import RoutingOptions
-from evalkit.routing.progress import fruitful
+from evalkit.routing.progress import DELEGATE, fruitful, is_handover
 from evalkit.routing.routers.base import DECISIONS_CAPACITY
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Narrower:
 
     async def prepare(self, setup: Setup) -> None:
         """Refuse options that this suite cannot serve, and load what the first step would wait for."""
-        if self.options.shortlist == "delegate" and delegate.DELEGATE in setup.tools_by_name:
+        if self.options.shortlist == "delegate" and DELEGATE in setup.tools_by_name:
             raise BadInputError("--shortlist delegate adds a tool called `delegate`, and the suite has one")
         if self.options.escalate_after and not setup.escalation:
             raise BadInputError("--escalate-after needs `escalation` in suite.yaml: the tools that hand over")
@@ -60,13 +60,13 @@ class Narrower:
     def tools(self, conversation: Conversation, narrowings: list[Narrowing]) -> list[Tool]:
         """What to offer after these narrowings; this may be the `delegate` tool, which no suite registers."""
         setup = conversation.setup
-        if self.options.shortlist == "delegate" and _left(setup, narrowings) == [delegate.DELEGATE]:
+        if self.options.shortlist == "delegate" and _left(setup, narrowings) == [DELEGATE]:
             return [delegate.tool(setup, _left(setup, narrowings[:-1]))]
         return [setup.tools_by_name[name] for name in _left(setup, narrowings)]
 
     def answer(self, conversation: Conversation, call: Call) -> Result | None:
         """The result of a `delegate` call; None for any other call, which goes on to the guard."""
-        mine = self.options.shortlist == "delegate" and call.name == delegate.DELEGATE
+        mine = self.options.shortlist == "delegate" and call.name == DELEGATE
         return delegate.answer(call, conversation.setup) if mine else None
 
     def shortlister(self, name: str) -> "Shortlister":
@@ -95,7 +95,7 @@ def _left(setup: Setup, narrowings: list[Narrowing]) -> list[str]:
 def _miss(conversation: Conversation) -> str:
     """The sign, if this turn has one, that nothing on the shortlist fitted."""
     for step in conversation.steps:
-        calls = [call for call in step.calls if call.name != delegate.DELEGATE]
+        calls = [call for call in step.calls if not is_handover(call)]
         if calls and not any(map(fruitful, calls)):
             return f"{calls[0].name} failed or found nothing"
     return ""

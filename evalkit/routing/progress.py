@@ -1,7 +1,9 @@
 """What the conversation so far has achieved."""
 
-from evalkit.records import Call, Conversation, Result
+from evalkit.records import Call, Conversation
 from evalkit.stages import is_empty
+
+DELEGATE = "delegate"
 
 
 def fruitful(call: Call) -> bool:
@@ -11,8 +13,7 @@ def fruitful(call: Call) -> bool:
 
 def is_handover(call: Call) -> bool:
     """A `delegate` call that routing answered itself; no tool ran."""
-    result = call.result or Result()
-    return result.source == "guard" and result.status == "ok"
+    return call.name == DELEGATE and call.result is not None and call.result.source == "guard"
 
 
 def failed_writes(conversation: Conversation) -> int:

@@ -1,20 +1,21 @@
-"""How often the embedding router alone takes a turn through the right tools. No chat model is used.
+"""How often a router alone takes a turn through the right tools.
 
-    python experiments/routing/router.py [SUITE]
+    python experiments/routing/router.py [SUITE] [--router NAME] [--model NAME]
 
-With no suite it plays the requests that the router was developed on. Arguments come from the labels.
+With no suite it plays the embedding router's development requests. Arguments come from the labels.
 """
 
+import argparse
 import asyncio
 import json
 import re
-import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
 import yaml
 
 from evalkit import formats, stages, suites
+from evalkit.models.pool import Pool
 from evalkit.records import NO_TOOL, Call, Case, Exchange, Result, Rule, Setup, Step, Tool, Turn
 from evalkit.routing import make_router
 
@@ -22,15 +23,16 @@ MOST_STEPS = 6
 
 
 async def play(router, turn, call):
-    """Follow the router's picks until it says "no tool"."""
+    """Follow the router's picks until it says "no tool" or refuses."""
     for _ in range(MOST_STEPS):
         decision = await router.decide(turn, turn.setup.tools)
         turn.steps.append(Step(decision=decision))
-        if decision.choice == NO_TOOL:
+        if decision.choice in (NO_TOOL, None):
             turn.reply = turn.steps[-1].text = "Done."
             return turn
         turn.steps[-1].calls.append(await call(decision.choice, turn))
-    raise SystemExit(f"the router looped on {turn.user!r}")
+    turn.ending = "step_limit"
+    return turn
 
 
 def setup_of(domain):
@@ -105,17 +107,20 @@ async def held_out(router, name):
                 yield case.tags[0] if case.tags else "", turn, verdict == "pass"
 
 
-async def main(suite=None):
-    router, tally = make_router("embedding"), defaultdict(Counter)
-    async for kind, turn, right in held_out(router, suite) if suite else development(router):
-        for group in (
-            "all",
-            "confidence from 0.7" if turn.confidence >= 0.7 else "confidence under 0.7",
-            kind,
-        ):
-            tally[group].update(right=int(right), turns=1)
+async def main(args):
+    tally = defaultdict(Counter)
+    async with Pool() as pool:
+        router = make_router(args.router, await pool.provider(args.model) if args.model else None)
+        async for kind, turn, right in held_out(router, args.suite) if args.suite else development(router):
+            sure = "confidence from 0.7" if turn.confidence >= 0.7 else "confidence under 0.7"
+            for group in ("all", sure, kind):
+                tally[group].update(right=int(right), turns=1)
     print(json.dumps(dict(sorted(tally.items())), indent=1))
 
 
 if __name__ == "__main__":
-    asyncio.run(main(*sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", nargs="?")
+    parser.add_argument("--router", default="embedding")
+    parser.add_argument("--model", help="for a router that asks one")
+    asyncio.run(main(parser.parse_args()))

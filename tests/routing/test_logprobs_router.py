@@ -6,9 +6,9 @@ import pytest
 from evalkit.models.errors import RejectedError
 from evalkit.records import NO_TOOL, BadInputError
 from evalkit.routing import make_router
-from evalkit.routing.routers.logprobs import share_out
+from evalkit.routing.routers.spelling import share_out
 from tests.support import wire_types
-from tests.support.routing import TOOLS, Scripted, called, talk
+from tests.support.routing import TOOLS, Scripted, called, library, talk
 
 
 def token(chances):
@@ -45,7 +45,9 @@ def test_probability_follows_the_names_token_by_token(tokens, shares):
 
 
 def test_a_decision_from_a_request_that_fits_the_sdk_types():
-    decision, [(_, body)] = decide(lambda body: completion(token({"get": 0.6, "reply": 0.2, "Sure": 0.2})))
+    decision, [*_, (_, body)] = decide(
+        lambda body: completion(token({"get": 0.6, "reply": 0.2, "Sure": 0.2}))
+    )
     wire_types.check_request("chat/completions", body)
     assert (decision.choice, decision.probabilities[NO_TOOL]) == ("get_book", pytest.approx(0.25))
 
@@ -73,3 +75,14 @@ def test_it_adapts_to_a_servers_limits():
 def test_a_server_without_logprobs_stops_the_run():
     with pytest.raises(BadInputError, match="no logprobs"):
         decide(lambda body: {"choices": [{"message": {"content": "get_book"}}]})
+
+
+def test_a_favourite_answer_is_discounted():
+    def answer(body):
+        about_a_book = "BK-7" in body["messages"][-1]["content"]
+        return completion(token({"search": 0.6, "get": 0.4} if about_a_book else {"search": 0.9, "get": 0.1}))
+
+    tools, provider = TOOLS[:2], Scripted(answer)
+    router, conversation = make_router("logprobs", provider), talk("BK-7?", setup=library(tools=tools))
+    assert [asyncio.run(router.decide(conversation, tools)).choice for _ in range(2)] == ["get_book"] * 2
+    assert len(provider.requests) == 3 + 2

@@ -25,7 +25,7 @@ def described(**descriptions):
     [
         (described(get_order=ORDER, fetch_order=ORDER), "merge"),
         (described(get_order=ORDER, get_order_v2="Look up an archived order and its delivery."), "rename"),
-        (described(order_status=ORDER, order_tracking="Track the delivery status of an order."), "narrow"),
+        (described(order_status=ORDER, order_delivery="Look up the delivery status of an order."), "narrow"),
         (described(get_order=ORDER, fetch_order=f"{ORDER} For open ones use get_order."), None),
         (described(add_label="Add a label to an issue.", remove_label="Remove a label from an issue."), None),
         (described(get_order=ORDER, forecast="Tomorrow's weather in a city."), None),

@@ -10,8 +10,9 @@ from evalkit.routing.review.finding import Finding
 from evalkit.routing.text import summary, terms, words
 from evalkit.routing.vectors import Embedder
 
-_ALIKE, _SAME = 0.72, 0.95
-"""Cosines between two summaries, and between two descriptions."""
+_ALIKE, _AKIN = 0.78, 0.5
+"""Cosines between two summaries: the first is a finding, and the second is when the names do not help."""
+_SAME = 0.95
 _NEIGHBOURS = 3
 """A tool is paired with at most this many of those nearest to it."""
 _EMPTY = frozenset(terms(english.EMPTY_WORDS))
@@ -23,7 +24,7 @@ async def read(tools: list[Tool]) -> list[Finding]:
     descriptions = await embedder.embed_stored([tool.description or tool.name for tool in tools])
     likeness = summaries @ summaries.T - 2 * np.eye(len(tools))
     nearest = np.argsort(-likeness, axis=1, kind="stable")[:, :_NEIGHBOURS].tolist()
-    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if likeness[a, b] >= _ALIKE}
+    pairs = {(min(a, b), max(a, b)) for a, row in enumerate(nearest) for b in row if likeness[a, b] >= _AKIN}
     alike = (
         _alike(tools[a], tools[b], float(likeness[a, b]), float(descriptions[a] @ descriptions[b]))
         for a, b in sorted(pairs, key=lambda pair: (-likeness[pair], pair))
@@ -43,7 +44,7 @@ def _mentioned(tool: Tool, names: set[str]) -> set[str]:
 
 
 def _different_verbs(*tools: Tool) -> bool:
-    one, other = ({n for n, verbs in enumerate(english.VERBS) if verbs & {*words(t.name)[:1]}} for t in tools)
+    one, other = ({n for n, verbs in enumerate(english.VERBS) if verbs & {*words(t.name)}} for t in tools)
     return bool(one and other) and one.isdisjoint(other)
 
 
@@ -58,7 +59,8 @@ def _alike(one: Tool, other: Tool, likeness: float, of_descriptions: float) -> F
         return finding(fix="merge", advice="They take the same parameters too: keep one.")
     if all(stem.isdigit() or stem in _EMPTY for stem in apart):
         return finding(fix="rename", advice="Put what sets each apart in its name.")
-    return finding(fix="narrow", advice="Say what each covers, and name the other for the rest.")
+    advice = "Say what each covers, and name the other for the rest."
+    return finding(fix="narrow", advice=advice) if likeness >= _ALIKE else None
 
 
 def _vague(tool: Tool) -> Finding | None:

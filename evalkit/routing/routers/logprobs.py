@@ -1,30 +1,29 @@
 """The chat model is asked to name the next tool, and its token probabilities are shared among the names.
 
-Reading only the first token fails in three ways. Names often start alike (`get_order`, `get_product`);
-letters or numbers in their place bring a bias for the first of the list; and much of a small model's
-probability goes to words that are no option. So the names are followed token by token, and what leads to
-no name is dropped.
+Reading only the first token fails in three ways. Names often start alike (`get_order`, `get_product`), so
+they are followed token by token. Some probability goes to words that are no option, so that is dropped.
+And a small model has a favourite answer, so the shares are divided by its mean shares on example requests.
 """
 
-import math
-import re
-from collections import Counter, defaultdict
+import statistics
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from evalkit.models.errors import RejectedError
-from evalkit.records import NO_TOOL, BadInputError, Conversation, Decision, Json, Tool
+from evalkit.records import NO_TOOL, BadInputError, Conversation, Decision, Json, Setup, Tool, Usage
 from evalkit.routing.english import NO_TOOL_EXAMPLES
-from evalkit.routing.routers.base import NO_TOOL_MEANS, QUESTION, Router, decision
+from evalkit.routing.memo import Memo
+from evalkit.routing.routers.base import Router, decision
+from evalkit.routing.routers.menu import MOST_SHOTS, prompt_for
+from evalkit.routing.routers.spelling import share_out
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
     from evalkit.models.sharing import Answer
 
 _REPLY = "reply"
-"""How the prompt spells NO_TOOL: small models take up a verb more readily than "none"."""
-_DECORATION = " \n\t`'\"*"
-_LONGEST_RESULT = 600
-_MOST_SHOTS = 12
+"""How the prompt spells NO_TOOL, unless a tool has that name."""
+_LEAST_LEANING = 0.01
 
 
 class LogprobsRouter(Router):
@@ -33,25 +32,48 @@ class LogprobsRouter(Router):
     def __init__(self, provider: "Provider") -> None:
         self.provider = provider
         self._limits = {"max_tokens": 24, "top_logprobs": 20}
+        self._leanings: Memo[dict[str, float]] = Memo()
+
+    async def prepare(self, setup: Setup) -> None:
+        await self._leaning(setup)
 
     async def decide(self, conversation: Conversation, tools: list[Tool]) -> Decision:
-        spelt = {tool.name: tool.name for tool in tools}
-        reply = _REPLY if _REPLY not in spelt else NO_TOOL
-        answer = await self._ask(_messages(conversation, tools, reply))
+        leaning = await self._leaning(conversation.setup) if tools == conversation.setup.tools else {}
+        shares, usage = await self._shares(conversation, tools)
+        if not (total := sum(shares.values())):
+            return Decision(router=self.name, note="the answer named no option", usage=usage)
+        weights = {name: share / leaning.get(name, 1.0) for name, share in shares.items()}
+        repeats = Counter((call.name, call.raw_arguments) for call in conversation.calls)
+        for name in {name for (name, _), times in repeats.items() if times > 1} & weights.keys():
+            weights[NO_TOOL] = weights.get(NO_TOOL, 0.0) + weights.pop(name)  # a third time would be a loop
+        return decision(self.name, weights, tools, usage, f"{total:.0%} of the probability named an option")
+
+    async def _leaning(self, setup: Setup) -> dict[str, float]:
+        """Each option's mean share over one example of each. A model that gets them right leans nowhere."""
+        tools = setup.tools or []
+        if not 0 < len(tools) <= MOST_SHOTS or any(len(tool.examples) < 2 for tool in tools):
+            return {}
+
+        async def measure() -> dict[str, float]:
+            requests = {tool.name: tool.examples[1] for tool in tools}  # the prompt shows the first
+            requests[NO_TOOL] = [*setup.no_tool_examples, *NO_TOOL_EXAMPLES][1]
+            asked = [Conversation(setup=setup, user=request) for request in requests.values()]
+            answers = [(await self._shares(each, tools))[0] for each in asked]
+            means = {name: statistics.fmean(each.get(name, 0.0) for each in answers) for name in requests}
+            return {name: max(mean, _LEAST_LEANING) for name, mean in means.items()}
+
+        return await self._leanings.get(setup.hash, measure)
+
+    async def _shares(self, conversation: Conversation, tools: list[Tool]) -> tuple[dict[str, float], Usage]:
+        names = [tool.name for tool in tools]
+        reply = NO_TOOL if _REPLY in names else _REPLY
+        answer = await self._ask(prompt_for(conversation, tools, reply))
         choice = answer.body["choices"][0]
         tokens = (choice.get("logprobs") or {}).get("content")
         if not tokens and choice.get("message", {}).get("content"):
             raise BadInputError(f"{self.provider.model} returns no logprobs; choose another --router")
-        shares = share_out(tokens or [], [*spelt, reply])
-        weights = {NO_TOOL if name == reply else name: share for name, share in shares.items()}
-        repeats = Counter((call.name, call.raw_arguments) for call in conversation.calls)
-        for name in {name for (name, _), times in repeats.items() if times > 1} & weights.keys():
-            weights[NO_TOOL] = weights.get(NO_TOOL, 0.0) + weights.pop(name)  # a third time would be a loop
-        if not (total := sum(weights.values())):
-            return Decision(router=self.name, note="the answer named no option", usage=answer.usage)
-        return decision(
-            self.name, weights, tools, answer.usage, f"{total:.0%} of the probability named an option"
-        )
+        shares = share_out(tokens or [], [*names, reply])
+        return {NO_TOOL if name == reply else name: share for name, share in shares.items()}, answer.usage
 
     async def _ask(self, messages: list[Json]) -> "Answer":
         """Servers differ in what they call the length limit, and in how many alternatives they will give."""
@@ -70,71 +92,3 @@ class LogprobsRouter(Router):
                     raise BadInputError(f"the logprobs router cannot use this model: {error}") from None
                 else:
                     raise
-
-
-def share_out(tokens: list[Json], names: list[str]) -> dict[str, float]:
-    """Each name's probability. A branch that the model did not take is split among the names that it fits."""
-    shares: dict[str, float] = defaultdict(float)
-    written, reach, fitting = "", 1.0, names
-    for token in tokens:
-        others = {each["token"]: each["logprob"] for each in token.get("top_logprobs") or []}
-        for text, logprob in others.items():
-            if text != token["token"]:
-                found = _fitting(written + text, fitting) if (written + text).strip(_DECORATION) else []
-                for name in found:
-                    shares[name] += reach * math.exp(logprob) / len(found)
-        written, reach = written + token["token"], reach * math.exp(token["logprob"])
-        fitting = _fitting(written, fitting)
-        if len(fitting) < 2:
-            break
-    ended = [name for name in fitting if name.casefold() == written.strip(_DECORATION).casefold()]
-    for name in (ended or fitting) if written.strip(_DECORATION) else []:
-        shares[name] += reach / len(ended or fitting)
-    return dict(shares)
-
-
-def _fitting(written: str, names: list[str]) -> list[str]:
-    """The names that start with what is written, or that it spells out in full before some other sign."""
-    start = written.lstrip(_DECORATION).casefold()
-    return [
-        name
-        for name in names
-        if name.casefold().startswith(start)
-        or (start.startswith(name.casefold()) and not re.match(r"[\w-]", start[len(name) :]))
-    ]
-
-
-def _messages(conversation: Conversation, tools: list[Tool], reply: str) -> list[Json]:
-    """All but the last message is the same at every step, so the server can cache it."""
-    menu = [f"{tool.name}: {tool.description}" for tool in tools] + [f"{reply}: {NO_TOOL_MEANS}"]
-    rules = "You route an assistant's requests. Answer with one name from this list and nothing else."
-    prompt = conversation.setup.system_prompt
-    brief = [f"The assistant's instructions: {prompt}"] if prompt else []
-    messages = [{"role": "system", "content": "\n".join([*brief, rules, *menu])}]
-    for lines, name in _shots(conversation, tools, reply):
-        messages += [_question(lines), {"role": "assistant", "content": name}]
-    lines = []
-    for exchange in (*conversation.history[-3:], conversation):
-        lines.append(f"User: {exchange.user}")
-        for call in exchange.calls:
-            result = call.result.text[:_LONGEST_RESULT] if call.result else ""
-            lines.append(f"Called {call.name} {call.raw_arguments}. Result: {result}")
-        lines += [f"Assistant: {exchange.reply}"] if exchange.reply else []
-    return [*messages, _question(lines)]
-
-
-def _question(lines: list[str]) -> Json:
-    return {"role": "user", "content": "\n".join([*lines, QUESTION])}
-
-
-def _shots(conversation: Conversation, tools: list[Tool], reply: str) -> list[tuple[list[str], str]]:
-    """An example request for each tool, and for replying: to small talk, and with a result in hand."""
-    shown = [tool for tool in tools if tool.examples][:_MOST_SHOTS]
-    shots = [([f"User: {tool.examples[0]}"], tool.name) for tool in shown]
-    shots.insert(
-        len(shots) // 2, ([f"User: {[*conversation.setup.no_tool_examples, *NO_TOOL_EXAMPLES][0]}"], reply)
-    )
-    for tool in shown[:1]:
-        done = f'Called {tool.name} {{}}. Result: {{"ok": true}}'
-        shots.append(([f"User: {tool.examples[-1]}", done], reply))
-    return shots
