@@ -43,6 +43,8 @@ class Check:
     """The actual pass rate minus the estimate."""
     mixed_share: float
     differs_in: list[str]
+    separate: bool
+    """It is not from the same folder, whose runs share the answers to identical requests."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,7 @@ def _check(shipped: Results, enforced: Results, gated: Results, pairing: Pairing
         actual=_means(actual),
         passed=difference("passed", before, after),
         mixed_share=swept.mixed_share[0],
+        separate=gated.run.path.resolve().parent != enforced.run.path.resolve().parent,
         differs_in=[
             key for key in with_gated.provenance if key not in ("variant", "threshold", "repetitions")
         ],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalkit.analysis.differences import Difference, tested_differences
+from evalkit.analysis.differences import Difference, case_means, tested_differences
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.pairing import pair
 from evalkit.analysis.results import Results, pass_hat_k
@@ -46,12 +46,12 @@ class Comparison:
         self.a, self.b = a, b
         self.pairing = pair(a, b)
         shared = self.pairing.shared
-        self.means = {name: (a.means(name, shared), b.means(name, shared)) for name in metrics}
-        found = tested_differences(self.means)
+        self.values = {name: (a.values(name, shared), b.values(name, shared)) for name in metrics}
+        found = tested_differences(self.values)
         self.first_tool = found.pop("first_tool", None)
         """Kept apart: it favours agents that act without looking, so it never decides."""
         self.metrics: dict[str, Difference] = found
-        before, after = self.means["passed"]
+        before, after = self._pass_rates = [case_means(side) for side in self.values["passed"]]
         self._gains = {case: after[case] - before[case] for case in before if case in after}
 
     @cached_property
@@ -76,7 +76,7 @@ class Comparison:
                 tagged.setdefault(tag, []).append(name)
         changes = []
         for tag, cases in tagged.items():
-            a, b = (fmean(means[case] for case in cases) for means in self.means["passed"])
+            a, b = (fmean(means[case] for case in cases) for means in self._pass_rates)
             changes.append(TagChange(tag, len(cases), a, b, round((b - a) * len(cases), 9)))
         return sorted(changes, key=lambda change: (-abs(change.gained), change.cases, change.tag))
 

@@ -11,9 +11,10 @@ from evalkit.analysis import statistics
 from evalkit.analysis.metrics import METRICS
 
 ByCase = Mapping[str, float]
+Repeated = Mapping[str, list[float]]
+"""By case, a value for each repetition."""
 Finding = Literal["better", "worse", "within_noise"]
-LATENCY_DRIFT_SHARE, LATENCY_DRIFT_SECONDS = 0.1, 0.05
-"""Load on a machine or provider moves all the turns of a run together, which pairing cannot see."""
+DRIFT_SHARE, DRIFT_SECONDS = 0.1, 0.05
 
 
 @dataclass
@@ -47,21 +48,39 @@ def difference(metric: str, a: ByCase, b: ByCase) -> Difference:
     return Difference(*means, float(changes.mean()), low, high, len(both), len(a), len(b))
 
 
-def tested_differences(means: Mapping[str, tuple[ByCase, ByCase]]) -> dict[str, Difference]:
-    """For each metric's case means in A and in B. A metric that no case has in both is left out."""
-    found = {name: difference(name, a, b) for name, (a, b) in means.items() if a.keys() & b.keys()}
+def tested_differences(values: Mapping[str, tuple[Repeated, Repeated]]) -> dict[str, Difference]:
+    """For each metric's values in A and in B. A metric that no case has in both is left out."""
+    found = {
+        name: difference(name, case_means(a), case_means(b))
+        for name, (a, b) in values.items()
+        if a.keys() & b.keys()
+    }
     deciding = [name for name in found if METRICS[name].direction]
-    cases = sorted({case for name in deciding for case in means[name][0]})
+    cases = sorted({case for name in deciding for case in values[name][0]})
     changes = np.zeros((len(cases), len(deciding)))
     for column, name in enumerate(deciding):
-        a, b = means[name]
-        changes[:, column] = [b[case] - a[case] if case in a and case in b else 0 for case in cases]
-    for name, p_value in zip(deciding, statistics.sign_flip_test(changes.round(12)), strict=True):
+        a, b = values[name]
+        changes[:, column] = [_balanced_change(a.get(case, []), b.get(case, [])) for case in cases]
+    p_values = statistics.sign_flip_test(changes.round(12))
+    for name, p_value, net in zip(deciding, p_values, changes.sum(axis=0), strict=True):
         result = found[name]
         result.p_value = float(p_value)
-        drift = max(LATENCY_DRIFT_SHARE * min(result.a, result.b), LATENCY_DRIFT_SECONDS) * (
-            name == "latency"
-        )
-        if p_value <= statistics.ALPHA and result.excludes_zero and abs(result.delta) > drift:
+        clear = p_value <= statistics.ALPHA and result.excludes_zero and net * result.delta > 0
+        if clear and not (name == "latency" and _could_be_drift(result)):
             result.verdict = "better" if result.delta * METRICS[name].direction > 0 else "worse"
     return found
+
+
+def case_means(values: Repeated) -> dict[str, float]:
+    return {case: fmean(repetitions) for case, repetitions in values.items()}
+
+
+def _balanced_change(a: list[float], b: list[float]) -> float:
+    """Over as many repetitions as both have. Means of unequal numbers differ lopsidedly by chance alone."""
+    both = min(len(a), len(b))
+    return (sum(b[:both]) - sum(a[:both])) / both if both else 0.0
+
+
+def _could_be_drift(latency: Difference) -> bool:
+    """Load on a machine or provider moves all the turns of a run together, which pairing cannot see."""
+    return abs(latency.delta) <= max(DRIFT_SHARE * min(latency.a, latency.b), DRIFT_SECONDS)

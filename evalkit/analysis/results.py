@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from math import comb
 from statistics import fmean
 
+from evalkit.analysis.differences import case_means
 from evalkit.analysis.metrics import METRICS
 from evalkit.records import NO_TOOL, Case, Json, Outcome, ScoredTurn
 from evalkit.runs.folder import Run
 
+DELEGATE = "delegate"
 UNDER_TEST = {"id", "description", "tags", "tools", "needs"}
 """Parts of a case that may differ between runs: they change neither the request nor the right answer."""
 
@@ -39,11 +41,12 @@ class CaseResults:
     rows: list[Row] = field(default_factory=list)
 
     def values(self, metric: str) -> list[float]:
-        return [row.values[metric] for row in self.rows if metric in row.values]
-
-    def mean(self, metric: str) -> float | None:
-        values = self.values(metric)
-        return fmean(values) if values else None
+        """A value for each repetition that was judged; for a logged conversation, the mean of its turns."""
+        turns: dict[int, list[float]] = {}
+        for row in self.rows:
+            if metric in row.values:
+                turns.setdefault(row.repetition, []).append(row.values[metric])
+        return [sum(values) / len(values) for _, values in sorted(turns.items())]
 
     @property
     def places(self) -> Counter[str]:
@@ -80,10 +83,12 @@ class Results:
     def errors(self) -> int:
         return sum(row.outcome == "error" for row in self.rows)
 
-    def means(self, metric: str, cases: Iterable[str] | None = None) -> dict[str, float]:
-        """Each case's mean over its repetitions, for the cases where the metric was judged."""
-        means = ((name, self.cases[name].mean(metric)) for name in (self.cases if cases is None else cases))
-        return {name: mean for name, mean in means if mean is not None}
+    def values(self, metric: str, cases: Iterable[str]) -> dict[str, list[float]]:
+        """For those of the cases where the metric was judged."""
+        return {name: values for name in cases if (values := self.cases[name].values(metric))}
+
+    def means(self, metric: str) -> dict[str, float]:
+        return case_means(self.values(metric, self.cases))
 
     def flaky(self, cases: Iterable[str]) -> list[str]:
         return [name for name in cases if len(set(self.cases[name].attempts)) > 1]
@@ -118,7 +123,8 @@ def _first_tools(scored: ScoredTurn) -> tuple[str, str] | None:
     if case is None or case.expected_calls is None:
         return None
     expected = [call.name for call in case.expected_calls] or [NO_TOOL]
-    called = (call.name for call in scored.turn.calls)
+    handing_over = {DELEGATE} - scored.turn.setup.tools_by_name.keys()
+    called = (call.name for call in scored.turn.calls if call.name not in handing_over)
     chosen = next((name for name in called if name in expected or name not in case.may_call), NO_TOOL)
     return chosen if case.order == "any" and chosen in expected else expected[0], chosen
 

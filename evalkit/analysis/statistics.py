@@ -10,6 +10,7 @@ Floats = NDArray[np.float64]
 ALPHA = 0.05
 Z = NormalDist().inv_cdf(1 - ALPHA / 2)
 DRAWS = 20_000
+ROUNDING = 1e-4
 _SIGNS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) * 2.0 - 1
 Z_CORRECTED = 2.7
 """About what a standardised difference must reach once all the metrics are allowed for."""
@@ -26,16 +27,17 @@ def sign_flip_test(differences: Floats) -> Floats:
     sizes = np.sqrt((changed**2).sum(axis=0))
     scaled = changed / np.where(sizes > 0, sizes, 1)
     observed = np.abs(scaled.sum(axis=0))
-    flipped = np.zeros((DRAWS, len(observed)))
+    flipped = np.zeros((DRAWS, len(observed)), np.float32)
     random = np.random.default_rng(0)
     for start in range(0, len(scaled), 8):  # one random byte picks the signs of eight cases
         rows = scaled[start : start + 8]
-        flipped += (_SIGNS[:, : len(rows)] @ rows).take(
-            random.integers(256, size=DRAWS, dtype=np.uint8), axis=0
-        )
+        sums = (_SIGNS[:, : len(rows)] @ rows).astype(np.float32)
+        flipped += sums.take(random.integers(256, size=DRAWS, dtype=np.uint8), axis=0)
     rising = np.argsort(observed, kind="stable")
-    largest = np.maximum.accumulate(np.abs(flipped[:, rising]), axis=1)
-    tails = (1 + (largest >= observed[rising] - 1e-9).sum(axis=0)) / (1 + DRAWS)
+    largest, tails = np.zeros(DRAWS, np.float32), []
+    for column in rising:
+        largest = np.maximum(largest, np.abs(flipped[:, column]))
+        tails.append((1 + np.count_nonzero(largest >= observed[column] - ROUNDING)) / (1 + DRAWS))
     p_values = np.empty(len(observed))
     p_values[rising] = np.maximum.accumulate(tails[::-1])[::-1]
     return p_values
@@ -78,9 +80,9 @@ def detectable_difference(differences: Floats) -> float | None:
     """
     noise = max(0.0, float((differences**2).mean() - abs(differences.mean())))
     gains = np.geomspace(1e-4, 1, 1000)
-    moved = noise + gains
+    moved = np.maximum(noise + gains**2, gains)
     statistic = gains * np.sqrt(len(differences) / moved)
-    spread = np.sqrt(1 - 0.75 * (gains / moved) ** 2)
+    spread = np.sqrt(1 - 0.75 * (gains / (noise + gains)) ** 2)
     found = gains[statistic - NormalDist().inv_cdf(0.8) * spread >= Z_CORRECTED]
     return float(found[0]) if len(found) else None
 

@@ -47,8 +47,7 @@ def _reference(reference: Reference, name: str, missing: str, limit: int | None)
     yield from chance_remark(agreement, name)
     if turns := sorted(reference.disagreements, key=lambda item: (item.case_id, item.repetition, item.turn)):
         listed = [
-            [clip(item.case_id, 40), str(item.repetition), item.judge, _why(item, limit)]
-            for item in turns[:limit]
+            [item.case_id, str(item.repetition), item.judge, _why(item, limit)] for item in turns[:limit]
         ]
         yield Table(listed, ["they disagree on", "rep", "judge", "why"], "lr")
         if len(listed) < len(turns):

@@ -108,10 +108,12 @@ def _check(check: Check) -> Iterator[Block]:
     off = check.passed.excludes_zero
     yield Note(
         f"The estimate {'missed' if off else 'holds within noise'}: real minus estimated pass rate is "
-        f"{change_with_interval('passed', check.passed)}. {percent(check.mixed_share)} of turns have steps on "
-        f"both sides of this threshold. The run is {check.path}.",
+        f"{change_with_interval('passed', check.passed)}. {percent(check.mixed_share)} of turns have steps "
+        f"on both sides of this threshold. The run is {check.path}.",
         "warn" if off else "plain",
     )
+    if not check.separate:
+        yield Note("Runs from one command share model answers; a separate run is a stricter check.", "quiet")
     if differing := [key for key in check.differs_in if key not in ("judge_model", "cases_hash")]:
         yield Note(f"That run also differs in {', '.join(differing)}.", "warn")
 

@@ -3,12 +3,15 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from evalkit.analysis.blame import blamed_calls
 from evalkit.records import STAGES, Call, Decision, ScoredTurn, Stage, Step, Usage
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.fixes import failures, fix
 from evalkit.reports.summary import PINS
 from evalkit.reports.words import clip, count, some
+from evalkit.stages.trial import Attempt, Trial
 
 MARKS = {"pass": "pass", "fail": "FAIL", "skip": "skip", "error": "ERROR"}
 NOT_LABELS = {"id", "description", "tags", "input", "tools", "tool_results"}
@@ -59,10 +62,9 @@ class Chain:
         for number, step in enumerate(turn.steps, 1):
             yield False, f"step {number}", _work(step.usage)
             yield from self._step(step)
-        if self._failed("selection") and not any(self._blamed("selection", call) for call in turn.calls):
-            yield True, "calls", self.scored.scores.stages["selection"].explanation
-        if self._failed("execution") and not any(self._blamed("execution", call) for call in turn.calls):
-            yield True, "execution", self.scored.scores.stages["execution"].explanation
+        for stage, verdict in failures(self.scored):
+            if stage not in ("discovery", "grounding") and not self._blame[stage]:
+                yield True, stage, verdict.explanation
         if turn.ending != "finished":
             yield False, "ended", f"{turn.ending}: {turn.cause}"
         yield self._failed("grounding"), "reply", "(none)" if turn.reply is None else turn.reply or "(empty)"
@@ -89,10 +91,10 @@ class Chain:
             yield False, "  text", step.text
         for call in step.calls:
             yield self._blamed("selection", call), "  call", call.name + f" (id {call.id})" * bool(call.id)
-            yield False, "  raw", call.raw_arguments or '""'
+            yield False, "  raw", (call.raw_arguments or '""') if call.arguments_recorded else "not recorded"
             parsed = "not a JSON object" if call.arguments is None else _json(call.arguments)
             yield self._blamed("arguments", call), "  parsed", parsed
-            yield self._blamed("admission", call), "  policy", self._policy(call)
+            yield self._blamed("admission", call), "  policy", self._policy(call, step)
             yield self._blamed("execution", call), "  execution", _execution(call)
             if call.result:
                 yield False, "  result", call.result.text or "(empty)"
@@ -112,49 +114,23 @@ class Chain:
         ]
         return some(ranked, 6 if self.limit else len(ranked))
 
-    def _objections(self, call: Call) -> list[str]:
+    def _policy(self, call: Call, step: Step) -> str:
         turn = self.scored.turn
-        rule = turn.setup.policy.get(call.name)
-        step = next(step for step in turn.steps if any(made is call for made in step.calls))
-        return list(rule.objections(call.name, turn.context, turn.succeeded(step)).values()) if rule else []
-
-    def _policy(self, call: Call) -> str:
-        if objections := self._objections(call):
+        if objections := Trial(turn, self.scored.case).objections(Attempt(call, step, None)):
             return "denied: " + "; ".join(objections)
-        if call.result and call.result.status == "denied":
+        if self._blamed("admission", call) or (call.result and call.result.status == "denied"):
             return "denied"
-        return "allowed" if call.name in self.scored.turn.setup.policy else "allowed (no rule)"
+        return "allowed" if call.name in turn.setup.policy else "allowed (no rule)"
 
     def _failed(self, stage: Stage) -> bool:
-        return stage in dict(failures(self.scored))
+        return self.scored.scores.stages[stage].verdict == "fail"
+
+    @cached_property
+    def _blame(self) -> dict[Stage, list[Call]]:
+        return {stage: blamed_calls(self.scored, stage) for stage in STAGES}
 
     def _blamed(self, stage: Stage, call: Call) -> bool:
-        """Whether the stage failed on this call. A verdict names its call in words, so this reads them."""
-        if not self._failed(stage):
-            return False
-        verdict = self.scored.scores.stages[stage]
-        if stage == "admission":
-            return self._policy(call).startswith("denied")
-        if stage == "execution":
-            return call.failed and call.name in verdict.explanation
-        if stage == "selection" and verdict.reason in ("missing_call", "malformed_call"):
-            return False
-        calls = self.scored.turn.calls
-        named = [made for made in calls if made.name in verdict.explanation] or calls
-        if stage == "selection":
-            return call is self._least_expected(named)
-        return call is max(named, key=lambda made: _quoted(made, verdict.explanation))
-
-    def _least_expected(self, calls: list[Call]) -> Call:
-        expected = {call.name for call in (self.scored.case and self.scored.case.expected_calls) or []}
-        return next((call for call in calls if call.name not in expected), calls[-1])
-
-
-def _quoted(call: Call, explanation: str) -> int:
-    """How much of the call's arguments the explanation quotes. Unreadable arguments outrank any."""
-    if call.arguments is None:
-        return len(explanation) + 1
-    return sum(len(str(value)) for value in call.arguments.values() if str(value) in explanation)
+        return any(call is blamed for blamed in self._blame[stage])
 
 
 def _decision(decision: Decision) -> str:

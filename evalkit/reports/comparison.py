@@ -10,7 +10,7 @@ from evalkit.analysis.results import Results
 from evalkit.reports.amounts import amount, change, change_with_interval, interval, label
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone
 from evalkit.reports.summary import told_the_goal
-from evalkit.reports.words import clip, count, percent, some
+from evalkit.reports.words import count, percent, some
 
 ROWS_SHOWN = 15
 
@@ -64,7 +64,7 @@ def change_blocks(comparison: Comparison, limit: int | None) -> Iterator[Block]:
         yield changes_heading(changes)
         lost, others = ([item for item in changes if (item.delta < 0) == side] for side in (True, False))
         shown = changes if limit is None else [*lost[: max(limit // 2, limit - len(others))], *others][:limit]
-        yield Table([[direction(item), clip(item.case_id, 40), movement(item)] for item in shown])
+        yield Table([[direction(item), item.case_id, movement(item)] for item in shown])
         if len(shown) < len(changes):
             yield Note(f"{len(changes) - len(shown):,} more: add --all, or see `evalkit report`.", "quiet")
 
@@ -164,7 +164,7 @@ def _reading_notes(comparison: Comparison) -> Iterator[Note]:
 def _denominators(comparison: Comparison) -> Iterator[Block]:
     rows = [
         [label(name), f"{len(a):,}", f"{len(b):,}", f"{len(a.keys() & b.keys()):,}"]
-        for name, (a, b) in comparison.means.items()
+        for name, (a, b) in comparison.values.items()
         if (a.keys() != b.keys()) and METRICS[name].direction
     ]
     if rows:

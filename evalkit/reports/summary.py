@@ -44,7 +44,7 @@ def summary_blocks(summary: Summary, title: str, info: RunInfo | None = None) ->
     ]
     if summary.reasons:
         rows = [
-            [f"{times:,}", stage, reason, clip(summary.examples[stage, reason], 60)]
+            [f"{times:,}", stage, reason, summary.examples[stage, reason]]
             for (stage, reason), times in summary.reasons.most_common(REASONS_SHOWN)
         ]
         blocks.append(Table(rows, ["failures", "stage", "commonest reasons", "first in"], "r"))

@@ -15,7 +15,7 @@ from evalkit.runs.folder import Run
 
 STYLES = {"plain": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 GAP = "  "
-NARROWEST_COLUMN = 12
+NARROWEST_COLUMN = 24
 
 
 class _Console(Console):
@@ -90,14 +90,21 @@ def _wrap(text: str, width: int | None, indent: str = "") -> list[str]:
 
 
 def _table(table: Table, width: int | None) -> Iterator[Text]:
-    """Aligned columns. When they do not fit, the last one wraps."""
+    """Aligned columns. When they do not fit, the last one wraps, or goes below if it would be too narrow."""
     rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows) if row]
+    if not rows:
+        return
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     indent = sum(widths[:-1]) + len(GAP) * len(widths)
+    below = width is not None and width - indent < NARROWEST_COLUMN < widths[-1]
+    indent = 3 * len(GAP) if below else indent
     room = width and max(width - indent, NARROWEST_COLUMN)
     for number, row in enumerate(rows):
+        is_header = bool(table.header) and number == 0
         first, *rest = _wrap(row[-1], room)
-        line = Text(style="dim" if table.header and number == 0 else "")
+        if below:
+            first, rest = "", [first, *rest] if first and not is_header else []
+        line = Text(style="dim" if is_header else "")
         for column, cell in enumerate([*row[:-1], first]):
             padding = " " * (widths[column] - cell_len(cell))
             before, after = (padding, "") if table.is_right(column) else ("", padding)

@@ -7,6 +7,7 @@ the case's luck in this run (shared by its repetitions) and the turn's own luck.
 import argparse
 import json
 from dataclasses import asdict, dataclass
+from math import isnan
 from statistics import NormalDist
 
 import numpy as np
@@ -78,17 +79,16 @@ def turns(scenario, side, shared, random):
     }
 
 
-def case_means(values):
-    judged = ~np.isnan(values := np.asarray(values, float))
-    sums, counts = np.where(judged, values, 0).sum(axis=1), judged.sum(axis=1)
-    return {str(case): sums[case] / counts[case] for case in np.flatnonzero(counts)}
+def by_case(values):
+    rows = ([value for value in row if not isnan(value)] for row in np.asarray(values, float).tolist())
+    return {str(case): row for case, row in enumerate(rows) if row}
 
 
 def trial(scenario, random):
     size = scenario.cases, 1
     shared = random.normal(size=size), random.choice(6, size, p=STAGE_SHARES), random.normal(0, 0.4, size)
     a, b = (turns(scenario, side, shared, random) for side in (0, 1))
-    found = tested_differences({name: (case_means(a[name]), case_means(b[name])) for name in a})
+    found = tested_differences({name: (by_case(a[name]), by_case(b[name])) for name in a})
     gain = scenario.pass_rates[1] - scenario.pass_rates[0]
     unchanged = (
         {"latency"} if gain else found.keys() - ({"tokens", "cost"} if scenario.extra_tokens else set())

@@ -1,0 +1,27 @@
+import pytest
+
+from evalkit.analysis import compare
+from evalkit.models import prices
+from evalkit.records import Usage
+from tests.support.scored import suite, write_run
+
+
+@pytest.mark.parametrize("prompt", [2_000, 50_000])
+def test_cached_tokens_are_cheaper(prompt):
+    usage = Usage(model="gpt-4o-2024-08-06", prompt_tokens=prompt, cached_tokens=1000, completion_tokens=100)
+    assert prices.cost(usage) == pytest.approx(((prompt - 1000) * 2.5 + 1000 * 1.25 + 100 * 10) / 1e6)
+
+
+def test_a_second_command_reads_the_rates_from_disk(monkeypatch):
+    usage = Usage(model="text-embedding-3-small", prompt_tokens=1000)
+    prices._rates.cache_clear()
+    first = prices.cost(usage)
+    prices._rates.cache_clear()
+    monkeypatch.delattr(prices, "_look_up")
+    assert prices.cost(usage) == first > 0
+
+
+def test_a_model_with_no_price_is_unknown_and_not_free(tmp_path):
+    paid, local = (write_run(tmp_path / model, suite(10, model=model)) for model in ("gpt-4o", "local"))
+    assert "cost" not in compare(paid, local).metrics
+    assert compare(paid, paid).metrics["cost"].a > 0

@@ -1,0 +1,110 @@
+"""compare, calibrate and report, as commands."""
+
+import json
+
+import pytest
+
+from evalkit.records import STAGES
+from tests.support.scored import scored, suite, write_run
+
+
+@pytest.fixture
+def study(tmp_path):
+    def routed(**options):
+        return [
+            scored(f"c{n}", "selection" if n < 30 else None, confidence=n / 60, **options) for n in range(60)
+        ]
+
+    criteria = {"require": [{"metric": "passed", "arm": "gated", "at_least": 0.9}]}
+    write_run(tmp_path / "study/as-shipped", suite(61, range(55, 60), repetitions=2))
+    write_run(tmp_path / "study/always-enforced", routed(), {"router": "embedding"})
+    write_run(
+        tmp_path / "study/gated",
+        routed(threshold=0.7),
+        {"router": "embedding", "threshold": 0.7},
+        criteria=criteria,
+    )
+    return tmp_path / "study"
+
+
+def test_compare_prints_b_minus_a_as_json(shop, study):
+    assert shop("compare", study / "always-enforced", study / "as-shipped", "--json") == 0
+    (result,) = shop.lines
+    passed = result["metrics"]["passed"]
+    assert passed["low"] < passed["delta"] == pytest.approx(25 / 60)
+    assert (passed["verdict"], result["only_b"]) == ("better", ["c60"])
+
+
+def test_compare_in_words(shop, study):
+    assert shop("compare", study) == 0
+    for words in (
+        "always-enforced (B) against as-shipped (A): 60 cases",
+        "Pass rate worse: -41.7 points",
+        "Left out: 1 only in A (c60)",
+        "pass -> selection",
+        "selection -> pass",
+        "pass^2",
+        "could detect",
+        "NOT MET",
+    ):
+        assert words in shop.stdout
+
+
+def test_scored_logs_compare(shop, tmp_path):
+    for name, reply in (("old", "It is lost."), ("new", "It has shipped.")):
+        messages = [{"role": "user", "content": "Where is it?"}, {"role": "assistant", "content": reply}]
+        lines = [
+            {"id": f"c{n}", "messages": messages, "case": {"reply_contains": ["shipped"]}} for n in range(12)
+        ]
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, lines)))
+        shop("score", f"{name}.jsonl", "--out", name)
+    assert shop("compare", "old", "new", "--json") == 0
+    assert shop.lines[0]["metrics"]["grounding"]["verdict"] == "better"
+
+
+def test_one_run_is_nothing_to_compare(shop, study):
+    assert shop("compare", study / "gated") == 2
+    assert "name a second" in shop.stderr
+
+
+def test_calibrate_recommends_and_checks(shop, study):
+    assert shop("calibrate", study, "--json") == 0
+    assert shop.lines[0]["predictive"] is True
+    assert 0.5 <= shop.lines[0]["threshold"] <= 0.92
+    assert shop("calibrate", study) == 0
+    for words in (
+        "Recommended: --threshold",
+        "held out",
+        "assumes",
+        "real gated run at 0.7",
+        "estimate missed",
+    ):
+        assert words in shop.stdout
+
+
+def test_markdown_keeps_users_text_as_text(shop, tmp_path):
+    name = "a|b <img> [x](http://y) @team *c* snake_case"
+    runs = [
+        write_run(tmp_path / side, [scored(name, fail)]).path
+        for side, fail in (("a", None), ("b", "selection"))
+    ]
+    assert shop("report", *runs, "--markdown") == 0
+    escaped = "a\\|b \\<img> \\[x\\](http:\u200b//y) @\u200bteam \\*c\\* snake_case"
+    assert f"| **down** | {escaped} | pass -> selection |" in shop.stdout
+    printed = shop.stdout
+    assert shop("report", *runs, "--out", "pr.md") == 0
+    assert (tmp_path / "pr.md").read_text("utf-8") == printed
+
+
+def test_a_report_never_replaces_a_file_of_another_kind(shop, study):
+    assert shop("report", study, "--out", study / "gated/turns.jsonl") == 2
+
+
+@pytest.mark.parametrize(
+    "turns", [suite(1), suite(3, error=True), suite(3, skip=STAGES)], ids=["one", "errors", "skips"]
+)
+def test_runs_with_next_to_nothing_in_them_still_report(shop, tmp_path, turns):
+    runs = [write_run(tmp_path / name, turns).path for name in ("as-shipped", "always-enforced")]
+    assert [shop("compare", *runs), shop("report", *runs), shop("compare", *runs, "--json")] == [0, 0, 0]
+    assert "NaN" not in shop.stdout
+    assert shop("calibrate", *runs) == 2

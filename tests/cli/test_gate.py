@@ -1,0 +1,102 @@
+import argparse
+from xml.etree import ElementTree
+
+import pytest
+
+from evalkit.cli.gate_flags import add_gate_flags, check_gate_flags, gate_status
+from evalkit.records import STAGES, BadInputError
+from tests.support.scored import scored, suite, write_run
+
+
+def flags(*words):
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--json", action="store_true")
+    add_gate_flags(parser)
+    args = parser.parse_args(map(str, words))
+    check_gate_flags(args)
+    return args
+
+
+@pytest.fixture
+def gate(tmp_path):
+    return lambda turns, *words, **info: gate_status(
+        write_run(tmp_path / "new", turns, **info), flags(*words)
+    )
+
+
+@pytest.mark.parametrize(
+    ("turns", "words", "status"),
+    [
+        (suite(10), [], 0),
+        (suite(10, [3]), [], 1),
+        ([], [], 2),
+        ([], ["--fail-under", "0"], 2),
+        (suite(2, skip=STAGES), [], 2),
+        ([*suite(9), scored(error=True)], [], 3),
+        ([*suite(9), scored(error=True)], ["--fail-under", "0.5"], 3),
+        ([*suite(9, [0]), scored(error=True)], [], 1),
+        (suite(2, error=True), ["--fail-under", "selection=0.5"], 3),
+        (suite(10, [3]), ["--fail-under", "0.9"], 0),
+        (suite(10, [3]), ["--fail-under", "selection=91%"], 1),
+        (suite(10, [3]), ["--fail-under", "arguments=1, Selection=0.9"], 0),
+        (suite(10, skip=["admission"]), ["--fail-under", "admission=0.5"], 1),
+    ],
+)
+def test_the_exit_status(gate, turns, words, status):
+    assert gate(turns, *words) == status
+
+
+def test_a_run_that_stopped_early_never_passes(gate, capsys):
+    assert gate(suite(1), case_ids=["c0", "c1"]) == 3
+    assert "ERROR c1" in capsys.readouterr().out
+
+
+def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(gate, capsys):
+    gate([scored("b"), scored("a", "arguments"), scored("a", repetition=2)], "--json", case_ids=["a", "b"])
+    out, err = capsys.readouterr()
+    assert out == ""
+    assert [line.strip() for line in err.splitlines()[2:6]] == [
+        "FAIL a (1 of 2 turns)",
+        "arguments/wrong_value: arguments went wrong",
+        "fix in the schema: describe the parameter and its format, or correct the label",
+        "PASS b",
+    ]
+
+
+@pytest.mark.parametrize(("failing", "status"), [(range(13), 0), (range(30), 1), ([], 0)])
+def test_a_baseline_fails_only_a_regression_beyond_noise(gate, tmp_path, failing, status):
+    write_run(tmp_path / "runs/new", suite(100, range(10)))
+    write_run(tmp_path / "runs/other", suite(100))
+    assert gate(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs") == status
+
+
+def test_a_baseline_that_judged_none_of_these_cases_passes_nothing(gate, tmp_path):
+    old = write_run(tmp_path / "old", [scored("c0", error=True), scored("other")])
+    assert gate(suite(1, [0]), "--baseline", old.path) == 2
+
+
+def test_junit_holds_every_case_and_condition_whatever_their_text(gate, tmp_path):
+    turns = [scored("ok"), scored('<b a="1">\x00\ud800', "selection"), scored("down", error=True)]
+    gate(turns, "--junit", tmp_path / "out/junit.xml", "--fail-under", "0.9")
+    root = ElementTree.parse(tmp_path / "out/junit.xml").getroot()
+    assert [root.get(key) for key in ("tests", "failures", "errors")] == ["4", "2", "1"]
+    assert {case.get("name"): [child.get("message") for child in case] for case in root.iter("testcase")} == {
+        "ok": [],
+        '<b a="1">\\x00\\ud800': ["selection/wrong_tool: selection went wrong"],
+        "down": ["the provider answered 503"],
+        "passed at least 90%": ["1/2 (50%)"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--fail-under", "selecton=0.9"], "did you mean selection"),
+        (["--fail-under", "90"], "such as 0.9 or 90%"),
+        (["--fail-under", "nan"], "such as 0.9 or 90%"),
+        (["--baseline", "nowhere"], "no run folder"),
+    ],
+)
+def test_a_mistaken_flag_is_refused_before_the_run(words, message):
+    with pytest.raises(BadInputError, match=message):
+        flags(*words)

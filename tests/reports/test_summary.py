@@ -1,0 +1,126 @@
+import io
+import subprocess
+import sys
+
+import pytest
+from rich.console import Console
+
+from evalkit.analysis.summary import Summary
+from evalkit.records import Call, Decision, Narrowing, Result, Step
+from evalkit.reports.blocks import Link, Table
+from evalkit.reports.terminal import print_summary, print_totals, show
+from evalkit.reports.words import percent
+from tests.support.scored import scored, suite, write_run
+
+
+def printed(print_to, **options):
+    console = Console(file=io.StringIO(), soft_wrap=True, color_system=None, **options)
+    print_to(console)
+    return console.file.getvalue()
+
+
+def summary(turns):
+    """With single spaces, so that a test does not depend on column widths."""
+    return " ".join(printed(lambda to: print_totals(Summary(turns), "run", to)).split())
+
+
+def test_stages_show_passed_over_judged_with_skips_and_errors_apart():
+    text = summary([*suite(4, [0]), scored("s", skip=["selection"]), scored("e", error=True)])
+    assert "2 selection 3/4 75% 1 1" in text
+    assert "whole turn 4/5 80% 0 1" in text
+    assert "1 selection wrong_tool c0" in text
+    assert "Errors, left out of every rate: 1 turn. First, e: the provider answered 503" in text
+
+
+def test_latency_and_tokens_include_the_router():
+    text = summary(suite(2, confidence=0.9))
+    assert "150 a turn (140 in, 10 out), 40 of them for routing" in text
+    assert "1.00 s a turn" in text
+
+
+@pytest.mark.parametrize(
+    ("votes", "remark"),
+    [
+        (lambda n: "ccc", True),
+        (lambda n: "iic" if n % 2 else "cci", True),
+        (lambda n: "iic" if n < 10 else "cci", False),
+    ],
+)
+def test_a_judge_that_is_no_better_than_chance_is_called_that(votes, remark):
+    text = summary([scored(f"c{n}", "selection" if n < 10 else None, votes=votes(n)) for n in range(30)])
+    assert "agrees with the label checks on" in text
+    assert ("no better than chance" in text) == remark
+
+
+@pytest.mark.parametrize(
+    ("confidences", "share", "remark"),
+    [
+        ([0.9, 0.8], "0/2 (0%)", "never fired"),
+        ([0.1, 0.2], "2/2 (100%)", "always fired"),
+        ([0.1, 0.9], "1/2 (50%)", ""),
+    ],
+)
+def test_the_share_that_fell_back_and_a_gate_that_does_nothing(confidences, share, remark):
+    text = summary([scored(confidence=confidence, threshold=0.7) for confidence in confidences])
+    assert f"fell back {share} of steps" in text
+    assert f"The gate {remark}" in text if remark else "The gate" not in text
+
+
+@pytest.mark.parametrize(("missed", "advice"), [(3, "Routing needs"), (1, "Descriptions need")])
+def test_a_narrowed_run_says_where_the_work_is(missed, advice):
+    steps = [Step(narrowings=[Narrowing(by="bm25", cause="not_routed", kept=["search"])])]
+    failures = [*["discovery"] * missed, "selection", "selection", None, None]
+    text = summary([scored(fail=stage, steps=steps) for stage in failures])
+    assert "2/4 (50%) when the right tool was offered" in text
+    assert f"{advice} the work" in text
+
+
+def test_placeholders_pins_and_a_router_that_was_told_the_goal():
+    call = Call(name="refund", result=Result(source="placeholder"))
+    step = Step(calls=[call], decision=Decision(router="evidence", choice="refund", pin="constrained"))
+    text = summary([scored(steps=[step], signals=["empty_reply", "handoff"])])
+    for words in ("1 call got a placeholder", "1 by constraining", "told the goal", "1 empty", "person: 1"):
+        assert words in text
+
+
+def test_it_fits_80_columns_and_users_text_is_never_obeyed(tmp_path):
+    name = "[red]x[/red]\x1b[2J\ud800"
+    turns = [scored(name, "selection", votes="cci", confidence=0.9, threshold=0.7), scored(error=True)]
+    run = write_run(tmp_path / "gated", turns, case_ids=list("abc"))
+    text = printed(lambda to: print_summary(run, to), width=80, force_terminal=True)
+    assert max(map(len, text.splitlines())) <= 80
+    assert "[red]x[/red]\\x1b[2J\\ud800" in text
+    assert "incomplete: 1 turn did not run" in text
+
+
+def test_links_never_wrap_and_a_squeezed_column_goes_below():
+    url, blocks = "http://localhost:6006/" + "x" * 200, [Table([["a" * 60, "word " * 30]])]
+    lines = printed(
+        lambda to: show([Link("Failed", url), *blocks], to), width=70, force_terminal=True
+    ).splitlines()
+    assert lines[0] == f"Failed: {url}"
+    assert len(lines) == 5
+    assert max(map(len, lines[1:])) <= 70
+
+
+def test_a_rate_short_of_perfect_never_reads_as_perfect():
+    assert [percent(share) for share in (1, 0.99999, 0.00001, 0, 0.755)] == [
+        "100%",
+        ">99.9%",
+        "<0.1%",
+        "0%",
+        "75.5%",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("modules", "heavy"),
+    [
+        ("reports.terminal cli.gate_flags cli.inspect cli.audit", "numpy pandas openai httpx genai_prices"),
+        ("cli.compare cli.calibrate cli.report", "pandas scipy openai phoenix plotly genai_prices"),
+    ],
+)
+def test_commands_start_without_heavy_libraries(modules, heavy):
+    imports = ", ".join(f"evalkit.{module}" for module in modules.split())
+    code = f"import sys, {imports}; print(*sys.modules.keys() & {heavy.split()})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
