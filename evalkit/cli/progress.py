@@ -67,7 +67,7 @@ def _plan(arms: Sequence[Arm]) -> Iterator[str]:
         f"a fixed sample of {len(info.case_ids)} of its {total} cases" if sampled else count(total, "case")
     )
     yield f"{info.suite}: {cases}, {times}, as {', '.join(arm.run.info.name for arm in arms)}."
-    models = ", ".join(dict.fromkeys(arm.run.info.provenance.model for arm in arms))
+    models = ", ".join(dict.fromkeys(arm.run.info.provenance.model or "the agent's own" for arm in arms))
     routers = ", ".join(dict.fromkeys(filter(None, (arm.run.info.provenance.router for arm in arms))))
     local = info.provenance.provider == "local"
     where = "on this machine" if local else f"at {info.provenance.provider}"

@@ -31,6 +31,13 @@ def add_run_flags(parser: argparse.ArgumentParser, *, by_default: bool) -> None:
 
     add = parser.add_argument_group("the agent").add_argument
     add("--agent", metavar="AGENT", help="your own agent: module:function, or a command")
+    add(
+        "--output-tool",
+        action="append",
+        dest="output_tools",
+        metavar="NAME",
+        help="a tool through which your agent gives its answer; repeatable",
+    )
     add("--model", help="the provider's model; with no provider, a GGUF file or hub repository")
     add("--api", choices=["chat", "responses"], help="the API that the built-in agent speaks (default: chat)")
     add("--temperature", type=float, metavar="T", help="the built-in agent's temperature")

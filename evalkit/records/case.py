@@ -22,14 +22,14 @@ class ExpectedCall(Record):
 class Case(Record):
     id: str = ""
     description: str = ""
-    tags: list[str] = []
+    tags: list[str] = Field(default_factory=list)
     input: Input = Field(default_factory=Input)
     context: Context = Field(default_factory=Context)
     tools: list[Tool] | None = None
     """Tools registered for this case in place of the suite's."""
-    tool_results: Json = {}
+    tool_results: Json = Field(default_factory=dict)
     """Canned results by tool; `{$error: text}` injects a failure."""
-    needs: list[str] = []
+    needs: list[str] = Field(default_factory=list)
     """The facts that the request needs, for the evidence router."""
 
     expected_tool_call: ExpectedCall | None = None
@@ -40,10 +40,10 @@ class Case(Record):
     expected_error: bool = False
     expected_state: Json | None = None
     """Values, or matchers, for keys of the suite's state after the turn."""
-    may_call: list[str] = []
-    must_not_call: list[str] = []
-    reply_contains: list[str] = []
-    reply_excludes: list[str] = []
+    may_call: list[str] = Field(default_factory=list)
+    must_not_call: list[str] = Field(default_factory=list)
+    reply_contains: list[str] = Field(default_factory=list)
+    reply_excludes: list[str] = Field(default_factory=list)
     must_cite: bool | list[str] = False
     """The reply cites these sources, or with `true` any source that a result named."""
 

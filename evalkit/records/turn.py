@@ -129,7 +129,7 @@ class Conversation(Exchange):
     """Stored once per run folder, not with each turn."""
     history: list[Exchange] = []
     context: Context = Field(default_factory=Context)
-    needs: list[str] = []
+    needs: list[str] = Field(default_factory=list)
 
     def succeeded(self, before: Step | None = None) -> set[str]:
         """The tools with a call that did not fail, history included, ahead of the given step."""

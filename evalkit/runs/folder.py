@@ -47,7 +47,10 @@ class Run:
         self.info.provenance.cases_hash = cases_hash
         if self.info.suite_hashes:
             self.info.suite_hashes["cases"] = cases_hash
-        _describe(self.path, self.info, cases)
+        self.save_info()
+
+    def save_info(self) -> None:
+        _describe(self.path, self.info, self.cases)
 
     @cached_property
     def cases(self) -> list[Case]:

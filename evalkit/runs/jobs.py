@@ -18,7 +18,10 @@ class Job(NamedTuple):
 
 
 def pending(arms: Sequence[Arm]) -> list[Job]:
-    """Turns not yet played or judged, and those that met a provider's error. An agent's crash stands."""
+    """Turns not yet played or judged, and those that met a provider's error.
+
+    An agent's crash stands, and so does a turn in which it went round the bridge: its tools ran unguarded.
+    """
     parts: dict[tuple[int, str], list[tuple[int, ScoredTurn | None]]] = defaultdict(list)
     for place, arm in enumerate(arms):
         info = arm.run.info
@@ -31,7 +34,7 @@ def pending(arms: Sequence[Arm]) -> list[Job]:
             key = scored.turn.repetition, scored.turn.case_id
             if arm.settings.judge and scored.awaits_judge:
                 left[key] = scored
-            elif scored.turn.ending != "error":
+            elif scored.turn.ending != "error" or "bypassed" in scored.turn.source:
                 left.pop(key, None)
         for key, unjudged in left.items():
             parts[key].append((place, unjudged))

@@ -20,7 +20,7 @@ async def judge_run(run: Run, model: str | None = None, voter: str | None = None
 
         with run.locked():
             run.info.provenance.judge_model = run.info.provenance.judge_model or str(settings.model)
-            run.relabel(run.cases, run.info.provenance.cases_hash)
+            run.save_info()
             await work_through(
                 (scored for scored in run if scored.awaits_judge), vote, settings.concurrency or 1
             )

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
-from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Usage
+from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Turn, Usage
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
+from evalkit.runs.folder import Run
 from evalkit.runs.jobs import Job, pending
 from evalkit.runs.workers import work_through
 
@@ -98,6 +99,7 @@ class _Sitting:
                 arm.run.append_judgement(scored.turn, judgement)
                 scored.judgement = judgement
             else:
+                _note_model(arm.run, scored.turn)
                 arm.run.append(scored)
         except OSError as error:
             raise IncompleteError(f"cannot write to {arm.run.path}: {error.strerror}") from None
@@ -108,3 +110,10 @@ class _Sitting:
         if judgement or not (arm.settings.judge and scored.awaits_judge):
             for watcher in self._watchers:
                 watcher.done(arm, scored)
+
+
+def _note_model(run: Run, turn: Turn) -> None:
+    """A user's agent names its own model, so the run learns which from its first turn."""
+    if not run.info.provenance.model and (usage := next((step.usage for step in turn.steps), None)):
+        run.info.provenance.model = usage.model
+        run.save_info()

@@ -32,6 +32,8 @@ class Settings(Record):
     routing: RoutingOptions = RoutingOptions()
 
     agent: str | None = None
+    output_tools: list[str] = []
+    """Tools through which a user's agent gives its answer."""
     model: str | None = None
     api: Literal["chat", "responses"] = "chat"
     temperature: NonNegativeFloat | None = None
