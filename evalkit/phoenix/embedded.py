@@ -24,7 +24,7 @@ _START_SECONDS = 180
 _STOP_SECONDS = 20
 _INHERITED = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "TEMP", "SYSTEMROOT", "USERPROFILE")
 _INHERITED += ("PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH")
-_SETTINGS = {
+CLOSED = {
     "PHOENIX_HOST": "127.0.0.1",
     "PHOENIX_CSRF_TRUSTED_ORIGINS": "http://127.0.0.1,http://localhost",
     "PHOENIX_ALLOW_EXTERNAL_RESOURCES": "false",
@@ -92,7 +92,7 @@ def _launch(log: Path) -> subprocess.Popen[bytes]:
     """The server gets a fixed list of variables: no provider's key, and no other Phoenix's database."""
     asked, last = _port("PHOENIX_PORT"), _note().get("port")
     ports = [last, DEFAULT_PORT] if asked is None else [asked or None, last]
-    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _SETTINGS
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | CLOSED
     environment["PHOENIX_WORKING_DIR"] = str(folder())
     if paths := os.environ.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in paths.split(os.pathsep))

@@ -13,6 +13,7 @@ from evalkit.phoenix.text import clip
 from evalkit.phoenix.trace import trace_id
 from evalkit.records import Json, RunInfo, ScoredTurn, Turn
 
+_CALLS_SHOWN = 6
 _RUNS = """query ($id: ID!, $after: String) { node(id: $id) { ... on Experiment {
   runs(first: 200, after: $after) {
     pageInfo { hasNextPage endCursor }
@@ -120,15 +121,15 @@ class Experiment:
         }
 
 
-def _output(turn: Turn) -> str:
-    """A few short lines, since the compare page shows one for each variant. The trace has the rest."""
-    lines = []
-    for call in turn.calls[:6]:
+def _output(turn: Turn) -> Json:
+    """Short, since the compare page shows one a variant; and JSON, since it renders text as Markdown."""
+    calls = []
+    for call in turn.calls[:_CALLS_SHOWN]:
         pairs = (f"{key}={value!r}" for key, value in (call.arguments or {}).items())
         arguments = call.raw_arguments if call.arguments is None else ", ".join(pairs)
         status = f" → {call.result.status}" if call.result and call.failed else ""
-        lines.append(f"{call.name}({clip(arguments, 120)}){status}")
-    if len(turn.calls) > len(lines):
-        lines.append(f"and {len(turn.calls) - len(lines)} more calls")
-    ending = "(no reply)" if turn.ending == "finished" else f"({turn.ending})"
-    return "\n\n".join([*lines, clip(turn.reply or ending, 300)])
+        calls.append(f"{call.name}({clip(arguments, 120)}){status}")
+    if len(turn.calls) > len(calls):
+        calls.append(f"and {len(turn.calls) - len(calls)} more")
+    ending = {} if turn.ending == "finished" else {"ending": turn.ending}
+    return {"calls": calls, "reply": turn.reply and clip(turn.reply, 300), **ending}

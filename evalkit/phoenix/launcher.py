@@ -51,15 +51,21 @@ def _serve(listener: socket.socket) -> None:
     class Server(uvicorn.Server):
         def run(self, sockets: list[socket.socket] | None = None) -> None:
             logging.getLogger("uvicorn.access").handlers.clear()  # else a line for every request
+            _drop_compression(self.config.app)
             _add_bulk_routes(self.config.app)
             gc.freeze()
             gc.enable()
             super().run([listener])
 
-    _confine_grpc()
+    confine_grpc()
     serve.Server = Server
     sys.argv = ["phoenix", "serve"]
     phoenix_main()
+
+
+def _drop_compression(app: Any) -> None:
+    """On loopback it saves nothing, and compressing the web pages' scripts anew delays each first visit."""
+    app.user_middleware[:] = [item for item in app.user_middleware if item.cls.__name__ != "GZipMiddleware"]
 
 
 def _add_bulk_routes(app: Any) -> None:
@@ -72,7 +78,7 @@ def _add_bulk_routes(app: Any) -> None:
         app.router.routes[:0] = router.routes  # ahead of the web pages, which answer every path
 
 
-def _confine_grpc() -> None:
+def confine_grpc() -> None:
     """Phoenix binds gRPC to every interface, whatever its host, and fails when that port is taken."""
     import grpc
 

@@ -2,7 +2,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from evalkit.cli import main
 from evalkit.phoenix.links import compare_links
-from tests.support.phoenix import make_run, published
+from tests.support.phoenix import HTTP, make_run, published
 from tests.support.scored import scored
 
 
@@ -42,3 +42,28 @@ def test_a_run_with_no_turns_is_refused(phoenix, tmp_path, capsys):
     run = make_run(tmp_path / "gated", [scored()], write=False)
     assert main(["publish", str(run.path)]) == 2
     assert "has no turns" in capsys.readouterr().err
+
+
+def test_each_filter_selects_its_turns_and_no_other_runs(embedded_phoenix, tmp_path):
+    turns = [scored("fine", votes="ccc", confidence=0.9), scored("erred", error=True)]
+    turns += [scored("picked", "selection", confidence=0.5), scored("made_up", "grounding", votes="iic")]
+    published(embedded_phoenix, make_run(tmp_path / "other" / "gated", turns))
+    result = published(embedded_phoenix, make_run(tmp_path / "gated", turns, provenance={"threshold": 0.6}))
+    query = """query ($id: ID!, $filter: String) { node(id: $id) { ... on Project {
+      spans(first: 50, filterCondition: $filter) { edges { node { name } } } } } }"""
+
+    def shown(link):
+        (condition,) = parse_qs(urlsplit(link.url).query)["spanFilterCondition"]
+        body = {"query": query, "variables": {"id": result.project_id, "filter": condition}}
+        edges = HTTP.post(f"{result.phoenix.url}/graphql", json=body).json()["data"]["node"]["spans"]["edges"]
+        assert len(edges) == link.turns
+        return sorted(edge["node"]["name"].removesuffix(" · gated") for edge in edges)
+
+    assert {link.label: shown(link) for link in result.filters} == {
+        "failed": ["made_up", "picked"],
+        "selection": ["picked"],
+        "grounding": ["made_up"],
+        "errors": ["erred"],
+        "judged incorrect": ["made_up"],
+        "low confidence": ["picked"],
+    }

@@ -53,7 +53,8 @@ def test_every_verdict_is_stored_under_its_name(embedded_phoenix, tmp_path):
 
 def test_the_bulk_routes_store_what_phoenix_itself_would(phoenix, embedded_phoenix, tmp_path):
     query = """query ($id: String!) { getTraceByOtelId(traceId: $id) { latencyMs
-      costSummary { total { cost tokens } } spans(first: 50) { edges { node { name spanKind statusCode statusMessage
+      costSummary { total { cost tokens } }
+      spans(first: 50) { edges { node { name spanKind statusCode statusMessage
       propagatedStatusCode startTime endTime attributes tokenCountTotal cumulativeTokenCountTotal } } } } }"""
 
     def contents(server, folder):

@@ -1,6 +1,7 @@
 """A real Phoenix for the whole test session, a real browser, and runs to publish."""
 
 import asyncio
+import contextlib
 import shutil
 import threading
 import time
@@ -27,6 +28,8 @@ from evalkit.records import (
 from evalkit.runs.folder import Run
 from tests.support.scored import scored
 
+NO_LIVE_REFRESH = """localStorage.setItem("arize-phoenix-preferences",
+  JSON.stringify({state: {traceStreamingEnabled: false}, version: 0}))"""
 HTTP = httpx.Client(
     timeout=60, trust_env=False, verify=False, limits=httpx.Limits(max_keepalive_connections=0)
 )
@@ -76,6 +79,8 @@ def browser():
 @pytest.fixture
 def page(browser):
     context = browser.new_context(viewport={"width": 1700, "height": 1100})
+    # Phoenix's live refresh restarts a table's first drawing every two seconds: for ever, on a busy machine.
+    context.add_init_script(NO_LIVE_REFRESH)
     context.set_default_timeout(60_000)
     yield context.new_page()
     context.close()
@@ -214,6 +219,10 @@ class _Relayed(BaseHTTPRequestHandler):
                 self.server.writes.append(path)
             headers = {"content-type": self.headers.get("content-type", "")}
             answer = HTTP.request(self.command, self.server.target + self.path, content=body, headers=headers)
+        with contextlib.suppress(ConnectionError):  # the sender may have been killed
+            self.answer(answer)
+
+    def answer(self, answer):
         self.send_response_only(answer.status_code)
         self.end_headers()
         self.wfile.write(answer.content)
