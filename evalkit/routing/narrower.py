@@ -1,7 +1,9 @@
 """Which tools the model is offered at a step: filters, the list limit, then escalation or a shortlist."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from evalkit.models.errors import ProviderError
 from evalkit.records import BadInputError, Call, Conversation, Narrowing, Result, Setup, Tool
 from evalkit.routing import delegate, filters
 from evalkit.routing.options import RoutingOptions
@@ -29,7 +31,8 @@ class Narrower:
             raise BadInputError("--shortlist delegate adds a tool called `delegate`, and the suite has one")
         if self.options.escalate_after and not setup.escalation:
             raise BadInputError("--escalate-after needs `escalation` in suite.yaml: the tools that hand over")
-        await self.narrow(Conversation(setup=setup))
+        with suppress(ProviderError):  # the turns will ask again, and record the error
+            await self.narrow(Conversation(setup=setup))
 
     async def narrow(self, conversation: Conversation) -> list[Narrowing]:
         """Each narrowing chooses among the tools that the one before it kept."""

@@ -3,15 +3,16 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit.models.errors import ProviderError
 from evalkit.records import BadInputError, Usage, digest, home
 
 if TYPE_CHECKING:
@@ -35,7 +36,8 @@ class Embedder:
 
     async def embed(self, texts: Sequence[str]) -> tuple[Array, Usage]:
         """A row for each text. Nothing is written to disk, so this is the way for users' words."""
-        rows, usage = await self._compute([text.strip()[:_LONGEST] or "?" for text in texts])
+        clean = [text.strip()[:_LONGEST].encode(errors="replace").decode() or "?" for text in texts]
+        rows, usage = await self._compute(clean)
         return unit(rows), usage
 
     async def embed_stored(self, texts: Sequence[str]) -> Array:
@@ -60,8 +62,10 @@ class ProviderEmbedder(Embedder):
         for start in range(0, len(texts), 256):
             body = {"model": self.model, "input": texts[start : start + 256], "encoding_format": "float"}
             answer = await self.provider.post("/embeddings", body)
-            rows += [item["embedding"] for item in sorted(answer.body["data"], key=lambda row: row["index"])]
-            usage += answer.usage
+            items = sorted(answer.body.get("data") or [], key=lambda item: item.get("index", 0))
+            rows, usage = rows + [item["embedding"] for item in items], usage + answer.usage
+        if len(rows) != len(texts):
+            raise ProviderError(f"{self.model} returned {len(rows)} embeddings for {len(texts)} texts")
         return np.array(rows, np.float32), usage
 
 
@@ -117,19 +121,24 @@ def _local_files() -> str:
     return str(paths[-1]).removesuffix(names[-1])
 
 
-def _store() -> sqlite3.Connection:
-    store = sqlite3.connect(home("vectors") / "vectors.sqlite", timeout=30)
-    store.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, value BLOB)")
-    return store
+@contextmanager
+def _store() -> Iterator[sqlite3.Connection]:
+    file = home("vectors") / "vectors.sqlite"
+    try:
+        with closing(sqlite3.connect(file, timeout=30)) as store, store:
+            store.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, value BLOB)")
+            yield store
+    except sqlite3.Error as error:
+        raise BadInputError(f"{file}: {error}; it is only a cache, and may be deleted") from None
 
 
 def _read(keys: list[str]) -> dict[str, Array]:
-    with closing(_store()) as store:
+    with _store() as store:
         rows = (store.execute("SELECT * FROM vectors WHERE key = ?", (key,)).fetchone() for key in keys)
         return {row[0]: np.frombuffer(row[1], np.float32) for row in rows if row}
 
 
 def _write(vectors: dict[str, Array]) -> None:
-    with closing(_store()) as store, store:
+    with _store() as store:
         rows = ((key, row.astype(np.float32).tobytes()) for key, row in vectors.items())
         store.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)

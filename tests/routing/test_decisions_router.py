@@ -61,11 +61,12 @@ def test_with_no_tools_nothing_is_sent():
 
 
 def test_more_than_254_tools_are_shortlisted_first():
-    tools = [Tool(name=f"gauge_{number}", description="Read a gauge.") for number in range(255)] + TOOLS
-    conversation = talk("Cancel LN-1", setup=library(tools=tools, always_offered=["gauge_254"]))
+    tools = [Tool(name="gauge" + "_" * number, description="Read a gauge.") for number in range(255)] + TOOLS
+    last = tools[254].name
+    conversation = talk("Cancel LN-1", setup=library(tools=tools, always_offered=[last]))
     with pytest.raises(BadInputError, match="254"):
         ask(conversation, tools=tools)
     [shortlist] = narrow(conversation, router="decisions")
     assert (len(shortlist.kept), shortlist.cause) == (254, "not_routed")
-    assert {"cancel_loan", "gauge_254"} <= set(shortlist.kept)
+    assert {"cancel_loan", last} <= set(shortlist.kept)
     assert narrow(conversation, router="embedding") == []

@@ -90,3 +90,15 @@ def test_two_servers_never_share_vectors():
     for provider in map(embedding_provider, ("two", "three")):
         asyncio.run(ProviderEmbedder(provider, "m").embed_stored(["text"]))
         assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("request_text", ["", "\ud83d cancel", "取消" * 50_000, "a" * 100_000], ids=len)
+def test_any_text_can_be_ranked(request_text):
+    assert len(narrow(talk(request_text), shortlist="hybrid", top_k=2)[0].kept) == 2
+
+
+def test_a_damaged_cache_is_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVALKIT_HOME", str(tmp_path))
+    (home("vectors") / "vectors.sqlite").write_text("not a database" * 100)
+    with pytest.raises(BadInputError, match=r"vectors\.sqlite"):
+        narrow(talk("cancel"), shortlist="embedding")

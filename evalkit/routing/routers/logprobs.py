@@ -7,9 +7,10 @@ And a small model has a favourite answer, so the shares are divided by its mean 
 
 import statistics
 from collections import Counter
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from evalkit.models.errors import RejectedError
+from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.records import NO_TOOL, BadInputError, Conversation, Decision, Json, Setup, Tool, Usage
 from evalkit.routing.english import NO_TOOL_EXAMPLES
 from evalkit.routing.memo import Memo
@@ -35,7 +36,8 @@ class LogprobsRouter(Router):
         self._leanings: Memo[dict[str, float]] = Memo()
 
     async def prepare(self, setup: Setup) -> None:
-        await self._leaning(setup)
+        with suppress(ProviderError):  # the turns will ask again, and record the error
+            await self._leaning(setup)
 
     async def decide(self, conversation: Conversation, tools: list[Tool]) -> Decision:
         leaning = await self._leaning(conversation.setup) if tools == conversation.setup.tools else {}
