@@ -101,7 +101,7 @@ def _project(args: argparse.Namespace, output: Output) -> list[Run]:
     with TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
         turns_kept = _kept(turns, folder, args.project, scorer, args)
-        output.show(turns_kept, f"the project {args.project}{since}", scorer, out)
+        output.show(turns_kept, f"the project {args.project}{since}, evalkit's own traces apart", scorer, out)
         if not args.read_only:
             links = project.write_verdicts(server, args.project, Run(folder))
             show([Heading("The verdicts are on the project's spans"), *filter_lines(links)], output.text)

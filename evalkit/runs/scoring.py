@@ -14,6 +14,7 @@ from evalkit.records import (
     RunInfo,
     ScoredTurn,
     Setup,
+    Tool,
     Turn,
     digest,
 )
@@ -129,12 +130,24 @@ def _load_policy(path: Path) -> dict[str, Rule]:
 def _read_inline_labels(case: Case, setup: Setup) -> None:
     """As in a cases file, a label is read by its tool's schema, and a malformed matcher is refused."""
     for call in case.expected_calls or ():
-        if call.arguments and (tool := setup.tools_by_name.get(call.name)):
+        tool = setup.tools_by_name.get(call.name)
+        if call.arguments and tool and not _is_plain_text(call.arguments, tool):
             call.arguments = settle(_unquoted(call.arguments), tool.parameters, label=True)
         if "$" in repr(call.arguments):
             for problem in stages.label_problems(call, None):
                 if problem.severity == "error":
                     raise BadInputError(f"case: {problem.message}")
+
+
+def _is_plain_text(arguments: Json, tool: Tool) -> bool:
+    """The usual label, text for text parameters, needs no reading."""
+    schemas = tool.parameters.get("properties")
+    return isinstance(schemas, dict) and all(
+        isinstance(value, str)
+        and isinstance(schemas.get(name), dict)
+        and schemas[name].get("type") == "string"
+        for name, value in arguments.items()
+    )
 
 
 def _unquoted(value: Any) -> Any:

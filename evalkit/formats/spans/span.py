@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from evalkit.records import Json
@@ -31,7 +32,7 @@ class Span:
     """The status message of a span that failed."""
     events: list[tuple[str, Json]] = field(default_factory=list)
 
-    @property
+    @cached_property
     def kind(self) -> str:
         """`model`, `tool`, `agent`, `aside` (no part of the agent's own work), or empty."""
         names = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind")
