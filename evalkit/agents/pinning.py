@@ -51,6 +51,13 @@ class Pinner:
                 return reply, mechanism
         raise ProviderError(f"the model could not be held to the router's pick, {choice}: {problem}")
 
+    def first_try(
+        self, wire: Wire, request: Json, choice: str, ours: Collection[str]
+    ) -> tuple[Json, Mechanism]:
+        """The pinned request, by the gentlest mechanism whose answer needs no rewriting."""
+        mechanism = next(each for each in self._mechanisms(request, choice, ours) if each != "constrained")
+        return _pinned(wire, request, choice, ours, mechanism), mechanism
+
     def _mechanisms(self, request: Json, choice: str, ours: Collection[str]) -> list[Mechanism]:
         gentle: list[Mechanism] = ["tool_choice", "constrained"]
         if choice != NO_TOOL:

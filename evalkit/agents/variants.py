@@ -4,16 +4,26 @@ It knows only the conversation so far, so the same object serves the built-in lo
 agent, and a client in production.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalkit.agents.asking import Reply, ask
 from evalkit.agents.pinning import Pinner
-from evalkit.agents.wire import Wire, tool_name
-from evalkit.records import Conversation, Json, Tool
+from evalkit.agents.wire import Wire, forced_tool, tool_name
+from evalkit.records import Conversation, Decision, Json, Narrowing, Tool
 from evalkit.routing import Narrower, Router
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
+
+
+class Plan(NamedTuple):
+    request: Json
+    narrowings: list[Narrowing]
+    decision: Decision | None = None
+    pick: str | None = None
+    """The router's choice, when the chat model is to be held to it."""
+    ours: frozenset[str] = frozenset()
+    """The tools that the router chose among."""
 
 
 class Variant:
@@ -35,31 +45,41 @@ class Variant:
         self._pinner = Pinner(provider)
 
     async def respond(self, wire: Wire, request: Json, conversation: Conversation) -> Reply:
+        return await self.carry_out(wire, await self.plan(wire, request, conversation))
+
+    async def plan(self, wire: Wire, request: Json, conversation: Conversation) -> Plan:
+        """All that comes before the chat model. A request that names its own tool is left as it is."""
+        if forced_tool(request):
+            return Plan(request, [])
         narrowings = await self.narrower.narrow(conversation)
         tools = self.narrower.tools(conversation, narrowings)
         if narrowings:
             request = _offering(wire, request, conversation, tools)
-        reply = await self._routed(wire, request, conversation, tools)
-        reply.step.narrowings = narrowings
-        return reply
-
-    async def _routed(
-        self, wire: Wire, request: Json, conversation: Conversation, tools: list[Tool]
-    ) -> Reply:
-        already_chosen = request.get("tool_choice") not in (None, "auto", "required")
-        if self.router is None or not tools or already_chosen:
-            return await ask(self.provider, wire, request)
+        if self.router is None or not tools or request.get("tool_choice") == "none":
+            return Plan(request, narrowings)
         decision = await self.router.decide(conversation, tools)
         decision.threshold = self.threshold
         if decision.choice is None or (decision.confidence or 0) < (self.threshold or 0):
-            reply = await ask(self.provider, wire, request)
+            return Plan(request, narrowings, decision)
+        ours = frozenset(tool.name for tool in tools)
+        if self._narrowed:
+            request = wire.without(request, ours - {decision.choice})
+        return Plan(request, narrowings, decision, decision.choice, ours)
+
+    async def carry_out(self, wire: Wire, plan: Plan) -> Reply:
+        if plan.decision and plan.pick:
+            reply, plan.decision.pin = await self._pinner.ask(wire, plan.request, plan.pick, plan.ours)
         else:
-            ours = {tool.name for tool in tools}
-            if self._narrowed:
-                request = wire.without(request, ours - {decision.choice})
-            reply, decision.pin = await self._pinner.ask(wire, request, decision.choice, ours)
-        reply.step.decision = decision
+            reply = await ask(self.provider, wire, plan.request)
+        reply.step.narrowings, reply.step.decision = plan.narrowings, plan.decision
         return reply
+
+    def unchecked(self, wire: Wire, plan: Plan) -> Json:
+        """The request that carries out a plan, for a caller that will not read the answer first."""
+        if not (plan.decision and plan.pick):
+            return plan.request
+        request, plan.decision.pin = self._pinner.first_try(wire, plan.request, plan.pick, plan.ours)
+        return request
 
 
 def _offering(wire: Wire, request: Json, conversation: Conversation, tools: list[Tool]) -> Json:

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -24,6 +25,7 @@ class Arm:
 
 async def new_arms(wanted: Sequence[Settings], out: Path | None, criteria: Json | None = None) -> list[Arm]:
     """Every mistake in a suite or a flag is reported before a model is asked or a folder is made."""
+    wanted = _with_agents(wanted)
     suites = suites_of(wanted)
     out = out or fresh_folder(suites[0].name)
     labels = [settings.label for settings in wanted]
@@ -54,12 +56,14 @@ def reopened_arms(folder: Path, changes: Json) -> list[Arm]:
         raise BadInputError(f"{unrunnable[0].path} was scored from a log, so there is nothing to resume")
     stored = [Settings.model_validate(run.info.settings) for run in runs]
     for name, value in changes.items():
+        if name == "agent" and any(str(settings.agent).endswith(f"&& {value}") for settings in stored):
+            continue
         if name not in ADJUSTABLE and all(getattr(settings, name) != value for settings in stored):
             raise BadInputError(f"a resumed run keeps its {name.replace('_', ' ')}; leave that flag out")
     adjusted = [
         settings.but(**{name: changes[name] for name in ADJUSTABLE & changes.keys()}) for settings in stored
     ]
-    arms = list(map(Arm, adjusted, suites_of(adjusted), runs))
+    arms = list(map(Arm, _with_agents(adjusted), suites_of(adjusted), runs))
     for arm in arms:
         _check_unchanged(arm)
     return arms
@@ -76,7 +80,26 @@ def suites_of(arms: Sequence[Settings]) -> list[Suite]:
             return load(path, profile, None, None).padded(load_tools(Path(catalogue)), count)
         return load_suite(path, profile)
 
-    return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+    with ExitStack() as stack:
+        if any(arm.agent for arm in arms):  # the tools' file may be the agent's, and make a client
+            from evalkit.agents.bridge.redirect import stand_in_environment
+
+            stack.enter_context(stand_in_environment())
+        return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+
+
+def _with_agents(arms: Sequence[Settings]) -> list[Settings]:
+    """Each user's agent is checked, and named in a way that holds from any directory."""
+    if not any(arm.agent is not None for arm in arms):
+        return list(arms)
+    if any(arm.agent and (arm.profile or arm.tool_count) for arm in arms):
+        raise BadInputError("your agent defines its own tools, so --profile and --tool-count do not apply")
+
+    from evalkit.agents.bridge.spec import load, located
+
+    for agent in {arm.agent for arm in arms if arm.agent is not None}:
+        load(agent).close()
+    return [arm.but(agent=located(arm.agent)) if arm.agent else arm for arm in arms]
 
 
 def _check_unchanged(arm: Arm) -> None:
@@ -99,7 +122,7 @@ def _info(settings: Settings, suite: Suite, criteria: Json) -> RunInfo:
         evalkit=version("evalkit"),
         host=platform.node(),
         provider=provider_name(settings.model),
-        agent=settings.agent or "",
+        agent=(settings.agent or "").partition(" && ")[2],
         model=settings.model or "",
         judge_model=(settings.judge and settings.judge_model) or "",
         router=(settings.routed and settings.router) or "",
@@ -107,8 +130,8 @@ def _info(settings: Settings, suite: Suite, criteria: Json) -> RunInfo:
         shortlist=settings.routing.shortlist or "",
         profile=settings.profile or "",
         cases_hash=suite.hashes["cases"],
-        prompt_hash=suite.hashes["prompt"],
-        schema_hash=suite.hashes["tools"],
+        prompt_hash="" if settings.agent else suite.hashes["prompt"],
+        schema_hash="" if settings.agent else suite.hashes["tools"],
         policy_hash=suite.hashes["policy"],
     )
     catalogue = settings.catalogue and str(Path(settings.catalogue).absolute())

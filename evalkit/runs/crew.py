@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalkit.agents.loop import Agent, Loop
 from evalkit.agents.variants import Variant
@@ -21,6 +21,9 @@ from evalkit.runs.jobs import Job
 from evalkit.runs.settings import Settings
 from evalkit.stages import load_checks, score
 from evalkit.suites import Suite, Toolbox
+
+if TYPE_CHECKING:
+    from evalkit.agents.bridge.agent import Bridge
 
 
 class Report(NamedTuple):
@@ -51,7 +54,7 @@ class Player:
             await self.agent.play(turn, case, session)
         except ProviderError as error:
             turn.ending, turn.cause = "error", str(error)
-        turn.state = session.state()
+        turn.state = None if self.settings.agent else session.state()  # a user's agent keeps its own
         in_tools = sum(call.result.seconds for call in turn.calls if call.result)
         turn.seconds = round(turn.seconds + in_tools + sum(usage.seconds for usage in turn.usages), 4)
         return ScoredTurn(turn=turn, case=case, scores=score(turn, case))
@@ -106,6 +109,7 @@ async def open_crew(
     first = arms[0][0]
     async with Pool(first.concurrency or 1, first.request_timeout, on_usage) as pool:
         toolboxes: dict[int, Toolbox] = {}
+        bridges: dict[str, Bridge] = {}
         players = []
         for settings, suite in arms:
             if suite.checks:
@@ -117,18 +121,27 @@ async def open_crew(
                 if settings.judge
                 else None
             )
-            players.append(
-                Player(settings, suite, toolboxes[id(suite)], await _agent(settings, suite, pool), judge)
-            )
+            agent = await _agent(settings, suite, pool, bridges)
+            players.append(Player(settings, suite, toolboxes[id(suite)], agent, judge))
         yield Crew(players)
 
 
-async def _agent(settings: Settings, suite: Suite, pool: Pool) -> Agent:
-    provider = await pool.provider(str(settings.model))
+async def _agent(settings: Settings, suite: Suite, pool: Pool, bridges: dict[str, "Bridge"]) -> Agent:
+    provider = await pool.provider(str(settings.model or settings.judge_model))
     router = make_router(str(settings.router), provider) if settings.routed else None
     narrower = make_narrower(settings.routing, provider, router.name if router else None)
     await narrower.prepare(suite.setup)
     if router:
         await router.prepare(suite.setup)
     variant = Variant(provider, narrower, router, settings.gate, narrowed=settings.variant == "narrowed")
-    return Loop(variant, WIRES[settings.api], settings.max_steps, settings.tool_timeout, settings.temperature)
+    if not settings.agent:
+        wire = WIRES[settings.api]
+        return Loop(variant, wire, settings.max_steps, settings.tool_timeout, settings.temperature)
+
+    from evalkit.agents.bridge.agent import Bridged, open_bridge
+    from evalkit.agents.bridge.relay import Terms
+
+    if settings.agent not in bridges:
+        bridges[settings.agent] = await pool.enter_async_context(open_bridge(settings.agent))
+    terms = Terms(variant, settings.max_steps, settings.agent_timeout, settings.model, settings.temperature)
+    return Bridged(bridges[settings.agent], suite, terms)

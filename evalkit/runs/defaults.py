@@ -34,7 +34,9 @@ class Defaults:
             chosen["temperature"] = 0  # one sample of a small model's own 0.8 would be mostly noise
         if settings.routed and not settings.router:
             chosen["router"] = "embedding" if local else await self._best_router(model)
-        return settings.but(model=model, judge_model=settings.judge_model or model, **chosen)
+        keeps_its_own = settings.agent and not settings.model and not local
+        chosen["model"] = None if keeps_its_own else model
+        return settings.but(judge_model=settings.judge_model or model, **chosen)
 
     async def model(self) -> str:
         self._model = self._model or (LOCAL_MODEL if is_local(None) else await self._pool.hosted_default())

@@ -1,0 +1,1 @@
+"""The Python API. `evalkit` itself exports these names, and loads each on first use."""

@@ -1,0 +1,132 @@
+"""The gate inside a user's own client."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import openai
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+import evalkit
+from evalkit.records import NO_TOOL
+from tests.support.agents import Shopkeeper, definitions
+from tests.support.brain import Brain
+
+WHERE = "Where is order A-1001?"
+REQUEST = {
+    "model": "mine",
+    "messages": [{"role": "user", "content": WHERE}],
+    "tools": definitions("order_status", "cancel_order"),
+}
+
+
+class Contrary(Brain):
+    """Its router picks what its chat model would not, with a confidence of 0.85."""
+
+    def route(self, conversation, tools):
+        return NO_TOOL if conversation.steps else "cancel_order", 0.9
+
+
+@pytest.fixture
+def spans(stand_in):
+    stand_in.brain, exporter, provider = Contrary(), InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    exporter.tracer = provider.get_tracer("test")
+    return exporter
+
+
+def facts(spans):
+    return [json.loads(span.attributes["output.value"]) for span in spans.get_finished_spans()]
+
+
+def called(response):
+    return response.choices[0].message.tool_calls[0].function.name
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize(
+    ("threshold", "ran", "pin"), [(0.8, "cancel_order", "tool_choice"), (0.9, "order_status", None)]
+)
+def test_a_confident_pick_holds(spans, api, threshold, ran, pin):
+    agent = Shopkeeper(api)
+    with spans.tracer.start_as_current_span("turn") as parent:
+        reply = agent(WHERE, evalkit.gate(openai.OpenAI(), threshold=threshold, tracer=spans.tracer))
+        assert [(each["choice"], each.get("pin")) for each in facts(spans)] == [
+            ("cancel_order", pin),
+            (NO_TOOL, pin),
+        ]
+    assert agent.ran == [ran] and "shipped" in reply
+    first = spans.get_finished_spans()[0]
+    assert first.attributes["openinference.span.kind"] == "DECISION"
+    assert first.parent.span_id == parent.get_span_context().span_id
+
+
+def test_an_async_client_and_a_server_that_ignores_the_pin(spans, stand_in):
+    stand_in.ignores = {"tool_choice"}
+    client = evalkit.gate(openai.AsyncOpenAI(), threshold=0.5, tracer=spans.tracer).with_options(timeout=30)
+    assert called(asyncio.run(client.chat.completions.create(**REQUEST))) == "cancel_order"
+    assert facts(spans)[0]["pin"] == "constrained"
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_a_pinned_call_is_replayed_and_words_stream_live(stand_in, api):
+    """The stand-in cannot stream, so a transport in front of it does, and notes what it was asked for."""
+    import httpx2
+
+    from evalkit.agents.bridge.streams import EVENT_STREAM, replayed, unstreamed
+
+    stand_in.brain, asked, agent = Contrary(), [], Shopkeeper(api, stream=True)
+
+    def streaming(request):
+        asked.append(body := json.loads(request.content))
+        headers = {"authorization": request.headers["authorization"]}
+        answer = httpx2.post(request.url, json=unstreamed(body), headers=headers).json()
+        if not body.get("stream"):
+            return httpx2.Response(200, json=answer)
+        return httpx2.Response(200, content=replayed(body, answer), headers={"content-type": EVENT_STREAM})
+
+    client = openai.OpenAI(http_client=httpx2.Client(transport=httpx2.MockTransport(streaming)))
+    assert "shipped" in agent(WHERE, evalkit.gate(client, threshold=0.5))
+    assert agent.ran == ["cancel_order"]
+    assert [bool(body.get("stream")) for body in asked] == [False, False, False, True]
+    assert asked[-1]["tool_choice"] == "none"
+
+
+@pytest.mark.parametrize(("trouble", "timeout"), [({"decisions": False}, 30), ({"latency": 0.3}, 0.05)])
+def test_a_router_that_fails_leaves_the_plain_request(spans, stand_in, trouble, timeout):
+    vars(stand_in).update(trouble)
+    client = evalkit.gate(openai.OpenAI(), threshold=0.5, timeout=timeout, tracer=spans.tracer)
+    assert called(client.chat.completions.create(**REQUEST)) == "order_status"
+    assert stand_in.sent("chat/completions") == [REQUEST]
+    assert facts(spans)[0]["fell_back"] and facts(spans)[0]["note"].startswith("the router failed")
+
+
+def test_the_sdks_own_exceptions(spans, stand_in):
+    client = evalkit.gate(openai.OpenAI(max_retries=0), threshold=0.5)
+    with pytest.raises(openai.NotFoundError):
+        client.chat.completions.create(**REQUEST | {"model": "no-such-model"})
+    with pytest.raises(openai.AuthenticationError):
+        client.with_options(api_key="wrong").chat.completions.create(**REQUEST)
+    stand_in.rejects = {"seed"}
+    with pytest.raises(openai.BadRequestError, match="seed"):
+        client.chat.completions.create(**REQUEST, seed=1)
+    stand_in.latency = 0.3
+    with pytest.raises(openai.APITimeoutError):
+        client.chat.completions.create(**REQUEST, timeout=0.05)
+
+
+def test_it_loads_neither_phoenix_nor_a_local_model(stand_in):
+    heavy = {"phoenix", "xllamacpp", "fastembed", "pandas", "uvicorn", "evalkit.phoenix.server"}
+    code = f"""
+import sys, evalkit
+assert [name for name in sys.modules if name.startswith(("evalkit.", "pydantic"))] == []
+import openai
+evalkit.gate(openai.OpenAI(), threshold=0.5).chat.completions.create(**{REQUEST})
+assert not sys.modules.keys() & {heavy}
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+    assert len(stand_in.sent("decisions")) == 1
