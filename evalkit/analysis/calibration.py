@@ -152,9 +152,7 @@ def _check(shipped: Results, enforced: Results, gated: Results, pairing: Pairing
         passed=difference("passed", before, after),
         mixed_share=swept.mixed_share[0],
         separate=gated.run.path.resolve().parent != enforced.run.path.resolve().parent,
-        differs_in=[
-            key for key in with_gated.provenance if key not in ("variant", "threshold", "repetitions")
-        ],
+        differs_in=list(with_gated.provenance),
     )
 
 

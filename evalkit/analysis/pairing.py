@@ -5,6 +5,18 @@ from dataclasses import dataclass
 from evalkit.analysis.results import Results
 from evalkit.records import BadInputError
 
+SETTINGS = {
+    "api",
+    "temperature",
+    "max_steps",
+    "tool_count",
+    "tool_timeout",
+    "agent_timeout",
+    "voter",
+    "concurrency",
+}
+"""The stored settings that can move a metric, beyond those in the provenance."""
+
 
 @dataclass(frozen=True)
 class Pairing:
@@ -19,7 +31,9 @@ class Pairing:
 
 def pair(a: Results, b: Results) -> Pairing:
     first, second = _settings(a), _settings(b)
-    differing = {key: (value, second[key]) for key, value in first.items() if value != second[key]}
+    differing = {
+        key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)
+    }
     # A profile renames the tools in the stored labels; the hash is of the cases before that.
     renamed = "profile" in differing and first["cases_hash"] and "cases_hash" not in differing
     common = sorted(a.cases.keys() & b.cases.keys())
@@ -40,5 +54,10 @@ def pair(a: Results, b: Results) -> Pairing:
 
 def _settings(results: Results) -> dict[str, object]:
     info = results.run.info
-    settings = info.provenance.model_dump()
-    return {"suite": info.suite, "variant": info.variant, "repetitions": info.repetitions, **settings}
+    stored = {key: value for key, value in info.settings.items() if key in SETTINGS}
+    routing = {key: value for key, value in info.settings.get("routing", {}).items() if value}
+    hashes = {
+        f"{part.replace(' ', '_')}_hash": info.suite_hashes.get(part) for part in ("results", "tool code")
+    }
+    named = {"suite": info.suite, "variant": info.variant, "repetitions": info.repetitions}
+    return {**named, **routing, **info.provenance.model_dump(), **stored, **hashes}

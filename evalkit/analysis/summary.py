@@ -15,7 +15,7 @@ class Summary:
         self.first_failures: Counter[Stage] = Counter()
         self.reasons: Counter[tuple[Stage, str]] = Counter()
         self.examples: dict[tuple[Stage, str], str] = {}
-        """The first case that failed for each reason."""
+        """A case that failed for each reason, the same whichever turn finished first."""
         self.first_error = ""
         self.signals: Counter[str] = Counter()
         self.endings: Counter[str] = Counter()
@@ -55,7 +55,7 @@ class Summary:
             if verdict.verdict == "fail":
                 reason = stage, verdict.reason or "failed"
                 self.reasons[reason] += 1
-                self.examples.setdefault(reason, turn.case_id)
+                self.examples[reason] = min(turn.case_id, self.examples.get(reason, turn.case_id))
         if outcome == "error":
             self.first_error = self.first_error or f"{turn.case_id}: {error_cause(scored)}"
             return

@@ -10,7 +10,7 @@ from evalkit.reports.comparison import pairing_notes
 from evalkit.reports.words import count, percent
 
 COLUMNS = ["passed", "unfinished", "fell back", "latency, s"]
-MAY_DIFFER = {"variant", "router", "threshold", "repetitions", "judge_model", "cases_hash", "suite"}
+HARMLESS = {"variant", "threshold", "repetitions", "suite", "cases_hash", "judge_model", "voter"}
 
 
 def calibration_blocks(calibration: Calibration) -> list[Block]:
@@ -42,7 +42,7 @@ def prediction_blocks(calibration: Calibration) -> Iterator[Block]:
     yield from pairing_notes(calibration.pairing, "as-shipped", "always-enforced")
     if calibration.errors:
         yield Note(f"Errors, left out of every rate: {count(calibration.errors, 'turn')}.", "warn")
-    if differing := [key for key in calibration.pairing.provenance if key not in MAY_DIFFER]:
+    if differing := [key for key in calibration.pairing.provenance if key not in {*HARMLESS, "router"}]:
         yield Note(f"The two runs also differ in {', '.join(differing)}, which the estimates mix in.", "warn")
 
 
@@ -114,7 +114,7 @@ def _check(check: Check) -> Iterator[Block]:
     )
     if not check.separate:
         yield Note("Runs from one command share model answers; a separate run is a stricter check.", "quiet")
-    if differing := [key for key in check.differs_in if key not in ("judge_model", "cases_hash")]:
+    if differing := [key for key in check.differs_in if key not in HARMLESS]:
         yield Note(f"That run also differs in {', '.join(differing)}.", "warn")
 
 

@@ -7,6 +7,7 @@ from evalkit.analysis.differences import Difference
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.pairing import Pairing
 from evalkit.analysis.results import Results
+from evalkit.records import STAGES
 from evalkit.reports.amounts import amount, change, change_with_interval, interval, label
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone
 from evalkit.reports.summary import told_the_goal
@@ -165,7 +166,7 @@ def _denominators(comparison: Comparison) -> Iterator[Block]:
     rows = [
         [label(name), f"{len(a):,}", f"{len(b):,}", f"{len(a.keys() & b.keys()):,}"]
         for name, (a, b) in comparison.values.items()
-        if (a.keys() != b.keys()) and METRICS[name].direction
+        if a.keys() != b.keys() and METRICS[name].direction and (name in STAGES or (a and b))
     ]
     if rows:
         yield Heading("Each metric is compared on the cases judged in both runs")

@@ -42,12 +42,12 @@ def summary_blocks(summary: Summary, title: str, info: RunInfo | None = None) ->
         Table([*stages, _stage_row("whole turn", summary.outcomes)], header, "lrrrr"),
         Table([*_quality(summary), *_work(summary), *_routing(summary)]),
     ]
-    if summary.reasons:
+    if commonest := sorted(summary.reasons.items(), key=lambda item: (-item[1], item[0])):
         rows = [
             [f"{times:,}", stage, reason, summary.examples[stage, reason]]
-            for (stage, reason), times in summary.reasons.most_common(REASONS_SHOWN)
+            for (stage, reason), times in commonest[:REASONS_SHOWN]
         ]
-        blocks.append(Table(rows, ["failures", "stage", "commonest reasons", "first in"], "r"))
+        blocks.append(Table(rows, ["failures", "stage", "commonest reasons", "for example"], "r"))
     return [*blocks, *_warnings(summary, info), *_gate_remarks(summary), *_narrowing_advice(summary.narrowed)]
 
 

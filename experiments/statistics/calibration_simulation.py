@@ -54,7 +54,7 @@ def simulate(cases, slope, trials):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--trials", type=int, default=200)
     trials = parser.parse_args().trials
     rows = [simulate(cases, slope, trials) for slope in (0, 0.75) for cases in (30, 100)]
     print(json.dumps({"trials": trials, "scenarios": rows}, indent=1))

@@ -128,7 +128,7 @@ def power_at_detectable(scenario, trials):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     steady = Scenario("100 cases x 1, deterministic", repetitions=(1, 1), difficulty=1, case_luck=0)
     result = {

@@ -110,6 +110,16 @@ def test_runs_are_compared_on_the_cases_and_labels_that_they_share(compared):
     assert found.provenance["model"] == ("", "m")
 
 
+def test_settings_that_can_move_a_metric_are_listed_when_they_differ(tmp_path):
+    a = write_run(tmp_path / "a", suite(1), settings={"temperature": 0, "phoenix": True})
+    b = write_run(tmp_path / "b", suite(1), settings={"temperature": 1, "routing": {"top_k": 5}})
+    assert compare(a, b).pairing.provenance == {
+        "variant": ("a", "b"),
+        "temperature": (0, 1),
+        "top_k": (None, 5),
+    }
+
+
 def test_a_profile_may_rename_the_tools_in_the_labels(compared):
     renamed = suite(3, labels={"expected_tool_call": ExpectedCall(name="find_order")})
     profiles = {"cases_hash": "h"}, {"cases_hash": "h", "profile": "terse"}
