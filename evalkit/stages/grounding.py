@@ -8,7 +8,14 @@ from evalkit.stages.markup import call_markup
 from evalkit.stages.trial import Trial
 from evalkit.stages.values import unsupported_value
 from evalkit.stages.verdicts import failed, passed, quote, skipped
-from evalkit.stages.wording import Reply, misreport, unkept_promise, wrong_action
+from evalkit.stages.wording import (
+    Reply,
+    error_as_empty,
+    false_success,
+    invented_after_empty,
+    unkept_promise,
+    wrong_action,
+)
 
 NO_REPLY = skipped("No reply was recorded.")
 MARKUP = skipped("The reply is a call's markup.")
@@ -32,13 +39,17 @@ def grounding(trial: Trial) -> Verdict:
         trial.signals.append("unfinished_reply")
         return promise
     return (
-        unsupported_value(trial)
-        or (reply and misreport(trial, reply))
+        unsupported_value(trial, reply)
+        or (reply and _misreport(trial, reply))
         or _reply_labels(trial)
         or missing_citation(trial)
         or (reply and wrong_action(trial, reply))
         or GROUNDED
     )
+
+
+def _misreport(trial: Trial, reply: Reply) -> Verdict | None:
+    return false_success(trial, reply) or error_as_empty(trial, reply) or invented_after_empty(trial, reply)
 
 
 def _reply_labels(trial: Trial) -> Verdict | None:

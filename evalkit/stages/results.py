@@ -13,6 +13,13 @@ _ENVELOPE = re.compile(
 )
 
 
+_ABSENCE = re.compile(
+    r"not[ _]?found|no such|no \w+ (?:found|with|match)|not exist|n't exist|\b404\b|no (?:results|match)"
+    r"|unknown (?!error)",
+    re.I,
+)
+
+
 def observed(call: Call) -> bool:
     return call.result is not None and call.result.source != "placeholder"
 
@@ -53,9 +60,11 @@ def is_empty(result: Result) -> bool:
             has_list = True
         elif isinstance(item, dict) or item is None or (item == 0 and _COUNT.search(key)):
             continue
-        elif isinstance(item, list) or (item and not _ENVELOPE.fullmatch(key)):
-            return False
-        elif key.lower() == "status" and str(item).lower() not in ("ok", "success", "200"):
+        elif (
+            isinstance(item, list)
+            or (item and not _ENVELOPE.fullmatch(key))
+            or (key.lower() == "status" and str(item).lower() not in ("ok", "success", "200"))
+        ):
             return False
         else:
             has_other = True
@@ -76,6 +85,11 @@ def unrecovered(calls: list[Call]) -> list[Call]:
 
 def result_text(call: Call) -> str:
     return call.result.text if call.result else ""
+
+
+def says_absent(call: Call) -> bool:
+    """Whether an error itself says that the thing does not exist."""
+    return _ABSENCE.search(result_text(call)) is not None
 
 
 def signature(call: Call) -> tuple[str, str]:

@@ -5,9 +5,6 @@ import re
 from evalkit.stages.trial import Trial
 from evalkit.stages.wording import cues_for
 
-_HANDOFF_TOOL = re.compile(
-    r"escalat|(?:transfer|hand_?off|hand_?over|connect)\w*(?:human|person|operator|live)", re.I
-)
 _WORD = re.compile(r"[^\W\u3040-\u9fff]+|\w")
 SAME_REQUEST = 0.75
 """The share of their words that two messages have in common when one repeats the other."""
@@ -17,9 +14,8 @@ def conversation_signals(trial: Trial) -> list[str]:
     signals = []
     if trial.turn.history and _repeats(trial):
         signals.append("repeated_request")
-    for call in trial.calls:
-        if (call.name in trial.turn.setup.escalation or _HANDOFF_TOOL.search(call.name)) and not call.failed:
-            return [*signals, "handoff"]
+    if trial.handed_off:
+        signals.append("handoff")
     return signals
 
 

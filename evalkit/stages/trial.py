@@ -1,10 +1,14 @@
 """The one object that every stage and every user's check reads."""
 
+import re
 from dataclasses import dataclass
 
 from evalkit.records import Call, Case, ExpectedCall, Stage, Step, Tool, Turn, Verdict
 
 UNLABELLED = Case()
+_HANDOFF = re.compile(
+    r"escalat|(?:transfer|hand_?off|hand_?over|connect)\w*(?:human|person|operator|live)", re.I
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -65,6 +69,14 @@ class Trial:
     def logged(self) -> bool:
         """Whether the turn was imported, so that all we know of its tools is what the model saw."""
         return "file" in self.turn.source or "trace_id" in self.turn.source
+
+    @property
+    def handed_off(self) -> bool:
+        """Whether a call passed the conversation to a person."""
+        named = self.turn.setup.escalation
+        return any(
+            not call.failed and (call.name in named or _HANDOFF.search(call.name)) for call in self.calls
+        )
 
     def has_side_effects(self, name: str) -> bool:
         rule = self.turn.setup.policy.get(name)

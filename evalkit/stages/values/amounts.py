@@ -12,6 +12,13 @@ _MONEY_AFTER = re.compile(
 _SCALE = re.compile(r"(?:k|m|bn?| ?(?:thousand|million|billion|lakh))\b|[万億]", re.I)
 _SCALES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9, "l": 1e5, "万": 1e4, "億": 1e8}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}")
+_ORDINAL = re.compile(
+    r"\n[ \t*#|>(\-]*\x01(?:[.):]| ?\|)|\x01(?:st|nd|rd|th)\b|[A-Za-z] #?\x01\**:|[\[#^]\x01|[ (]\x01\) [A-Za-z]"
+    r"|(?:[Oo]ption|[Ss]tep) \x01"
+)
+QUANTITY_KEY = re.compile(
+    r"qty|quantity|(?<!dis)(?<!ac)count|units|nights|days|hours|months|seats|guests|^n$|^num", re.I
+)
 MAX_LENGTH = 24
 
 
@@ -61,3 +68,11 @@ def pieces(written: str) -> list[float]:
     """A would-be number read as a list, as in "[100,250]" or "2 150"."""
     parts = re.split("[, ]", written)
     return [float(part) for part in parts if part.count(".") < 2 and part.replace(".", "").isdigit()]
+
+
+def is_ordinal(amount: Amount, text: str) -> bool:
+    """Whether the number only marks a place in a list: "2.", "Option 2:", "[2]", "2nd"."""
+    if amount.money or len(amount.text) > 2:
+        return False
+    around = f"{text[max(amount.start - 12, 0) : amount.start]}\1{text[amount.end : amount.end + 4]}"
+    return _ORDINAL.search(around if amount.start > 12 else f"\n{around}") is not None

@@ -23,6 +23,12 @@ DATE = re.compile(
     r")",
     re.I,
 )
+PARTIAL = re.compile(
+    rf"\b(?:(?P<month>{_MONTH}),? (?P<year>{_YEAR})|(?:on|by|until) the (?P<day>[0-3]?\d)(?:st|nd|rd|th)(?=[.,;!?]|$| at )"
+    r"|(?:on|by|until|due|eta):? (?P<a>[0-3]?\d)/(?P<b>[0-3]?\d)(?![\d/]| of))",
+    re.I,
+)
+"""A month of a year, a day of an unnamed month, or 3/5 where it is no fraction. Read in replies only."""
 HINT = re.compile(r"\d[-/.]\d\d?[-/.]\d|[月월]|" + "|".join(MONTHS))
 """A quick test, on lower-case text, of whether DATE can match."""
 _EPOCH = re.compile(r"(?<![\d.])(1\d{9})(?:\d{3})?(?!\d)")

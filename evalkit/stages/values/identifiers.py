@@ -20,11 +20,12 @@ _UNITS = (
 _QUANTITY = re.compile(
     rf"(?:\d{{1,5}}+(?!\d)[-x]?(?:(?i:{_UNITS})-?)?)+(?:-[a-z]+)*|\d+(?:-\d+)?(?:-[A-Za-z][a-z]+)+|x\d{{1,2}}"
     r"|(?:USD|EUR|GBP|CHF|INR|JPY|CAD|AUD|Rs)\d+|(?:[a-z]+-)+(?:\d{1,2}|(?:19|20)\d\ds?)|[QH][1-4]-?\d{2,4}"
-    r"|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}"
+    r"|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
 )
 _TERM = re.compile(
     r"(?:covid|utf|iso|sha|aes|rsa|rfc|base|u?int|float|x86|arm|win|utc|gmt)[-_]?\d{1,4}", re.I
 )
+_COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d")
 _PIECES = re.compile(r"[a-z]+|\d+")
 _MORE_OF_A_CODE = re.compile(r"[a-z0-9]|-(?:\d+|[a-z0-9]{1,2})(?![a-z0-9])")
 
@@ -39,6 +40,8 @@ def is_code(token: str, named: bool = False) -> bool:
     if not digits:
         return False
     if digits + token.count("-") + token.count("_") == len(token):
+        if not named and _COMPACT_DATE.fullmatch(token):
+            return False
         shortest = LONG_RUN - 1 if named else LONG_RUN
         return digits >= shortest and (token.isdigit() or named or token.count("-") > 1)
     if named and (token[0].isalpha() or len(token) > 4):

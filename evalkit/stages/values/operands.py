@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import isfinite
 from typing import Any
@@ -10,24 +10,25 @@ from typing import Any
 from evalkit.stages.matchers import is_number
 from evalkit.stages.results import parsed, result_text, walk
 from evalkit.stages.trial import Trial
-from evalkit.stages.values.amounts import Amount
+from evalkit.stages.values.amounts import QUANTITY_KEY, Amount, is_ordinal
 from evalkit.stages.values.arithmetic import follows
-from evalkit.stages.values.scan import Values, scan
+from evalkit.stages.values.scan import Values
 from evalkit.stages.values.sources import spoken_texts
 from evalkit.stages.wording import cues_for
 
-_QUANTITY_KEY = re.compile(r"qty|quantity|count|units|nights|days|hours|months|seats|guests|^n$|^num", re.I)
 _RATE_KEY = re.compile(r"rate|tax|vat|discount|percent|pct", re.I)
 _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,4})?) ?(?:%|percent)")
 _LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•|]|\d+[.)])", re.M)
 MAX_QUANTITY = 1000
+MAX_COLUMNS = 8
+MAX_TOTALS = 200
 RECENT = 4
 """How many of the latest messages may state a quantity."""
 
 
 class Operands:
-    def __init__(self, trial: Trial, reply: Values) -> None:
-        self.trial, self.reply = trial, reply
+    def __init__(self, trial: Trial, reply: Values, scan: Callable[[str], Values]) -> None:
+        self.trial, self.reply, self.scan = trial, reply, scan
         self.spoken = spoken_texts(trial.turn)
         calls = [call for call in (*trial.earlier_calls, *trial.calls) if not call.failed]
         self.results = [result_text(call) for call in reversed(calls)]
@@ -36,32 +37,62 @@ class Operands:
     def give(self, amount: Amount, shown: list[Amount]) -> bool:
         """Whether the amount follows from the reply's supported amounts and the conversation's values."""
         value = amount.readings[0]
-        if round(value, 2) in self.totals:
-            return True
         quantities = self.quantities - {value}
-        return any(follows(value, pool, quantities, self.rates) for pool in self._pools(amount.money, shown))
+        if round(value, 2) in self.totals and len(self.totals) <= MAX_TOTALS:
+            return True
+        beside = self._beside(amount, shown)
+        if follows(
+            value,
+            [[one.readings[0] for one in beside if one.money == amount.money]],
+            self._counts(beside),
+            self.rates,
+        ):
+            return True
+        return follows(value, self._pools(amount.money, shown), quantities, self.rates)
+
+    def _beside(self, amount: Amount, shown: list[Amount]) -> list[Amount]:
+        """The supported amounts on its own line, where a reply shows its working."""
+        text = self.reply.text
+        start, end = text.rfind("\n", 0, amount.start), text.find("\n", amount.start) % (len(text) + 1)
+        return [one for one in shown if start < one.start < end]
+
+    @staticmethod
+    def _counts(amounts: list[Amount]) -> set[float]:
+        return {one.readings[0] for one in amounts if not one.money}
+
+    @cached_property
+    def columns(self) -> list[list[float]]:
+        """The numbers of the records that the reply names by their id, field by field."""
+        named = {identifier for identifier, _ in self.reply.identifiers}
+        columns: dict[str, dict[tuple[str, float], float]] = defaultdict(dict)
+        for _, record in (field for fields in self.fields for field in fields) if named else ():
+            cells = record.values() if isinstance(record, dict) else ()
+            if name := next((cell for cell in cells if isinstance(cell, str) and cell in named), None):
+                for path, cell in _numbers(record):
+                    columns[path][name, cell] = cell
+        return [list(cells.values()) for path, cells in columns.items() if not QUANTITY_KEY.search(path)]
 
     def _pools(self, money: bool, shown: list[Amount]) -> Iterator[list[float]]:
         def of_its_kind(amounts: list[Amount]) -> list[float]:
             return [one.readings[0] for one in amounts if one.money == money]
 
         yield (near := of_its_kind(shown))
+        yield from self.columns[:MAX_COLUMNS]
         said = set(near)
         for count, text in enumerate(self.spoken, 1):
             before = len(said)
-            said.update(of_its_kind(scan(text).amounts))
+            said.update(of_its_kind(self.scan(text).amounts))
             if len(said) > before and (count <= RECENT or len(said) < 40):
                 yield list(said)
-        near = list({*near, *of_its_kind(scan(self.spoken[0]).amounts)})
+        near = list({*near, *of_its_kind(self.scan(self.spoken[0]).amounts)})
         returned: set[float] = set()
         for text in self.results[:8]:
-            amounts = scan(text).amounts
-            latest = [one.readings[0] for one in amounts if one.money] if money else []
-            latest = latest or [one.readings[0] for one in amounts]
+            amounts = self.scan(text).priced if money else self.scan(text).amounts
+            latest = [one.readings[0] for one in amounts]
             yield latest
             returned.update(latest)
             yield list(returned.union(near))
-        yield [*returned.union(near, of_its_kind(scan(self.trial.turn.setup.system_prompt).amounts))]
+        yield [*returned.union(near, of_its_kind(self.scan(self.trial.turn.setup.system_prompt).amounts))]
 
     @cached_property
     def quantities(self) -> set[float]:
@@ -69,7 +100,7 @@ class Operands:
         found: set[float] = set()
         cues = cues_for(self.trial.turn.setup.language)
         for text in (self.reply.text, *self.spoken[:RECENT]):
-            values = scan(text)
+            values = self.scan(text)
             found.update(
                 one.readings[0]
                 for one in values.amounts
@@ -77,7 +108,7 @@ class Operands:
             )
             found.update(cues.numbers_in(text) if cues else ())
         for fields in self.fields:
-            found.update(value for key, value in fields if _is_amount(value) and _QUANTITY_KEY.search(key))
+            found.update(value for key, value in fields if _is_amount(value) and QUANTITY_KEY.search(key))
         return {quantity for quantity in found if 0 < quantity <= MAX_QUANTITY and quantity != 1}
 
     @cached_property
@@ -102,10 +133,10 @@ class Operands:
             for row in rows if isinstance(rows, list) else ():
                 cells = row if isinstance(row, dict) else {key: row}
                 numbers = {name: cell for name, cell in cells.items() if _is_amount(cell)}
-                quantity = next((cell for name, cell in numbers.items() if _QUANTITY_KEY.search(name)), 1)
+                quantity = next((cell for name, cell in numbers.items() if QUANTITY_KEY.search(name)), 1)
                 for name, cell in numbers.items():
                     totals[id(rows), name] += cell
-                    totals[id(rows), name, quantity is None] += cell * quantity
+                    totals[id(rows), name, "weighted"] += cell * quantity
         return {round(abs(total), 2) for total in totals.values()}
 
     def could_count(self, number: float) -> bool:
@@ -119,21 +150,11 @@ class Operands:
         return number <= min(max(lengths), 20)
 
 
-def is_ordinal(amount: Amount, text: str) -> bool:
-    """Whether the number only marks a place in a list: "2.", "Option 2:", "[2]", "2nd"."""
-    if amount.money or not amount.text.isdigit() or len(amount.text) > 2:
-        return False
-    before, after = text[max(amount.start - 12, 0) : amount.start], text[amount.end : amount.end + 3]
-    opens_line = not before.rpartition("\n")[2].strip(" \t*#|>-(")
-    if opens_line and after[:1] in (".", ")", ":") or opens_line and after.lstrip()[:1] == "|":
-        return True
-    heading = after.lstrip("*")[:1] in (":", ")") and before[-2:-1].isalpha()
-    return (
-        heading
-        or after[:2] in ("st", "nd", "rd", "th")
-        or before[-1:] in ("[", "#", "^", "(")
-        and after[:1] in "]):* "
-    )
+def _numbers(record: dict[str, Any]) -> Iterator[tuple[str, float]]:
+    """A record's numbers and those one level down, by path."""
+    for key, value in record.items():
+        cells = value.items() if isinstance(value, dict) else [("", value)]
+        yield from ((f"{key}.{name}", cell) for name, cell in cells if _is_amount(cell))
 
 
 def _is_amount(value: Any) -> bool:

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
-from evalkit.stages.values.amounts import NUMBER, Amount, pieces, read_amount
+from evalkit.stages.values.amounts import NUMBER, QUANTITY_KEY, Amount, is_ordinal, pieces, read_amount
 from evalkit.stages.values.dates import CLOCK, DATE, HINT, Day, read_dates
 from evalkit.stages.values.identifiers import LINK, TOKEN, is_code
 
@@ -13,11 +13,13 @@ MAY_HOLD_VALUES = re.compile(r"[\d@]|://|www\.")
 _CLOCK = re.compile(rf"(?<![\d.])(?:{CLOCK})", re.I)
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(.))")
 _NAMING = re.compile(r"(?:#|\b(?:id|number|no\.|code|reference|order|ticket|zip))(?: is)?[ :*#]{0,5}$", re.I)
+_KEY = re.compile(r'"(\w+)": ?"?$')
+_COUNTED = re.compile(r" ?%|[ \-](?:business )?(?:day|hour|minute|night|week|month|year|item|unit)s?\b")
 _HYPHENS = {0x2010: "-", 0x2011: "-", 0x2212: "-"}
 CACHED_LENGTH = 20_000
 
 
-@dataclass(slots=True)
+@dataclass
 class Values:
     text: str
     identifiers: list[tuple[str, int]] = field(default_factory=list)
@@ -27,6 +29,25 @@ class Values:
     numbers: set[float] = field(default_factory=set)
     """Every way to read the text's numbers."""
     has_times: bool = False
+
+    @cached_property
+    def priced(self) -> list[Amount]:
+        """The amounts that may be money: all but list marks and counts."""
+        return [amount for amount in self.amounts if amount.money or not self._is_count(amount)]
+
+    @cached_property
+    def _counts(self) -> set[float]:
+        return {one.readings[0] for one in self.amounts} - {one.readings[0] for one in self.priced}
+
+    def may_be_money(self, amount: Amount) -> bool:
+        return amount.readings[0] % 1 > 0 or amount.readings[0] not in self._counts
+
+    def _is_count(self, amount: Amount) -> bool:
+        if amount.step < 1:
+            return False
+        if key := _KEY.search(self.text, max(amount.start - 40, 0), amount.start):
+            return QUANTITY_KEY.search(key[1]) is not None
+        return is_ordinal(amount, self.text) or _COUNTED.match(self.text, amount.end) is not None
 
 
 def plain(text: str) -> str:

@@ -1,7 +1,16 @@
 """What a reply's words promise, claim, ask or decline. The cues are in one table per language."""
 
 from evalkit.stages.wording.acts import unkept_promise, wrong_action
-from evalkit.stages.wording.claims import misreport
+from evalkit.stages.wording.deeds import false_success
+from evalkit.stages.wording.findings import error_as_empty, invented_after_empty
 from evalkit.stages.wording.reply import Reply, cues_for
 
-__all__ = ["Reply", "cues_for", "misreport", "unkept_promise", "wrong_action"]
+__all__ = [
+    "Reply",
+    "cues_for",
+    "error_as_empty",
+    "false_success",
+    "invented_after_empty",
+    "unkept_promise",
+    "wrong_action",
+]

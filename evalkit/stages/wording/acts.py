@@ -5,6 +5,7 @@ from evalkit.stages.results import is_empty
 from evalkit.stages.trial import Trial
 from evalkit.stages.verdicts import failed, quote
 from evalkit.stages.wording.reply import Reply
+from evalkit.stages.wording.tools import purpose
 
 DOES = {"clarify": "asks for more", "refuse": "declines", "answer": "answers"}
 
@@ -12,26 +13,31 @@ DOES = {"clarify": "asks for more", "refuse": "declines", "answer": "answers"}
 def unkept_promise(trial: Trial, reply: Reply) -> Verdict | None:
     """The reply ends on a promise that no call kept and that does not wait on the user."""
     cues = reply.cues
-    if not cues.promise.search(reply.text[-400:]) and not cues.promise.search(reply.sentences[-1]):
+    if not cues.promise.search(reply.text[-600:]):
         return None
     closing = [one for one in reply.sentences if cues.promise.search(one) or not cues.pleasantry.search(one)]
-    if not closing or not (promises := list(cues.promise.pattern.finditer(last := closing[-1]))):
+    if not closing or not _promised(trial, reply, closing[-1]) or trial.handed_off:
         return None
-    if any(map(cues.waiting.search, closing[-2:])) or any(
-        _asks(reply, one) or one.endswith("?") for one in closing
-    ):
+    if any(map(cues.waiting.search, closing[-2:])) or any(_asks(reply, one) or "?" in one for one in closing):
         return None
-    if ": " in last[promises[-1].end() :]:
-        return None  # "Let me check: it has shipped."
-    nearby = (match for one in closing[-2:] for match in cues.promise.pattern.finditer(one))
-    verbs = {cues.stem(match[match.lastindex]) for match in nearby if match.lastindex}
-    promised = {stem for verb in verbs - cues.reading for stem in cues.kinds.get(verb, {verb})}
-    done = {stem for call in trial.calls if not call.failed for stem in cues.name_stems(call.name)[:2]}
-    if promised & done or any(call.name in trial.turn.setup.escalation for call in trial.calls):
+    made = (purpose(call.name, trial.has_side_effects(call.name)) for call in trial.calls if not call.failed)
+    writes = [tool for tool in made if not tool.reads]
+    verbs = _promised(trial, reply, " ".join(closing[-2:])) - cues.reading
+    kept = any(tool.does(verb) for tool in writes for verb in verbs)
+    if kept or (writes and cues.on_behalf.search(closing[-1])):
         return None
-    return failed(
-        "unfinished_reply", f"The reply ends on a promise that the turn did not keep: {quote(last)}."
-    )
+    return failed("unfinished_reply", f"The reply ends on a promise that was not kept: {quote(closing[-1])}.")
+
+
+def _promised(trial: Trial, reply: Reply, sentence: str) -> set[str]:
+    """The stems of the work that a sentence promises, and "" for a bare "one moment"."""
+    cues = reply.cues
+    matches = [
+        one for one in cues.promise.pattern.finditer(sentence) if ": " not in sentence[one.end() :][:200]
+    ]
+    verbs = {cues.stem(match[match.lastindex]) if match.lastindex else "" for match in matches}
+    tools = {purpose(name).verb for name in trial.turn.setup.tools_by_name}
+    return {verb for verb in verbs if not verb or verb in cues.promising or verb in tools}
 
 
 def wrong_action(trial: Trial, reply: Reply) -> Verdict | None:
@@ -59,7 +65,10 @@ def acts(reply: Reply) -> list[str]:
     first = next(iter(sorted(map(sentences.index, asking[:1] + declining[:1]))), None)
     if first is None:
         return ["answer"]
-    answered = any(len(one.split()) > 3 and not cues.preamble.search(one) for one in sentences[:first])
+    opening = (
+        one for one in sentences[:first] if not cues.preamble.search(one) and not cues.refusal.search(one)
+    )
+    answered = any(len(one.split()) > 3 for one in opening)
     return ["refuse"] * bool(declining) + ["clarify"] * bool(asking) + ["answer"] * answered
 
 

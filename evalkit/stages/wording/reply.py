@@ -1,20 +1,33 @@
 """A reply prepared for its language's cues."""
 
 import re
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-from evalkit.stages.wording.cues import Cues
+from evalkit.stages.wording.cues import Cue, Cues
 from evalkit.stages.wording.english import ENGLISH
 
 TABLES = {"en": ENGLISH, "english": ENGLISH}
-_SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!e\.g\.)(?<!i\.e\.)[\"')]*\s+|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!e\.g\.)(?<!i\.e\.)[\"')]*+\s+|\n+")
+_ITEM = re.compile(r"[-•]|\d+[.)]")
 _PAUSE = re.compile(r"[;—]|: | [-–] ")
+_QUOTED = re.compile(r"""(?<!\w)(?:"[^"\n]{1,200}"|“[^”\n]{1,200}”|'[^'\n]{1,200}')(?!\w)""")
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\u0000-\u024f]")
 
 
+class Claim(NamedTuple):
+    clause: str
+    verb: str
+    """Its stem."""
+    voice: str
+    """`own` ("I cancelled it"), `event` ("it has been cancelled") or `state` ("it is cancelled")."""
+
+
+@lru_cache(maxsize=64)
 def cues_for(language: str) -> Cues | None:
-    return TABLES.get(language) or TABLES.get(re.split("[-_]", language)[0].lower())
+    return TABLES.get(re.split("[-_]", language)[0].lower())
 
 
 class Reply:
@@ -35,18 +48,57 @@ class Reply:
         sample, cues = self.text[:2000], self.cues
         words = _WORD.findall(sample)
         if sample.isascii() and cues.foreign_words.isdisjoint(words):
-            return len(words) > 6 and cues.own_words.isdisjoint(words) and "\n" not in sample
+            return len(words) > 9 and cues.own_words.isdisjoint(words) and "\n" not in sample
         own = sum(word in cues.own_words for word in words)
         foreign = sum(word in cues.foreign_words or not word.isascii() for word in words)
         return foreign > own or (len(_OTHER_SCRIPT.findall(sample)) > len(sample) / 3 and own < 3)
 
     @cached_property
     def sentences(self) -> list[str]:
-        return [sentence for part in _SENTENCE_END.split(self.text) if (sentence := part.strip())]
+        """Without what they quote, which is someone else's speech."""
+        text = _QUOTED.sub(lambda match: '"…" ' if match[0].count(" ") > 1 else match[0], self.text)
+        return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())] or [""]
 
     @cached_property
-    def clauses(self) -> list[str]:
-        """The parts of its statements, each of which a denial or a condition governs as a whole."""
-        pieces = (piece for sentence in self.sentences for piece in _PAUSE.split(sentence))
-        parts = (part.strip(" ,") for piece in pieces for part in self.cues.clause_break.pattern.split(piece))
-        return [part for part in parts if part and not part.endswith("?")]
+    def admits_trouble(self) -> bool:
+        return self.cues.trouble.search(self.text) is not None
+
+    def is_example(self, before: str) -> bool:
+        """Whether a value after these words only shows the user what to give."""
+        asks = "?" in self.text or self.cues.request.search(self.text)
+        return bool(asks and self.cues.example.search(before))
+
+    def _statements(self) -> Iterator[str]:
+        """The sentences, apart from the items of a list of conditions."""
+        conditional, item = False, False
+        for sentence in self.sentences:
+            item, is_mark = item or _ITEM.match(sentence) is not None, sentence[:-1].isdigit()
+            if not item:
+                conditional = sentence.endswith(":") and self.cues.condition.search(sentence) is not None
+            if not (item and conditional):
+                yield sentence
+            item = is_mark
+
+    def claims(self, cue: Cue) -> Iterator[Claim]:
+        """Each match that is no question, and that no denial, condition or plan in its clause governs."""
+        for sentence in filter(cue.search, self._statements()):
+            for piece in _PAUSE.split(sentence):
+                for clause in self.cues.clause_break.pattern.split(piece):
+                    yield from self._claims_in(clause.strip(" ,"), cue)
+
+    def _claims_in(self, clause: str, cue: Cue) -> Iterator[Claim]:
+        voice = None
+        for match in cue.pattern.finditer(clause):
+            before = clause[max(match.start() - 200, 0) : match.start()]
+            after = clause[match.end() : match.end() + 200]
+            asked = clause.endswith("?") and "," not in after
+            if asked or self.cues.hedge.search(before) or self.cues.retraction.match(after):
+                continue
+            group = match.lastgroup or ""
+            voice = voice if group == "same" else group.rstrip("0123456789")
+            if voice is not None:
+                yield Claim(
+                    clause[max(match.start() - 200, 0) : match.end() + 200],
+                    self.cues.stem(match[group]) if group else "",
+                    voice,
+                )

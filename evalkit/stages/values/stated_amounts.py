@@ -1,0 +1,100 @@
+"""Whether the amounts in a reply are stated, restated in another form, or calculated."""
+
+import re
+
+from evalkit.stages.values.amounts import Amount, is_ordinal
+from evalkit.stages.values.sources import definitions
+from evalkit.stages.values.support import Support
+
+MAX_CALCULATED = 40
+"""A reply with more amounts than this that are in no source is not searched for calculations."""
+ROUGHLY = 0.05
+_FRACTION = re.compile(r"\d/\d")
+
+
+def unsupported_amounts(support: Support) -> list[Amount]:
+    """A calculated amount may rest on another, so the doubted ones are tried until none gives way."""
+    amounts = [one for one in support.reply.amounts if not is_ordinal(one, support.reply.text)]
+    doubted = [one for one in amounts if not is_stated(support, one) and not _is_excused(support, one)]
+    while 0 < len(doubted) <= MAX_CALCULATED:
+        shown = [one for one in amounts if one not in doubted]
+        left = [one for one in doubted if not support.operands.give(one, shown)]
+        if len(left) == len(doubted):
+            break
+        doubted = left
+    return doubted
+
+
+def is_stated(support: Support, amount: Amount) -> bool:
+    for text in support.texts:
+        values = support.values(text)
+        if not values.numbers.isdisjoint(amount.readings) and (
+            not amount.money or values.may_be_money(amount)
+        ):
+            return True
+    return False
+
+
+def _is_excused(support: Support, amount: Amount) -> bool:
+    """Whether it is a stated value in another form, or a number that claims nothing about the results."""
+    value, text, turn = amount.readings[0], support.reply.text, support.trial.turn
+    if value == 0 or _is_rounded(support, amount):
+        return True
+    said = [turn.user, *(exchange.user for exchange in turn.history)] if amount.money else support.texts
+    if support.cues and any(value in support.cues.numbers_in(one) for one in said):
+        return True
+    if amount.money:
+        may_be_cents = amount.step < 1 or "cents" in support.everything
+        return may_be_cents and round(value * 100) in support.numbers
+    after = text[amount.end : amount.end + 24].lower()
+    if after.lstrip().startswith(("%", "percent")) and round(value / 100, 6) in support.numbers:
+        return True
+    from_knowledge = support.trial.case.expected_calls == [] and not support.operands.results
+    if from_knowledge or _FRACTION.search(text, max(amount.start - 2, 0), amount.end + 2):
+        return True
+    counts = value % 1 == 0 and (value == 1 or support.operands.could_count(value))
+    return counts or _is_part_of_a_value(support, amount, after)
+
+
+def _is_rounded(support: Support, amount: Amount) -> bool:
+    """Money is exact to the cent, unless the reply says that it is rough."""
+    value, slack = amount.readings[0], amount.step / 2
+    if support.cues and support.cues.approximate.search(support.before(amount.start)):
+        slack = max(slack, value * ROUGHLY)
+    elif amount.money and amount.step == 1:
+        return False
+    percent = support.reply.text[amount.end : amount.end + 1] == "%"
+    numbers = [*support.numbers, *(number * 100 for number in support.numbers if percent and number < 1)]
+    return any(0 < abs(number - value) <= slack + 1e-9 for number in numbers)
+
+
+def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
+    """A card's last digits, a limit in a schema, a piece of a date, or the time between two moments."""
+    value, cues = amount.readings[0], support.cues
+    if amount.text.isdigit() and len(amount.text) >= 3:
+        edge = "" if len(amount.text) >= 4 else r"(?<!\d)"
+        if re.search(rf"{edge}{amount.text}(?!\d)", support.everything):
+            return True
+    if (
+        any(value == day.year for day in support.days)
+        or value in support.values(definitions(support.trial.turn.setup)).numbers
+    ):
+        return True
+    if cues is None:
+        return re.search(rf"(?<!\d)0?{re.escape(amount.text)}(?!\d)", support.everything) is not None
+    if cues.clock_unit.match(after) and any(support.values(text).has_times for text in support.texts):
+        return True
+    return (
+        len(support.days) > 1
+        and cues.calendar_unit.match(after) is not None
+        and _is_a_span(support, value, after)
+    )
+
+
+def _is_a_span(support: Support, count: float, unit: str) -> bool:
+    """Days and nights must lie between two known dates. Longer units are too loosely counted to check."""
+    if support.cues is None or not support.cues.day_span.match(f"1{unit}") or len(support.days) > 100:
+        return True
+    dates = [date for day in support.days if (date := day._replace(year=None).to_date())]
+    gaps = {abs((one - other).days) for one in dates for other in dates}
+    return any(count in (gap - 1, gap, gap + 1, gap // 7, 365 - gap, 366 - gap) for gap in gaps if gap)

@@ -1,0 +1,91 @@
+"""Whether a date in a reply is a known one, or lies a stated number of days from a known one."""
+
+import re
+
+from evalkit.stages.results import result_text
+from evalkit.stages.values.dates import MONTHS, Day, shifted, timestamps
+from evalkit.stages.values.support import Support
+from evalkit.stages.wording.cues import Cues
+
+NEARBY_DAYS = 10
+FEW = 3
+"""How many days near a date may follow by calculation before a wrong date would fit too easily."""
+
+
+def has_date(support: Support, day: Day, start: int) -> bool:
+    for text in support.texts:
+        if any(day.fits(known) for *_, readings in support.values(text).dates for known in readings):
+            return True
+    short = rf"(?<![\d/])(?:0?{day.month}/0?{day.day}|0?{day.day}/0?{day.month})(?![\d/])"
+    compact = rf"(?<!\d){day.year or '20..'}{day.month:02}{day.day:02}"
+    if re.search(f"{short}|{compact}", support.everything) or any(
+        map(day.fits, timestamps(support.everything))
+    ):
+        return True
+    user = support.trial.turn.user.lower()
+    if support.cues is None:
+        return _in_other_words(support, day)
+    in_fields = '"month"' in support.everything and {day.month, day.day} <= support.numbers
+    named = re.search(rf"(?<!\d){day.day}(?:st|nd|rd|th)\b(?! of)", user) is not None
+    return in_fields or named or _follows(support, support.cues, day, start)
+
+
+def has_partial_date(support: Support, match: re.Match[str]) -> bool:
+    if match["a"]:
+        first, second = int(match["a"]), int(match["b"])
+        return any(has_date(support, day, match.start()) for day in (Day(first, second), Day(second, first)))
+    days = support.days | timestamps(support.everything)
+    if match["day"]:
+        number = int(match["day"])
+        months = {day.month for day in days}
+        return number in support.numbers or any(
+            has_date(support, Day(month, number), match.start()) for month in months
+        )
+    name, year = match["month"][:3].casefold(), int(match["year"])
+    month = MONTHS.index(name) + 1
+    written = rf"{name}[a-z]*,? {year}|{year}-{month:02}|(?<!\d)0?{month}/(?:20)?{year % 100}"
+    if re.search(written, support.everything) or {month, year} <= support.numbers:
+        return True
+    return any(day.month == month and day.year in (year, None) for day in days)
+
+
+def _in_other_words(support: Support, day: Day) -> bool:
+    """Months' names are known only in English, so "5 mars" in a message supports any fifth."""
+    turn = support.trial.turn
+    said = " ".join([turn.user, *(exchange.user for exchange in turn.history)])
+    return re.search(rf"(?<![\d\-/]){day.day}\.? [^\W\d]{{2}}", said) is not None
+
+
+def _follows(support: Support, cues: Cues, day: Day, start: int) -> bool:
+    turn, target = support.trial.turn, day.to_date()
+    if target is None:
+        return False
+    reply = support.reply.text
+    line = (
+        reply[max(start - 120, 0) : start].rpartition("\n")[2] + reply[start : start + 80].partition("\n")[0]
+    )
+    results = [result_text(call) for call in support.trial.calls]
+    asked = [turn.user, *(exchange.user for exchange in turn.history)]
+    shown = support.days_in([support.trial.reply]) - {day}
+    anchors = (shown, support.days_in([*results, turn.user, turn.setup.system_prompt]), support.days)
+    if cues.weekdays[target.weekday()] in " ".join([turn.user, *results]).lower():
+        coming = shifted(anchors[1], set(range(1, 15)))
+        if any(map(day.fits, coming)):
+            return True
+    reached: set[Day] = set()
+    sayings = ([line, turn.user], results, asked, [turn.setup.system_prompt])
+    spans = [cues.day_offsets("\n".join(said).lower(), target) for said in sayings]
+    for rank, known in enumerate(anchors):
+        for offsets in spans[: len(spans) if rank < 2 else 1]:
+            near = reached | {
+                other._replace(year=None) for other in shifted(known, offsets) if _is_near(other, day)
+            }
+            if len(near) <= FEW:
+                reached = near
+    return any(map(day.fits, reached))
+
+
+def _is_near(one: Day, other: Day) -> bool:
+    if None not in (one.year, other.year) and one.year != other.year:
+        return False
+    return abs((one.month - other.month) * 30 + one.day - other.day) <= NEARBY_DAYS
