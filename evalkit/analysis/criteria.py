@@ -11,9 +11,12 @@ from evalkit.analysis.confidence import Prediction, predict_failure
 from evalkit.analysis.differences import Difference
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.results import Results
+from evalkit.analysis.sweep import routed_rows
 from evalkit.records import BadInputError, Json
 from evalkit.records.criteria import Criteria, Criterion
 from evalkit.runs.folder import Run
+
+INCOMPLETE = "a run is incomplete"
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,10 @@ def _bound(criterion: Criterion, run: Results) -> tuple[bool | None, float | str
     means = run.means(criterion.metric)
     if not means:
         return None, "no turn has this metric"
-    planned = len(run.run.info.case_ids) * run.run.info.repetitions
-    if criterion.total and (run.errors or len(run.rows) < planned):
-        return None, "a total needs every turn, and some erred or are missing"
+    if run.missing:
+        return None, INCOMPLETE
+    if criterion.total and run.errors:
+        return None, "a total needs every turn, and some erred"
     total = sum(row.values.get(criterion.metric, 0) for row in run.rows)
     value = round(total if criterion.total else fmean(means.values()), 12)
     too_high = criterion.at_most is not None and value > criterion.at_most
@@ -89,6 +93,8 @@ def _against(
         others = [other for other in others if other.run.path.parent == run.run.path.parent]
     if len(others) != 1:
         return None, f"needs the run {arm}"
+    if run.missing or others[0].missing:
+        return None, INCOMPLETE
     found = Comparison(others[0], run).metrics.get(criterion.metric)
     if found is None or found.low is None or found.high is None:
         return None, "too few cases have this metric in both runs"
@@ -101,7 +107,9 @@ def _against(
 
 
 def _confidence(run: Results, gap: float) -> Judged:
-    if not any(row.confidences and "passed" in row.values for row in run.rows):
+    if run.missing:
+        return Judged(run.name, None, None, INCOMPLETE)
+    if not any(map(routed_rows, run.cases.values())):
         return Judged(run.name, None, None, "no turn has a confidence and a verdict")
     prediction = predict_failure(run, gap)
     return Judged(run.name, None, None if prediction.cases_needed else prediction.holds, prediction)

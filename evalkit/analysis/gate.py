@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from evalkit.analysis.summary import Summary
+from evalkit.analysis.summary import Summary, missing_turns
 from evalkit.records import STAGES
 from evalkit.runs.folder import Run
 
@@ -69,7 +69,7 @@ def check_gate(run: Run, fail_under: Mapping[str, float] = {}, baseline: Run | N
         for name, least in fail_under.items()
     ]
     comparison = _against(baseline, run) if baseline and summary.turns else None
-    return Gate(summary, summary.missing(run.info), floors, comparison)
+    return Gate(summary, missing_turns(run.info, summary.turns), floors, comparison)
 
 
 def _against(baseline: Run, run: Run) -> "Comparison":

@@ -8,6 +8,7 @@ from statistics import fmean
 
 from evalkit.analysis.differences import case_means
 from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.summary import missing_turns
 from evalkit.records import NO_TOOL, Case, Json, Outcome, ScoredTurn
 from evalkit.runs.folder import Run
 
@@ -78,6 +79,10 @@ class Results:
     @property
     def rows(self) -> list[Row]:
         return [row for case in self.cases.values() for row in case.rows]
+
+    @property
+    def missing(self) -> int:
+        return missing_turns(self.run.info, len(self.rows))
 
     @property
     def errors(self) -> int:

@@ -42,10 +42,6 @@ class Summary:
     def turns(self) -> int:
         return self.outcomes.total()
 
-    def missing(self, info: RunInfo) -> int:
-        """How many of the turns that the run set out to do are not here."""
-        return max(0, len(info.case_ids) * info.repetitions - self.turns)
-
     def add(self, scored: ScoredTurn) -> None:
         scores, turn = scored.scores, scored.turn
         outcome = scores.outcome
@@ -107,3 +103,8 @@ class Summary:
 def error_cause(scored: ScoredTurn) -> str:
     erred = (verdict.explanation for verdict in scored.scores.stages.values() if verdict.verdict == "error")
     return scored.turn.cause or next(erred, "")
+
+
+def missing_turns(info: RunInfo, turns: int) -> int:
+    """How many of the turns that a run set out to do it lacks."""
+    return max(0, len(info.case_ids) * info.repetitions - turns)

@@ -10,6 +10,7 @@ from evalkit.reports.blocks import Heading, Link, Note
 from evalkit.reports.chain import Chain
 from evalkit.reports.terminal import show
 from evalkit.reports.turn_facts import identity, turn_title
+from evalkit.reports.words import some
 from evalkit.runs.folder import Run, find_runs
 
 
@@ -63,8 +64,11 @@ def _print(run: Run, scored: ScoredTurn, turns: list[ScoredTurn], args: argparse
 
 def _listing(turns: list[ScoredTurn]) -> str:
     logged = len({scored.turn.index for scored in turns}) > 1
-    return ", ".join(
-        f"{f'--turn {scored.turn.index}' if logged else f'--repetition {scored.turn.repetition}'} "
-        f"({scored.scores.failed_stage or scored.scores.outcome})"
-        for scored in turns
+    return some(
+        [
+            f"{f'--turn {scored.turn.index}' if logged else f'--repetition {scored.turn.repetition}'} "
+            f"({scored.scores.failed_stage or scored.scores.outcome})"
+            for scored in turns
+        ],
+        10,
     )

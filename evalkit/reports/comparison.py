@@ -49,6 +49,8 @@ def verdict_blocks(comparison: Comparison) -> Iterator[Block]:
             f"Errors, left out of every rate: {count(a.errors, 'turn')} in A, {b.errors:,} in B.", "warn"
         )
     for side, run in (("A", a), ("B", b)):
+        if run.missing:
+            yield Note(f"{side} is incomplete: {count(run.missing, 'turn')} did not run.", "warn")
         if run.run.info.provenance.router == "evidence":
             yield told_the_goal(f"{side}'s")
     yield from _denominators(comparison)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from evalkit.analysis.agreement import Agreement
-from evalkit.analysis.summary import Summary
+from evalkit.analysis.summary import Summary, missing_turns
 from evalkit.records import STAGES, Outcome, RunInfo
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.words import clip, count, percent, ratio, some
@@ -122,7 +122,7 @@ def _routing(summary: Summary) -> Iterator[list[str]]:
 
 
 def _warnings(summary: Summary, info: RunInfo | None) -> Iterator[Note]:
-    if info and (missing := summary.missing(info)):
+    if info and (missing := missing_turns(info, summary.turns)):
         yield Note(f"This run is incomplete: {count(missing, 'turn')} did not run.", "warn")
     if errors := summary.outcomes["error"]:
         first = clip(summary.first_error, 200)

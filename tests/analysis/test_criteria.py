@@ -43,6 +43,12 @@ def test_errors_cannot_help_a_count_under_its_bound(tmp_path):
     assert judge(tmp_path, criteria, [scored("a"), scored("b", error=True)])[0].met is None
 
 
+def test_a_run_that_stopped_early_meets_nothing(tmp_path):
+    criteria = {"require": [{"metric": "passed", "at_least": 0.5}]}
+    run = write_run(tmp_path / "gated", suite(1), criteria=criteria, case_ids=["c0", "c1"])
+    assert judge_criteria([Results(run)])[0].met is None
+
+
 def test_the_confidence_criterion_is_judged_on_the_enforced_run(tmp_path):
     enforced = [scored(f"c{n}", "selection" if n < 20 else None, confidence=n / 40) for n in range(40)]
     (judged,) = judge(tmp_path, {"confidence_gap": 0.2}, suite(40), enforced)
