@@ -18,6 +18,7 @@ from evalkit.records import IncompleteError, Json
 T = TypeVar("T")
 PATIENCE = 20.0
 """Seconds for which Phoenix may fail, or store nothing, before we give up: enough for a restart."""
+_CONNECT_SECONDS = 5
 _CONNECTIONS = 4  # the server writes on one connection; more requests at once only wait there
 
 
@@ -39,7 +40,6 @@ class Api:
         self._http = httpx.AsyncClient(
             base_url=phoenix.url,
             headers=headers | ({"accept-encoding": "identity"} if local else {}),
-            timeout=httpx.Timeout(3 * PATIENCE, connect=PATIENCE / 4),
             verify=not local or phoenix.url.startswith("https"),  # loading certificates takes a while
             trust_env=not local,  # a proxy must not see what is meant for this machine
         )
@@ -82,10 +82,14 @@ class Api:
         """Every row of a paged list."""
         cursor = None
         while True:
-            page = await self.call("GET", path, cursor=cursor, **query) or {"data": []}
+            page = await self.call("GET", path, cursor=cursor, **query)
+            if page is None and query.get("allow"):
+                return
+            if not isinstance(page, dict) or "next_cursor" not in page:
+                raise PhoenixError(f"{self.phoenix.url} does not answer as a Phoenix does")
             for row in page["data"]:
                 yield row
-            if not (cursor := page.get("next_cursor")):
+            if not (cursor := page["next_cursor"]):
                 return
 
     async def graphql(self, query: str, **variables: Any) -> Any:
@@ -101,8 +105,10 @@ class Api:
         kind = "application/x-protobuf" if isinstance(body, bytes) else "application/json"
         content = json.dumps(storable(body)).encode() if isinstance(body, dict) else body
         params = {name: value for name, value in query.items() if value is not None}
+        seconds = 60 + len(content or b"") / 20_000  # a large dataset is stored in one request
+        timeout = httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
         return self._http.build_request(
-            method, path, content=content, params=params, headers={"content-type": kind}
+            method, path, content=content, params=params, headers={"content-type": kind}, timeout=timeout
         )
 
     async def _attempt(self, request: httpx.Request, allow: int) -> httpx.Response:

@@ -41,7 +41,7 @@ def folder() -> Path:
 
 def url() -> str:
     """Where it listens, or last did; it takes the same port again when it can."""
-    return f"http://127.0.0.1:{_note().get('port') or _port('PHOENIX_PORT') or DEFAULT_PORT}"
+    return f"http://127.0.0.1:{_note().get('port') or asked_port() or DEFAULT_PORT}"
 
 
 def running() -> psutil.Process | None:
@@ -90,13 +90,13 @@ def stop() -> bool:
 
 def _launch(log: Path) -> subprocess.Popen[bytes]:
     """The server gets a fixed list of variables: no provider's key, and no other Phoenix's database."""
-    asked, last = _port("PHOENIX_PORT"), _note().get("port")
+    asked, last = asked_port(), _note().get("port")
     ports = [last, DEFAULT_PORT] if asked is None else [asked or None, last]
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | CLOSED
     environment["PHOENIX_WORKING_DIR"] = str(folder())
     if paths := os.environ.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(p).absolute()) for p in paths.split(os.pathsep))
-    if (grpc_port := _port("PHOENIX_GRPC_PORT")) is not None:
+    if (grpc_port := asked_port("PHOENIX_GRPC_PORT")) is not None:
         environment["PHOENIX_GRPC_PORT"] = str(grpc_port)
     folder().chmod(0o700)
     with log.open("ab") as output:
@@ -128,7 +128,7 @@ def _note() -> dict[str, int]:
         return {}
 
 
-def _port(variable: str) -> int | None:
+def asked_port(variable: str = "PHOENIX_PORT") -> int | None:
     if not (text := os.environ.get(variable, "").strip()):
         return None
     if not (text.isdecimal() and int(text) < 65536):

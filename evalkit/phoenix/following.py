@@ -21,9 +21,9 @@ class Follower(Watcher):
         self._publishers[arm.run].add(scored)
 
     async def complete(self) -> None:
-        for run, publisher in self._publishers.items():
-            if run.has_turns:
-                self.published.append(await publisher.finish())
+        runs = [run for run in self._publishers if run.has_turns]
+        for done, run in enumerate(runs, 1):
+            self.published.append(await self._publishers[run].finish(waiting=runs[done:]))
 
     async def close(self) -> None:
         await asyncio.gather(*(publisher.close() for publisher in self._publishers.values()))

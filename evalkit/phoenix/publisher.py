@@ -45,15 +45,18 @@ class Publisher:
         if not self._worker or self._worker.done():
             self._worker = asyncio.create_task(self._send_queue())
 
-    async def finish(self) -> Published:
-        """Sends what is missing and returns once all of it has been read back."""
+    async def finish(self, waiting: Iterable[Run] = ()) -> Published:
+        """Sends what is missing and returns once all of it has been read back.
+
+        A failure names the command that completes this run and the runs `waiting` behind it.
+        """
         try:
             self._finishing.set()
             if self._worker:
                 await self._worker
             return await self._complete(await self._open())
         except IncompleteError as error:
-            command = f"evalkit publish {shlex.quote(str(self._run.path))}"
+            command = shlex.join(["evalkit", "publish", *(str(run.path) for run in (self._run, *waiting))])
             raise IncompleteError(f"{error}. The run is saved; `{command}` sends what is missing") from None
         finally:
             await self.close()
@@ -117,10 +120,10 @@ async def publish(runs: Iterable[Run], phoenix: Phoenix | None = None) -> list[P
     """Publishes stored runs, or completes them."""
     runs = list(runs)
     for run in runs:
-        if next(iter(run), None) is None:
+        if not run.has_turns:
             raise BadInputError(f"{run.path}: this run has no turns to publish")
     phoenix = phoenix or await connecting()
-    return [await Publisher(phoenix, run).finish() for run in runs]
+    return [await Publisher(phoenix, run).finish(runs[done:]) for done, run in enumerate(runs, 1)]
 
 
 def _size(scored: ScoredTurn) -> int:

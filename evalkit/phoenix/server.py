@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from evalkit.phoenix import embedded
-from evalkit.records import BadInputError
+from evalkit.records import BadInputError, IncompleteError
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,16 @@ class Phoenix:
 
 def connect() -> Phoenix:
     """The Phoenix to publish to. This blocks while the embedded one starts."""
-    return named() or Phoenix(embedded.start(), embedded=True)
+    try:
+        return named() or Phoenix(embedded.start(), embedded=True)
+    except OSError as error:
+        raise IncompleteError(f"the embedded Phoenix cannot start: {error}") from None
 
 
 def connecting() -> asyncio.Future[Phoenix]:
     """Connects while the event loop goes on. Its thread, unlike an executor's, does not hold up Ctrl-C."""
-    named()  # a malformed address is reported now, before any work
+    if not named():  # a malformed setting is reported now, before any work
+        embedded.asked_port()
     found: Future[Phoenix] = Future()
     found.set_running_or_notify_cancel()
 

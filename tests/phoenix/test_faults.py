@@ -1,5 +1,7 @@
 import asyncio
 import itertools
+import re
+import shlex
 import socket
 from dataclasses import replace
 
@@ -68,6 +70,36 @@ def test_with_phoenix_absent_the_command_names_the_way_to_complete(run, monkeypa
     error = capsys.readouterr().err
     assert "cannot be reached" in error
     assert f"`evalkit publish {run.path}`" in error
+
+
+def test_with_phoenix_down_an_experiment_finishes_and_publish_completes_it(
+    phoenix, stand_in, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(api, "PATIENCE", 0.2)
+    flags = [
+        "--variant",
+        "as-shipped",
+        "--variant",
+        "gated",
+        "--sample",
+        "1",
+        "--repetitions",
+        "1",
+        "--no-judge",
+    ]
+    with Relay(phoenix, lambda *_: 503) as relay:
+        monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", relay.phoenix.url)
+        assert main(["experiment", *flags, "--out", str(tmp_path / "out")]) == 3
+        (command,) = re.findall("`evalkit (publish .*?)`", capsys.readouterr().err)
+        monkeypatch.setattr(api, "PATIENCE", 20)
+        relay.fault = lambda *_: None
+        assert main(shlex.split(command)) == 0
+    assert capsys.readouterr().out.count("1 turn in Phoenix") == 2
+
+
+def test_another_kind_of_server_is_named_as_such(phoenix, run):
+    with Relay(phoenix, lambda *_: 200) as relay, pytest.raises(IncompleteError, match="as a Phoenix does"):
+        live(relay.phoenix, run)
 
 
 def test_a_refused_key_is_named_and_not_shown(phoenix, run):

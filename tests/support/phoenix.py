@@ -76,14 +76,21 @@ def browser():
         chromium.close()
 
 
-@pytest.fixture
-def page(browser):
+@pytest.fixture(scope="module")
+def browser_profile(browser):
+    """Shared by a module's pages, so that Phoenix's scripts are fetched and compiled once."""
     context = browser.new_context(viewport={"width": 1700, "height": 1100})
     # Phoenix's live refresh restarts a table's first drawing every two seconds: for ever, on a busy machine.
     context.add_init_script(NO_LIVE_REFRESH)
     context.set_default_timeout(60_000)
-    yield context.new_page()
+    yield context
     context.close()
+
+
+@pytest.fixture
+def page(browser_profile):
+    with browser_profile.new_page() as opened:
+        yield opened
 
 
 def use_home(patch, home):
