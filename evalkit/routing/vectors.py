@@ -58,7 +58,8 @@ class ProviderEmbedder(Embedder):
         self.address = str(provider.transport.client.base_url)
 
     async def _compute(self, texts: list[str]) -> tuple[Array, Usage]:
-        rows, usage = [], Usage()
+        rows: list[list[float]] = []
+        usage = Usage()
         for start in range(0, len(texts), 256):
             body = {"model": self.model, "input": texts[start : start + 256], "encoding_format": "float"}
             answer = await self.provider.post("/embeddings", body)
