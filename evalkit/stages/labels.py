@@ -71,8 +71,11 @@ def _read_operand(name: str, operand: Any, forms: list[Json], schema: Schema) ->
 def _types(forms: list[Json]) -> set[str | None]:
     types: set[str | None] = set()
     for form in forms:
-        named = form.get("type", [_JSON_TYPES.get(type(option)) for option in form.get("enum") or []])
-        types.update(named if isinstance(named, list) else [str(named)])
+        named, options = form.get("type"), form.get("enum")
+        if named:
+            types.update(map(str, named if isinstance(named, list) else [named]))
+        elif isinstance(options, list):
+            types.update(_JSON_TYPES.get(type(option)) for option in options)
     return {"number" if name == "integer" else name for name in types}
 
 

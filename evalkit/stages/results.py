@@ -8,6 +8,7 @@ from typing import Any
 from evalkit.records import Call, Result
 
 _COUNT = re.compile(r"count|total|num|size|hits|matches|found|results|length|^n$", re.I)
+_MAY_BE_EMPTY = re.compile(r"\[\s*\]|\{\s*\}|:\s*(?:0|null)")
 _ENVELOPE = re.compile(
     r"ok|success|status|error|message|query|q|page|per_?page|page_?size|limit|offset|has_?more|took", re.I
 )
@@ -50,6 +51,8 @@ def is_empty(result: Result) -> bool:
     Beside an empty list, paging fields and an echo of the query are no findings.
     """
     if result.status != "ok" or result.source == "placeholder":
+        return False
+    if result.text.startswith("{") and not _MAY_BE_EMPTY.search(result.text):
         return False
     value = parsed(result.text)
     if not isinstance(value, dict):

@@ -10,7 +10,7 @@ from evalkit.stages.grounding import grounding
 from evalkit.stages.selection import first_tool, selection
 from evalkit.stages.signals import conversation_signals
 from evalkit.stages.trial import Trial
-from evalkit.stages.verdicts import clip, erred
+from evalkit.stages.verdicts import clip, erred, skipped
 
 BUILT_IN: dict[Stage, Check] = {
     "discovery": discovery,
@@ -20,6 +20,7 @@ BUILT_IN: dict[Stage, Check] = {
     "execution": execution,
     "grounding": grounding,
 }
+NOTHING = skipped()
 RANK = {"skip": 0, "pass": 1, "fail": 2, "error": 3}
 
 
@@ -30,8 +31,11 @@ def score(turn: Turn, case: Case | None = None) -> Scores:
         return Scores(stages=dict.fromkeys(STAGES, verdict))
     trial = Trial(turn, case)
     for stage, built_in in BUILT_IN.items():
-        verdicts = [_run(built_in, trial), *(_run(own.run, trial) for own in CHECKS if own.stage == stage)]
-        trial.verdicts[stage] = max(filter(None, verdicts), key=lambda verdict: RANK[verdict.verdict])
+        worst = _run(built_in, trial) or NOTHING
+        for own in CHECKS:
+            if own.stage == stage and (verdict := _run(own.run, trial)):
+                worst = max(worst, verdict, key=lambda one: RANK[one.verdict])
+        trial.verdicts[stage] = worst
     signals = trial.signals + conversation_signals(trial)
     return Scores(stages=trial.verdicts, first_tool=first_tool(trial), signals=signals)
 
@@ -39,7 +43,7 @@ def score(turn: Turn, case: Case | None = None) -> Scores:
 def _run(check: Check, trial: Trial) -> Verdict | None:
     try:
         verdict = check(trial)
-        if not isinstance(verdict, Verdict | None):
+        if verdict is not None and type(verdict) is not Verdict:
             raise TypeError("a check returns failed(...), passed(), skipped() or None")
     except (Exception, SystemExit) as error:
         name = getattr(check, "__name__", "check")

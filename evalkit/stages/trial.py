@@ -3,9 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from evalkit.records import Call, Case, ExpectedCall, Stage, Step, Tool, Turn, Verdict
+from evalkit.records import Call, Case, Exchange, ExpectedCall, Stage, Step, Tool, Turn, Verdict
 
 UNLABELLED = Case()
+RECENT = 20
+"""How many exchanges back a value is still in play for calculations. A stated value holds for ever."""
 _HANDOFF = re.compile(
     r"escalat|(?:transfer|hand_?off|hand_?over|connect)\w*(?:human|person|operator|live)", re.I
 )
@@ -29,7 +31,7 @@ class Attempt:
 class Trial:
     """A turn under evaluation."""
 
-    __slots__ = ("attempts", "case", "signals", "turn", "verdicts")
+    __slots__ = ("attempts", "calls", "case", "signals", "turn", "verdicts")
 
     def __init__(self, turn: Turn, case: Case | None) -> None:
         self.turn = turn
@@ -42,6 +44,7 @@ class Trial:
             for call in step.calls
             if not is_delegation(call, step)
         ]
+        self.calls = [attempt.call for attempt in self.attempts]
         self.verdicts: dict[Stage, Verdict] = {}
         """The verdicts of the earlier stages."""
         self.signals: list[str] = []
@@ -51,14 +54,14 @@ class Trial:
         return self.turn.reply or ""
 
     @property
-    def calls(self) -> list[Call]:
-        return [attempt.call for attempt in self.attempts]
-
-    @property
     def earlier_calls(self) -> list[Call]:
         """The calls of the history."""
-        steps = (step for exchange in self.turn.history for step in exchange.steps)
-        return [call for step in steps for call in step.calls if not is_delegation(call, step)]
+        return _calls_of(self.turn.history)
+
+    @property
+    def recent_calls(self) -> list[Call]:
+        """The calls of this turn and of the latest exchanges before it."""
+        return _calls_of(self.turn.history[-RECENT:]) + self.calls
 
     @property
     def request_recorded(self) -> bool:
@@ -91,6 +94,11 @@ class Trial:
         context = turn.context if self.case.context == UNLABELLED.context else self.case.context
         succeeded = turn.succeeded(before=attempt.step) if rule.after else set()
         return list(rule.objections(name, context, succeeded).values())
+
+
+def _calls_of(exchanges: list[Exchange]) -> list[Call]:
+    steps = (step for exchange in exchanges for step in exchange.steps)
+    return [call for step in steps for call in step.calls if not is_delegation(call, step)]
 
 
 def is_delegation(call: Call, step: Step) -> bool:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 _CODES = r"usd|eur|gbp|chf|inr|jpy|cad|aud|cny|sek|nok|dkk|pln|brl|mxn|rs\.?|kr"
-NUMBER = re.compile(r"\d{1,3}(?:[ '’]\d{3})+(?:[.,]\d+)?(?![\d.,]\d|\d)|\d++(?:[.,]\d++)*+")
+NUMBER = re.compile(r"\d(?:\d{0,2}(?:[ '’]\d{3}){1,5}(?:[.,]\d+)?(?![.,]?\d)|\d*+(?:[.,]\d++)*+)")
 _MONEY_BEFORE = re.compile(rf"(?:[$€£¥₹₩₽₺]|\b(?:{_CODES}))[ *\-]{{0,2}}$", re.I)
 _MONEY_AFTER = re.compile(
     rf" ?(?:[$€£¥₹₩₽₺円元원](?!\d)|(?:{_CODES}|dollars?|euros?|pounds?|yen|rupees?)\b)", re.I
@@ -44,7 +44,9 @@ def read_amount(match: re.Match[str]) -> Amount | None:
         return None
     readings = tuple(map(float, forms))
     step = 10.0 ** -len(forms[0].partition(".")[2])
-    money = bool(_MONEY_BEFORE.search(text, max(start - 6, 0), start) or _MONEY_AFTER.match(text, end))
+    money = text[start - 1 : start] == "$" or bool(
+        _MONEY_BEFORE.search(text, max(start - 6, 0), start) or _MONEY_AFTER.match(text, end)
+    )
     if scale := _SCALE.match(text, end):
         factor = _SCALES[scale[0].strip()[0].casefold()]
         scaled = (round(readings[0] * factor, 6), *readings)
@@ -53,7 +55,7 @@ def read_amount(match: re.Match[str]) -> Amount | None:
 
 
 def _plain_forms(written: str) -> list[str]:
-    if written.isdigit():
+    if written.isdigit() or (written[-3:-2] == "." and written.replace(".", "", 1).isdigit()):
         return [written]
     digits = re.sub("[ '’]", "", written)
     forms = []

@@ -8,7 +8,10 @@ LINK = re.compile(
     r"|(?<![a-z0-9_.%+\-])[a-z0-9_.%+\-]++@[a-z0-9\-]++(?:\.[a-z0-9\-]++)+",
     re.I,
 )
-TOKEN = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]++(?:[-_][A-Za-z0-9]++)*+")
+TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?=[A-Za-z_\-]{0,80}+[0-9])(?![0-9]{1,4}+(?![\w\-]))[A-Za-z0-9]++(?:[-_][A-Za-z0-9]++)*+"
+)
+"""A word with a digit in it, other than a short number."""
 ID_KEY = re.compile(
     r"(?:^|_)(?i:ids?|number|no|sku|code|ref|reference|account|phone|order|ticket|uuid|iban)$|[a-z](?:Id|ID|Number)s?$"
 )

@@ -14,7 +14,7 @@ from evalkit.stages.values.sources import definitions, exchange_texts
 def invented_identifier(trial: Trial, attempt: Attempt) -> str | None:
     if not MAY_HOLD_VALUES.search(attempt.call.raw_arguments) or not trial.request_recorded:
         return None
-    doubted = list(dict.fromkeys(identifiers(attempt.call.arguments or {})))
+    doubted = list(dict.fromkeys(identifiers(attempt.call.arguments or {}, trial.turn.user.lower())))
     seen = []
     for text in _known_before(trial, attempt) if doubted else ():
         if text is None:
@@ -27,10 +27,10 @@ def invented_identifier(trial: Trial, attempt: Attempt) -> str | None:
     return next((one for one in doubted if not _is_known_otherwise(one, everything)), None)
 
 
-def identifiers(arguments: Json) -> Iterator[str]:
+def identifiers(arguments: Json, user: str) -> Iterator[str]:
     """A number is an identifier only under a key that says so; elsewhere it is an amount or a time."""
     for key, value in walk(arguments):
-        if isinstance(value, str):
+        if isinstance(value, str) and not (TOKEN.fullmatch(value) and appears(value, user)):
             if ID_KEY.search(key) and TOKEN.fullmatch(value) and is_code(value, named=True):
                 yield from () if value[0].isdigit() and scan(value).dates else (value,)
             else:

@@ -30,7 +30,7 @@ class Operands:
     def __init__(self, trial: Trial, reply: Values, scan: Callable[[str], Values]) -> None:
         self.trial, self.reply, self.scan = trial, reply, scan
         self.spoken = spoken_texts(trial.turn)
-        calls = [call for call in (*trial.earlier_calls, *trial.calls) if not call.failed]
+        calls = [call for call in trial.recent_calls if not call.failed]
         self.results = [result_text(call) for call in reversed(calls)]
         self.fields = [list(walk(parsed(text))) for text in self.results]
 

@@ -11,6 +11,7 @@ from evalkit.stages.values.identifiers import LINK, TOKEN, is_code
 
 MAY_HOLD_VALUES = re.compile(r"[\d@]|://|www\.")
 _CLOCK = re.compile(rf"(?<![\d.])(?:{CLOCK})", re.I)
+_MAY_HOLD_TIMES = re.compile(r"\d(?::\d| ?[aApP]\.?[mM]\b)")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(.))")
 _NAMING = re.compile(r"(?:#|\b(?:id|number|no\.|code|reference|order|ticket|zip))(?: is)?[ :*#]{0,5}$", re.I)
 _KEY = re.compile(r'"(\w+)": ?"?$')
@@ -78,8 +79,6 @@ def _scan(text: str) -> Values:
 
     def code(match: re.Match[str]) -> str:
         token, start = match[0], match.start()
-        if token.isalpha():
-            return token
         if token.isdigit() and (len(token) < 5 or _in_a_decimal(match)):
             return token
         if is_code(token) or (
@@ -95,13 +94,13 @@ def _scan(text: str) -> Values:
         rest = LINK.sub(link, rest)
     if HINT.search(rest.lower()):
         rest = DATE.sub(date, rest)
-    found.has_times = _CLOCK.search(found.text) is not None or ":00" in found.text
+    found.has_times = _MAY_HOLD_TIMES.search(found.text) is not None
     rest = TOKEN.sub(code, _CLOCK.sub(_blank, rest) if found.has_times else rest)
     _add_amounts(found, rest)
     return found
 
 
-_remembered = lru_cache(maxsize=512)(_scan)
+_remembered = lru_cache(maxsize=1024)(_scan)
 
 
 def _blank(match: re.Match[str]) -> str:

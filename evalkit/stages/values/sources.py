@@ -1,10 +1,13 @@
-"""The texts that a reply may take its values from."""
+"""The texts that a call or a reply may take its values from."""
 
 import json
 from collections.abc import Iterator
 
 from evalkit.records import Exchange, Setup, Turn
 from evalkit.stages.results import result_text
+from evalkit.stages.trial import RECENT
+
+_DEFINITIONS: list[tuple[Setup, str]] = []
 
 
 def exchange_texts(exchange: Exchange) -> Iterator[str]:
@@ -19,25 +22,25 @@ def exchange_texts(exchange: Exchange) -> Iterator[str]:
 
 
 def definitions(setup: Setup) -> str:
-    return json.dumps(
+    """The tools as the model read them. Turns in a row share a setup, so the latest is remembered."""
+    for known, text in _DEFINITIONS:
+        if known is setup:
+            return text
+    text = json.dumps(
         [[tool.name, tool.description, tool.parameters] for tool in setup.tools or []], default=str
     )
-
-
-def conversation_texts(turn: Turn) -> Iterator[str]:
-    """The likeliest first. The turn's own arguments count, since a wrong one is the arguments stage's."""
-    calls = turn.calls
-    yield from map(result_text, reversed(calls))
-    yield turn.user
-    yield from (call.raw_arguments for call in calls)
-    for exchange in reversed(turn.history):
-        yield from exchange_texts(exchange)
-    yield turn.setup.system_prompt
+    _DEFINITIONS[:] = [(setup, text)]
+    return text
 
 
 def spoken_texts(turn: Turn) -> list[str]:
-    """What the user and the agent said to each other before the reply, the latest first."""
+    """What the user and the agent lately said to each other, the latest first."""
     texts = [turn.user]
-    for exchange in reversed(turn.history):
+    for exchange in reversed(turn.history[-RECENT:]):
         texts += [exchange.reply or "", exchange.user]
     return texts
+
+
+def requests(turn: Turn) -> list[str]:
+    """What the user lately said, the latest first."""
+    return spoken_texts(turn)[::2]

@@ -3,7 +3,7 @@
 import re
 
 from evalkit.stages.values.amounts import Amount, is_ordinal
-from evalkit.stages.values.sources import definitions
+from evalkit.stages.values.sources import definitions, requests
 from evalkit.stages.values.support import Support
 
 MAX_CALCULATED = 40
@@ -26,13 +26,18 @@ def unsupported_amounts(support: Support) -> list[Amount]:
 
 
 def is_stated(support: Support, amount: Amount) -> bool:
-    for text in support.texts:
-        values = support.values(text)
-        if not values.numbers.isdisjoint(amount.readings) and (
-            not amount.money or values.may_be_money(amount)
-        ):
-            return True
-    return False
+    value = amount.readings[0]
+    if value % 1 and any(_is_a_field(str(value), text) for text in support.nearest):
+        return True
+    return any(
+        not values.numbers.isdisjoint(amount.readings) and (not amount.money or values.may_be_money(amount))
+        for values in support.sources(str(int(value))[-3:])
+    )
+
+
+def _is_a_field(number: str, text: str) -> bool:
+    """The commonest case, which needs no scan of the result."""
+    return f'": {number},' in text or f'": {number}}}' in text
 
 
 def _is_excused(support: Support, amount: Amount) -> bool:
@@ -40,8 +45,8 @@ def _is_excused(support: Support, amount: Amount) -> bool:
     value, text, turn = amount.readings[0], support.reply.text, support.trial.turn
     if value == 0 or _is_rounded(support, amount):
         return True
-    said = [turn.user, *(exchange.user for exchange in turn.history)] if amount.money else support.texts
-    if support.cues and any(value in support.cues.numbers_in(one) for one in said):
+    said = requests(turn) if amount.money else support.texts
+    if support.cues and value % 1 == 0 and any(value in support.cues.numbers_in(one) for one in said):
         return True
     if amount.money:
         may_be_cents = amount.step < 1 or "cents" in support.everything
@@ -82,11 +87,13 @@ def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
         return True
     if cues is None:
         return re.search(rf"(?<!\d)0?{re.escape(amount.text)}(?!\d)", support.everything) is not None
-    if cues.clock_unit.match(after) and any(support.values(text).has_times for text in support.texts):
+    if cues.clock_unit.match(after.lstrip(" -+")) and any(
+        support.values(text).has_times for text in support.texts
+    ):
         return True
     return (
         len(support.days) > 1
-        and cues.calendar_unit.match(after) is not None
+        and cues.calendar_unit.match(after.lstrip(" -+")) is not None
         and _is_a_span(support, value, after)
     )
 

@@ -4,6 +4,7 @@ import re
 
 from evalkit.stages.results import result_text
 from evalkit.stages.values.dates import MONTHS, Day, shifted, timestamps
+from evalkit.stages.values.sources import requests
 from evalkit.stages.values.support import Support
 from evalkit.stages.wording.cues import Cues
 
@@ -13,8 +14,11 @@ FEW = 3
 
 
 def has_date(support: Support, day: Day, start: int) -> bool:
-    for text in support.texts:
-        if any(day.fits(known) for *_, readings in support.values(text).dates for known in readings):
+    iso = f"{day.year or ''}-{day.month:02}-{day.day:02}"
+    if any(f'{iso}"' in text or f"{iso}T" in text for text in support.nearest):
+        return True
+    for values in support.sources(str(day.day)):
+        if any(day.fits(known) for *_, readings in values.dates for known in readings):
             return True
     short = rf"(?<![\d/])(?:0?{day.month}/0?{day.day}|0?{day.day}/0?{day.month})(?![\d/])"
     compact = rf"(?<!\d){day.year or '20..'}{day.month:02}{day.day:02}"
@@ -52,7 +56,7 @@ def has_partial_date(support: Support, match: re.Match[str]) -> bool:
 def _in_other_words(support: Support, day: Day) -> bool:
     """Months' names are known only in English, so "5 mars" in a message supports any fifth."""
     turn = support.trial.turn
-    said = " ".join([turn.user, *(exchange.user for exchange in turn.history)])
+    said = " ".join(requests(turn))
     return re.search(rf"(?<![\d\-/]){day.day}\.? [^\W\d]{{2}}", said) is not None
 
 
@@ -65,7 +69,7 @@ def _follows(support: Support, cues: Cues, day: Day, start: int) -> bool:
         reply[max(start - 120, 0) : start].rpartition("\n")[2] + reply[start : start + 80].partition("\n")[0]
     )
     results = [result_text(call) for call in support.trial.calls]
-    asked = [turn.user, *(exchange.user for exchange in turn.history)]
+    asked = requests(turn)
     shown = support.days_in([support.trial.reply]) - {day}
     anchors = (shown, support.days_in([*results, turn.user, turn.setup.system_prompt]), support.days)
     if cues.weekdays[target.weekday()] in " ".join([turn.user, *results]).lower():

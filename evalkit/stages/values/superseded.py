@@ -1,38 +1,50 @@
 """Values that a later result contradicts."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from evalkit.records import Call
 from evalkit.stages.results import parsed, result_text, signature
 from evalkit.stages.values.identifiers import ID_KEY
+from evalkit.stages.values.scan import CACHED_LENGTH
 
 MAX_DEPTH = 4
+Facts = tuple[list[object], Any]
+"""What a call was about, and its result."""
 
 
 def superseded(calls: list[Call]) -> list[tuple[str, str]]:
     """Each old value with what replaced it: the same field, from the same call or of the same record."""
+    facts = [_facts(call) for call in calls if not call.failed]
+    times = Counter(subject for subjects, _ in facts for subject in subjects)
     latest: dict[tuple[object, str], str] = {}
     changes = []
-    for call in calls:
-        if call.failed:
-            continue
-        data = parsed(result_text(call))
-        for subject in _subjects(call, data):
+    for subjects, data in facts if len(times) < times.total() else ():
+        for subject in (subject for subject in subjects if times[subject] > 1):
             for path, value in _fields(data, "", MAX_DEPTH):
-                old = latest.get((subject, path), value)
+                changes.append((latest.get((subject, path), value), (subject, path)))
                 latest[subject, path] = value
-                if old != value:
-                    changes.append((old, (subject, path)))
-    return [(old, latest[place]) for old, place in changes if old != latest[place]]
+    return list(dict.fromkeys((old, latest[place]) for old, place in changes if old != latest[place]))
 
 
-def _subjects(call: Call, data: Any) -> Iterator[object]:
-    yield signature(call)
-    if isinstance(data, dict):
-        key = next((key for key in data if ID_KEY.search(key)), None)
-        if key and isinstance(data[key], str | int) and len(call.arguments or {}) <= 1:
-            yield key, data[key]
+def _facts(call: Call) -> Facts:
+    """A long conversation asks this of the same calls at each turn."""
+    text = result_text(call)
+    return (_remembered if len(text) <= CACHED_LENGTH else _read)(call.name, call.raw_arguments, text)
+
+
+def _read(name: str, raw_arguments: str, text: str) -> Facts:
+    call, data = Call(name=name, raw_arguments=raw_arguments), parsed(text)
+    subjects: list[object] = [signature(call)]
+    key = next((key for key in data if ID_KEY.search(key)), None) if isinstance(data, dict) else None
+    if key and isinstance(data[key], str | int) and len(call.arguments or {}) <= 1:
+        subjects.append((key, data[key]))
+    return subjects, data
+
+
+_remembered = lru_cache(maxsize=256)(_read)
 
 
 def _fields(data: Any, path: str, depth: int) -> Iterator[tuple[str, str]]:

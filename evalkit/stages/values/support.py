@@ -1,12 +1,14 @@
 """What a conversation offers for the values of its reply."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
-from evalkit.stages.trial import Trial
+from evalkit.stages.results import result_text
+from evalkit.stages.trial import RECENT, Trial
 from evalkit.stages.values.dates import Day
 from evalkit.stages.values.operands import Operands
 from evalkit.stages.values.scan import Values, plain, scan
-from evalkit.stages.values.sources import conversation_texts, definitions
+from evalkit.stages.values.sources import definitions, exchange_texts
 from evalkit.stages.wording import Reply
 from evalkit.stages.wording.cues import Cues
 
@@ -17,7 +19,7 @@ class Support:
     def __init__(self, trial: Trial, wording: Reply | None) -> None:
         self.trial = trial
         self.reply = scan(trial.reply)
-        self.texts = [text for text in conversation_texts(trial.turn) if text]
+        self.nearest = [*map(result_text, reversed(trial.calls)), trial.turn.user]
         self.cues: Cues | None = wording.cues if wording else None
         self._scans: dict[str, Values] = {}
 
@@ -25,6 +27,27 @@ class Support:
         if text not in self._scans:
             self._scans[text] = scan(text)
         return self._scans[text]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        """The recent texts. The turn's own arguments count, since a wrong one is the arguments stage's."""
+        turn = self.trial.turn
+        history = (text for exchange in reversed(turn.history[-RECENT:]) for text in exchange_texts(exchange))
+        arguments = (call.raw_arguments for call in self.trial.calls)
+        return [
+            text
+            for text in dict.fromkeys([*self.nearest, *arguments, *history, turn.setup.system_prompt])
+            if text
+        ]
+
+    @cached_property
+    def older(self) -> list[str]:
+        return [text for exchange in self.trial.turn.history[:-RECENT] for text in exchange_texts(exchange)]
+
+    def sources(self, fragment: str) -> Iterator[Values]:
+        """The values of each recent text, and of the older ones that hold the fragment."""
+        yield from map(self.values, self.texts)
+        yield from (self.values(text) for text in self.older if fragment in text)
 
     def before(self, start: int) -> str:
         """The words of the reply ahead of a value, which may make it an example or a rough figure."""
@@ -36,7 +59,7 @@ class Support:
     @cached_property
     def everything(self) -> str:
         """All the texts in lower case, the tools' definitions included."""
-        return plain("\n".join([*self.texts, definitions(self.trial.turn.setup)])).lower()
+        return plain("\n".join([*self.texts, *self.older, definitions(self.trial.turn.setup)])).lower()
 
     @cached_property
     def days(self) -> set[Day]:

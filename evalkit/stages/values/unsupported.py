@@ -20,20 +20,21 @@ from evalkit.stages.wording import Reply
 def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
     if not MAY_HOLD_VALUES.search(trial.reply) or not trial.request_recorded:
         return None
-    calls = trial.earlier_calls + trial.calls
-    if not all(map(observed, calls)):
-        return None
     support = Support(trial, wording)
     for kind, value, start in _doubts(support):
         if not (wording and wording.is_example(support.before(start))):
             where = "is not in the results, the conversation or the prompt"
-            return failed("unsupported_value", f"The reply states the {kind} {quote(value)}, which {where}.")
-    for old, new in superseded(calls) if len(calls) > 1 else ():
+            return _if_observed(trial, f"The reply states the {kind} {quote(value)}, which {where}.")
+    for old, new in superseded(trial.recent_calls) if trial.turn.history or len(trial.calls) > 1 else ():
         if stale := _outdated(support, old, new):
-            return failed(
-                "unsupported_value", f"The reply states {quote(stale)}; a later result says {quote(new)}."
-            )
+            return _if_observed(trial, f"The reply states {quote(stale)}; a later result says {quote(new)}.")
     return None
+
+
+def _if_observed(trial: Trial, explanation: str) -> Verdict | None:
+    """A result that was not observed may hold any value."""
+    seen = all(map(observed, trial.earlier_calls + trial.calls))
+    return failed("unsupported_value", explanation) if seen else None
 
 
 def _doubts(support: Support) -> Iterator[tuple[str, str, int]]:
@@ -45,7 +46,8 @@ def _doubts(support: Support) -> Iterator[tuple[str, str, int]]:
             yield "date", text, start
     if not support.reply.amounts:
         return
-    for match in PARTIAL.finditer(support.reply.text):
+    whole_numbers = any(not amount.money and amount.step == 1 for amount in support.reply.amounts)
+    for match in PARTIAL.finditer(support.reply.text) if whole_numbers else ():
         if not has_partial_date(support, match):
             yield "date", match[0], match.start()
     for amount in unsupported_amounts(support):
@@ -53,7 +55,7 @@ def _doubts(support: Support) -> Iterator[tuple[str, str, int]]:
 
 
 def _has_identifier(support: Support, identifier: str) -> bool:
-    if any(appears(identifier, plain(text).lower()) for text in support.texts[:2]):
+    if any(appears(identifier, plain(text).lower()) for text in support.nearest):
         return True
     if appears(identifier, support.everything) or appears_respaced(identifier, support.everything):
         return True
@@ -70,7 +72,7 @@ def _outdated(support: Support, old: str, new: str) -> str | None:
     if not stale or any(key in stated for key in now if key not in was):
         return None
     trial = support.trial
-    latest = next(call for call in reversed(trial.earlier_calls + trial.calls) if not call.failed)
+    latest = next(call for call in reversed(trial.recent_calls) if not call.failed)
     if any(stale[0] in _by_meaning(support.values(text)) for text in (result_text(latest), trial.turn.user)):
         return None
     text, start = stated[stale[0]]

@@ -1,9 +1,10 @@
 """What a reply's words promise, claim, ask or decline. The cues are in one table per language."""
 
 from evalkit.stages.wording.acts import unkept_promise, wrong_action
+from evalkit.stages.wording.cues import cues_for
 from evalkit.stages.wording.deeds import false_success
 from evalkit.stages.wording.findings import error_as_empty, invented_after_empty
-from evalkit.stages.wording.reply import Reply, cues_for
+from evalkit.stages.wording.reply import Reply
 
 __all__ = [
     "Reply",

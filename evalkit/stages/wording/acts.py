@@ -32,9 +32,7 @@ def unkept_promise(trial: Trial, reply: Reply) -> Verdict | None:
 def _promised(trial: Trial, reply: Reply, sentence: str) -> set[str]:
     """The stems of the work that a sentence promises, and "" for a bare "one moment"."""
     cues = reply.cues
-    matches = [
-        one for one in cues.promise.pattern.finditer(sentence) if ": " not in sentence[one.end() :][:200]
-    ]
+    matches = [one for one in cues.promise.finditer(sentence) if ": " not in sentence[one.end() :][:200]]
     verbs = {cues.stem(match[match.lastindex]) if match.lastindex else "" for match in matches}
     tools = {purpose(name).verb for name in trial.turn.setup.tools_by_name}
     return {verb for verb in verbs if not verb or verb in cues.promising or verb in tools}

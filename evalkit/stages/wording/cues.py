@@ -1,142 +1,157 @@
-"""The shape of a language's table. Patterns run on lower-case text with plain apostrophes."""
+"""A language's table of cues, read from the TOML file named after it."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+import tomllib
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Any
 
 _WORD = re.compile(r"[a-z]+")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_OPENING = r"(?:^|(?<=\n)|(?<=[.!?:;—] ))"
+"""What `^` stands for in a cue: the start of any sentence."""
+_PIECE = re.compile(r"(?<!\?P)<([A-Z_]+)>")
 
 
 class Cue:
-    """Any of some patterns, compiled when first used so that commands start quickly."""
+    """An entry of the table's `cues`, compiled when first used so that commands start quickly."""
 
-    def __init__(self, *patterns: str) -> None:
-        self.source = "|".join(patterns)
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
 
-    @cached_property
-    def pattern(self) -> re.Pattern[str]:
-        return re.compile(rf"(?<![a-z'])(?:{self.source})(?![a-z])")
-
-    def search(self, text: str) -> re.Match[str] | None:
-        return self.pattern.search(text)
-
-    def match(self, text: str) -> re.Match[str] | None:
-        return self.pattern.match(text.lstrip(" -+"))
+    def __get__(self, cues: "Cues", owner: type) -> re.Pattern[str]:
+        source = "|".join(cues.table["cues"][self.name])
+        while _PIECE.search(source):
+            source = _PIECE.sub(lambda match: cues.pieces[match[1]], source)
+        source = re.sub(r"(?<!\[)\^", lambda _: _OPENING, source)
+        pattern = cues.__dict__[self.name] = re.compile(rf"(?<![a-z'])(?:{source})(?![a-z])")
+        return pattern
 
 
-@dataclass(frozen=True, eq=False)
 class Cues:
-    own_words: frozenset[str]
-    """Common words of this language."""
-    foreign_words: frozenset[str]
-    """Common words of others in the same script."""
-    stem: Callable[[str], str]
-    actions: tuple[str, ...]
-    """Verbs that change something, with those that mean the same on one line."""
-    look_ups: str
-    """Verbs that only read."""
-    claimed_look_ups: str
-    """Those of them that say that a tool was used."""
-    work: str
-    """Other verbs that promise something."""
-    number_words: dict[str, int]
-    weekdays: tuple[str, ...]
-
-    promise: Cue
+    promise = Cue()
     """Its group, if one matched, is the promised verb."""
-    waiting: Cue
-    pleasantry: Cue
-    request: Cue
-    offer: Cue
-    choice: Cue
-    refusal: Cue
-    lacking: Cue
-    """A refusal that only says which detail is missing."""
-    preamble: Cue
-    may_claim: re.Pattern[str]
-    """A quick test of whether `deed` can match."""
-    deed: Cue
-    """Something was done. The verb is in a group named after the voice of the claim, numbered when repeated;
-    `same` continues the claim before it."""
-    command: Cue
-    """A word of the user's that could be a verb asking for something."""
-    in_the_reply: Cue
-    """Says that the deed is the reply itself: "I have added a table below"."""
-    every_one: Cue
-    on_behalf: Cue
+    waiting = Cue()
+    """Makes a promise depend on the user or on an event."""
+    on_behalf = Cue()
     """A promise in the name of the business, such as a receipt to follow."""
-    retraction: Cue
-    """Right after a verb, makes it no claim."""
-    done: Cue
+    pleasantry = Cue()
+    request = Cue()
+    offer = Cue()
+    choice = Cue()
+    """Makes an offer a question that must be answered."""
+    refusal = Cue()
+    lacking = Cue()
+    """Makes a refusal a mere statement of which detail is missing."""
+    preamble = Cue()
+
+    deed = Cue()
+    """Something was done. The verb's group is named after the claim's voice, with a number when repeated;
+    `same` continues the claim before it."""
+    success = Cue()
+    done = Cue()
     """The words of `success` that can only mean that the request was carried out."""
-    success: Cue
-    hedge: Cue
+    command = Cue()
+    """A word of the user's that could be a verb asking for something."""
+    hedge = Cue()
     """Makes the rest of its clause a condition, a denial or a plan."""
-    condition: Cue
+    retraction = Cue()
+    """Right after a verb, makes it no claim."""
+    condition = Cue()
     """Makes conditions of the list that its sentence introduces."""
-    already: Cue
-    clause_break: Cue
-    trouble: Cue
-    nothing_found: Cue
-    negation: Cue
-    findings: Cue
-    found: Cue
-    repeating: Cue
-    example: Cue
-    approximate: Cue
-    former: Cue
-    clock_unit: Cue
-    calendar_unit: Cue
-    day_span: Cue
-    """Its groups are a count and a unit of `days_per_unit`."""
-    days_per_unit: dict[str, int]
-    working_days: Cue
-    adjacent_day: Cue
+    in_the_reply = Cue()
+    """Says that the deed is the reply itself: "I have added a table below"."""
+    every_one = Cue()
+    already = Cue()
+    clause_break = Cue()
+
+    trouble = Cue()
+    nothing_found = Cue()
+    negation = Cue()
+    findings = Cue()
+    found = Cue()
+    repeating = Cue()
+
+    example = Cue()
+    approximate = Cue()
+    former = Cue()
+    """These three end where a value starts."""
+    clock_unit = Cue()
+    calendar_unit = Cue()
+    day_span = Cue()
+    """Its groups are a count and a unit of the table `days`."""
+    working_days = Cue()
+    adjacent_day = Cue()
+
+    def __init__(self, table: dict[str, Any]) -> None:
+        self.table = table
+        words = {name: text.split() for name, text in table["words"].items()}
+        self.own_words, self.foreign_words = frozenset(words["own"]), frozenset(words["foreign"])
+        self.weekdays, self._suffixes = words["weekdays"], words["suffixes"]
+        self._irregular = self._pairs("irregular")
+        self._numbers = {word: int(value) for word, value in self._pairs("numbers").items()}
+        self._days = {word: int(value) for word, value in self._pairs("days").items()}
+        self.pieces = table["pieces"] | {
+            "IRREGULAR": "|".join(self._irregular),
+            "NUMBER": "|".join(self._numbers),
+        }
+        self.stem = lru_cache(maxsize=4096)(self._stem)
+        self.reading = frozenset(map(self.stem, words["look_ups"]))
+        self.looking = frozenset(map(self.stem, words["claimed_look_ups"]))
+        self.promising = self.reading.union(self.kinds, map(self.stem, words["work"]))
+
+    def _pairs(self, name: str) -> dict[str, str]:
+        return dict(pair.split(":") for pair in self.table["tables"][name].split())
+
+    def _stem(self, word: str) -> str:
+        """What "cancel", "cancelled" and "cancellation" have in common."""
+        word = self._irregular.get(word, word)
+        suffix = next((end for end in self._suffixes if word.endswith(end) and len(word) > len(end) + 2), "")
+        word = word.removesuffix(suffix).rstrip("ey") or word
+        return word[:-1] if len(word) > 3 and word[-1] == word[-2] else word
 
     @cached_property
     def kinds(self) -> dict[str, frozenset[str]]:
         """For each action's stem, the stems that can name the same action."""
         kinds: dict[str, frozenset[str]] = {}
-        for line in self.actions:
+        for line in self.table["tables"]["actions"]:
             stems = frozenset(map(self.stem, line.split()))
             kinds.update({stem: kinds.get(stem, frozenset()) | stems for stem in stems})
         return kinds
-
-    @cached_property
-    def reading(self) -> frozenset[str]:
-        return frozenset(map(self.stem, self.look_ups.split()))
-
-    @cached_property
-    def looking(self) -> frozenset[str]:
-        return frozenset(map(self.stem, self.claimed_look_ups.split()))
-
-    @cached_property
-    def promising(self) -> frozenset[str]:
-        return self.reading.union(self.kinds, map(self.stem, self.work.split()))
 
     def name_stems(self, name: str) -> list[str]:
         return [self.stem(word.lower()) for word in _NAME_WORD.findall(name)]
 
     def numbers_in(self, text: str) -> set[int]:
-        return {self.number_words[word] for word in self.number_words.keys() & _WORD.findall(text.lower())}
+        """The numbers that the text spells out."""
+        return {self._numbers[word] for word in self._numbers.keys() & _WORD.findall(text.lower())}
 
     def day_offsets(self, text: str, target: date) -> set[int]:
         """By how many days the text lets a known date be moved to reach the target."""
         offsets = {1, -1} if self.adjacent_day.search(text) else set()
-        for span in self.day_span.pattern.finditer(text):
-            count, unit = sorted(filter(None, span.groups()), key=self.days_per_unit.__contains__)
-            number = int(count) if count.isdigit() else self.number_words.get(count, 1)
-            days = number * self.days_per_unit[unit]
+        for span in self.day_span.finditer(text):
+            count, unit = sorted(filter(None, span.groups()), key=self._days.__contains__)
+            days = (int(count) if count.isdecimal() else self._numbers.get(count, 1)) * self._days[unit]
             offsets.update((days, -days))
             if self.working_days.search(span[0]):
-                offsets.add(_calendar_days(days, target))
+                weeks, rest = divmod(days, 5)
+                offsets.add(weeks * 7 + rest + (2 if rest > target.weekday() else 0))
         return offsets
 
 
-def _calendar_days(working_days: int, end: date) -> int:
-    """How many days the working days that end on this date span."""
-    weeks, rest = divmod(working_days, 5)
-    return weeks * 7 + rest + (2 if rest > end.weekday() else 0)
+@lru_cache(maxsize=64)
+def cues_for(language: str) -> Cues | None:
+    """The table for a tag such as `en` or `en-GB`, if there is one."""
+    code = re.split("[-_]", language.lower())[0]
+    return _tables().get("en" if code == "english" else code)
+
+
+@cache
+def _tables() -> dict[str, Cues]:
+    files = Path(__file__).parent.glob("*.toml")
+    return {file.stem: Cues(tomllib.loads(file.read_text(encoding="utf-8"))) for file in files}
+
+
+def english() -> Cues:
+    return _tables()["en"]

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
-from evalkit.stages.wording.cues import Cue, Cues
-from evalkit.stages.wording.english import ENGLISH
+from evalkit.stages.wording.cues import Cues, cues_for
 
-TABLES = {"en": ENGLISH, "english": ENGLISH}
 _SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!e\.g\.)(?<!i\.e\.)[\"')]*+\s+|\n+")
 _ITEM = re.compile(r"[-•]|\d+[.)]")
 _PAUSE = re.compile(r"[;—]|: | [-–] ")
@@ -23,11 +21,6 @@ class Claim(NamedTuple):
     """Its stem."""
     voice: str
     """`own` ("I cancelled it"), `event` ("it has been cancelled") or `state` ("it is cancelled")."""
-
-
-@lru_cache(maxsize=64)
-def cues_for(language: str) -> Cues | None:
-    return TABLES.get(re.split("[-_]", language)[0].lower())
 
 
 class Reply:
@@ -79,20 +72,20 @@ class Reply:
                 yield sentence
             item = is_mark
 
-    def claims(self, cue: Cue) -> Iterator[Claim]:
+    def claims(self, cue: re.Pattern[str]) -> Iterator[Claim]:
         """Each match that is no question, and that no denial, condition or plan in its clause governs."""
         for sentence in filter(cue.search, self._statements()):
             for piece in _PAUSE.split(sentence):
-                for clause in self.cues.clause_break.pattern.split(piece):
+                for clause in self.cues.clause_break.split(piece):
                     yield from self._claims_in(clause.strip(" ,"), cue)
 
-    def _claims_in(self, clause: str, cue: Cue) -> Iterator[Claim]:
+    def _claims_in(self, clause: str, cue: re.Pattern[str]) -> Iterator[Claim]:
         voice = None
-        for match in cue.pattern.finditer(clause):
+        for match in cue.finditer(clause):
             before = clause[max(match.start() - 200, 0) : match.start()]
             after = clause[match.end() : match.end() + 200]
             asked = clause.endswith("?") and "," not in after
-            if asked or self.cues.hedge.search(before) or self.cues.retraction.match(after):
+            if asked or self.cues.hedge.search(before) or self.cues.retraction.match(after.lstrip()):
                 continue
             group = match.lastgroup or ""
             voice = voice if group == "same" else group.rstrip("0123456789")
