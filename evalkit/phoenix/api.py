@@ -33,6 +33,8 @@ class _PassingError(PhoenixError):
 class Api:
     def __init__(self, phoenix: Phoenix) -> None:
         self.phoenix = phoenix
+        self.seconds = 60.0
+        """How long an answer may take."""
         self._failing_since: float | None = None
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         local = urlsplit(phoenix.url).hostname in ("127.0.0.1", "localhost", "::1")
@@ -105,8 +107,7 @@ class Api:
         kind = "application/x-protobuf" if isinstance(body, bytes) else "application/json"
         content = json.dumps(storable(body)).encode() if isinstance(body, dict) else body
         params = {name: value for name, value in query.items() if value is not None}
-        seconds = 60 + len(content or b"") / 20_000  # a large dataset is stored in one request
-        timeout = httpx.Timeout(seconds, connect=_CONNECT_SECONDS)
+        timeout = httpx.Timeout(self.seconds, connect=_CONNECT_SECONDS)
         return self._http.build_request(
             method, path, content=content, params=params, headers={"content-type": kind}, timeout=timeout
         )

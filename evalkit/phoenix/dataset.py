@@ -60,6 +60,7 @@ async def upload(api: Api, name: str, examples: Examples) -> Json:
         ],
         "metadata": [{key: row[key] for key in row if key in _DESCRIPTIVE} for row in rows],
     }
+    api.seconds = max(api.seconds, len(rows) / 10)  # a dataset is stored, and read, in one request
     return dict((await api.call("POST", "/v1/datasets/upload", body, sync=True))["data"])
 
 
