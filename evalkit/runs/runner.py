@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractAsyncContextManager, ExitStack
 from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,7 +14,8 @@ from evalkit.runs.jobs import Job, pending
 from evalkit.runs.workers import work_through
 
 if TYPE_CHECKING:
-    from evalkit.runs.crew import Report
+    from evalkit.runs.cluster.driver import Cluster
+    from evalkit.runs.crew import Crew, Report
 
 
 class Watcher:
@@ -70,13 +71,11 @@ class _Sitting:
         return Ending(self._budget.spent, f"{errors} of the turns met an error ({cause})" if errors else None)
 
     async def _play(self, jobs: list[Job]) -> None:
-        from evalkit.runs.crew import open_crew
-
         provenances = [arm.run.info.provenance for arm in self._arms]
         self._budget.check_prices(
             {model for each in provenances for model in (each.model, each.judge_model) if model}
         )
-        async with open_crew([(arm.settings, arm.suite) for arm in self._arms], self._budget.add) as crew:
+        async with self._open() as crew:
             for watcher in self._watchers:
                 watcher.begin(jobs)
             started = 0
@@ -91,6 +90,16 @@ class _Sitting:
             await work_through(affordable, work, self._settings.concurrency or 1)
         if started < len(jobs):
             raise IncompleteError(self._budget.exhausted)
+
+    def _open(self) -> AbstractAsyncContextManager["Crew | Cluster"]:
+        if self._settings.ray:
+            from evalkit.runs.cluster.driver import open_cluster
+
+            return open_cluster(self._arms, self._budget.add)
+
+        from evalkit.runs.crew import open_crew
+
+        return open_crew([(arm.settings, arm.suite) for arm in self._arms], self._budget.add)
 
     def _keep(self, report: "Report") -> None:
         arm, scored, judgement = self._arms[report.arm], report.scored, report.judgement

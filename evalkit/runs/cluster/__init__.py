@@ -1,0 +1,1 @@
+"""Playing turns on a Ray cluster."""
