@@ -32,6 +32,8 @@ if TYPE_CHECKING:
 
 Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
 log = logging.getLogger("evalkit")
+_REJECTED = (400, 422)
+"""The provider would not take our rewriting of a request, and may take the plain one."""
 
 
 @dataclass
@@ -66,7 +68,7 @@ class _ClientProvider:
     async def post(self, path: str, body: Json) -> Answer:
         outgoing, started = _outgoing.get(), time.time()
         response = outgoing.last = await outgoing.send(outgoing.but(path, body), stream=False)
-        if response.status_code in (400, 422):
+        if response.status_code in _REJECTED:
             raise RejectedError(f"{path} answered {response.status_code}", response.status_code)
         if not response.is_success:
             raise ProviderError(f"{path} answered {response.status_code}")
@@ -126,15 +128,26 @@ class Gate:
         if plan.pick is None or (plan.pick == NO_TOOL and streamed):
             if (body := self.variant.unchecked(wire, plan)) == outgoing.body:
                 return None
-            return await outgoing.send(outgoing.but(wire.path, body))
+            response = await outgoing.send(outgoing.but(wire.path, body))
+            if response.status_code not in _REJECTED:
+                return response
+            await _discard(response)
+            if plan.decision:
+                plan.decision.pin = None
+            return None
         try:
             reply = await self.variant.carry_out(wire, plan._replace(request=unstreamed(plan.request)))
         except ProviderError as error:
-            if outgoing.last is not None and outgoing.last.status_code not in (200, 400, 422):
+            if outgoing.last is not None and outgoing.last.status_code not in (200, *_REJECTED):
                 return outgoing.last  # a rate limit, say, which the SDK retries or raises
             log.warning("%s; the request goes as it was", error)
             return None
         return _response(outgoing, reply.response)
+
+
+async def _discard(response: httpx2.Response) -> None:
+    if not response.is_closed:
+        response.close() if isinstance(response.stream, httpx2.SyncByteStream) else await response.aclose()
 
 
 def _response(outgoing: _Outgoing, answer: Json) -> httpx2.Response:
@@ -170,7 +183,7 @@ class _AsyncHttp(httpx2.AsyncClient):
         self.build_request, self.aclose = inner.build_request, inner.aclose  # type: ignore[method-assign]
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        send = partial(self._inner.send, **options)
+        send: Callable[..., Awaitable[httpx2.Response]] = partial(self._inner.send, **options)
         outgoing = _gated(request, send)
         return await (self._gate.respond(outgoing) if outgoing else send(request))
 

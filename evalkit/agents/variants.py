@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evalkit.agents.asking import Reply, ask
 from evalkit.agents.pinning import Pinner
 from evalkit.agents.wire import Wire, forced_tool, tool_name
-from evalkit.records import Conversation, Decision, Json, Narrowing, Tool
+from evalkit.records import NO_TOOL, Conversation, Decision, Json, Narrowing, Tool
 from evalkit.routing import Narrower, Router
 
 if TYPE_CHECKING:
@@ -62,6 +62,8 @@ class Variant:
         if decision.choice is None or (decision.confidence or 0) < (self.threshold or 0):
             return Plan(request, narrowings, decision)
         ours = frozenset(tool.name for tool in tools)
+        if decision.choice == NO_TOOL and _must_call(request, ours):
+            return Plan(request, narrowings, decision)
         if self._narrowed:
             request = wire.without(request, ours - {decision.choice})
         return Plan(request, narrowings, decision, decision.choice, ours)
@@ -80,6 +82,11 @@ class Variant:
             return plan.request
         request, plan.decision.pin = self._pinner.first_try(wire, plan.request, plan.pick, plan.ours)
         return request
+
+
+def _must_call(request: Json, ours: frozenset[str]) -> bool:
+    """The agent demands a call and has no output tool, so its code could not take a reply in words."""
+    return request.get("tool_choice") == "required" and ours.issuperset(map(tool_name, request["tools"]))
 
 
 def _offering(wire: Wire, request: Json, conversation: Conversation, tools: list[Tool]) -> Json:

@@ -9,7 +9,7 @@ from evalkit.agents.background import wait_for
 from evalkit.agents.production import CLIENT_PROVIDER, Client, Gate
 from evalkit.agents.variants import Variant
 from evalkit.phoenix.spans import emit_decision
-from evalkit.records import BadInputError, Decision, Setup
+from evalkit.records import BadInputError, Decision, Setup, Tool
 from evalkit.routing import RoutingOptions, make_narrower, make_router
 from evalkit.suites import load_suite
 
@@ -42,9 +42,9 @@ def gate(
     setup = load_suite(str(suite)).setup if suite else Setup()
     picker = make_router(router, CLIENT_PROVIDER)
     narrower = make_narrower(RoutingOptions(shortlist=shortlist, top_k=top_k), CLIENT_PROVIDER, router)
-    if setup.tools:
-        wait_for(narrower.prepare(setup))
-        wait_for(picker.prepare(setup))
+    first = setup if suite else Setup(tools=[Tool(name="clock", description="Tell the time.")])
+    wait_for(narrower.prepare(first))  # so that no request waits for an embedding model to load
+    wait_for(picker.prepare(first))
     spans = tracer or trace.get_tracer("evalkit")
     metadata = {"variant": "narrowed" if narrowed else "gated"}
 

@@ -143,5 +143,12 @@ async def _agent(settings: Settings, suite: Suite, pool: Pool, bridges: dict[str
 
     if settings.agent not in bridges:
         bridges[settings.agent] = await pool.enter_async_context(open_bridge(settings.agent))
-    terms = Terms(variant, settings.max_steps, settings.agent_timeout, settings.model, settings.temperature)
+    terms = Terms(
+        variant,
+        max_steps=settings.max_steps,
+        timeout=settings.agent_timeout,
+        model=settings.model,
+        temperature=settings.temperature,
+        output_tools=settings.output_tools,
+    )
     return Bridged(bridges[settings.agent], suite, terms)

@@ -105,6 +105,22 @@ def test_a_router_that_fails_leaves_the_plain_request(spans, stand_in, trouble, 
     assert facts(spans)[0]["fell_back"] and facts(spans)[0]["note"].startswith("the router failed")
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_pin_that_the_provider_rejects_is_dropped(spans, stand_in, monkeypatch, stream):
+    stand_in.rejects, stand_in.strict = {"tool_choice"}, False
+    monkeypatch.setattr(stand_in.brain, "route", lambda *_: (NO_TOOL if stream else "cancel_order", 0.9))
+    client = evalkit.gate(openai.OpenAI(), threshold=0.5, tracer=spans.tracer)
+    with client.chat.completions.with_streaming_response.create(**REQUEST, stream=stream) as response:
+        assert response.status_code == 200
+    assert facts(spans)[0]["fell_back"]
+
+
+def test_a_request_that_demands_a_call_gets_one(spans, stand_in, monkeypatch):
+    monkeypatch.setattr(stand_in.brain, "route", lambda *_: (NO_TOOL, 0.99))
+    client = evalkit.gate(openai.OpenAI(), threshold=0.5)
+    assert called(client.chat.completions.create(**REQUEST, tool_choice="required")) == "order_status"
+
+
 def test_the_sdks_own_exceptions(spans, stand_in):
     client = evalkit.gate(openai.OpenAI(max_retries=0), threshold=0.5)
     with pytest.raises(openai.NotFoundError):

@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures.thread import _threads_queues
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -126,7 +127,10 @@ def _target(url: str) -> str | None:
 
 
 def _carrying(submit: Callable[..., Any]) -> Callable[..., Any]:
-    """A thread pool does not pass context variables on by itself."""
+    """A thread pool does not pass context variables on by itself.
+
+    Python also waits at exit for a pool's workers, even daemons, and so for a tool that has hung.
+    """
 
     @wraps(submit)
     def submitting(pool: Any, work: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
@@ -139,6 +143,11 @@ def _carrying(submit: Callable[..., Any]) -> Callable[..., Any]:
             finally:
                 current.reset(token)
 
-        return submit(pool, in_turn) if turn else submit(pool, work, *args, **keywords)
+        if not turn:
+            return submit(pool, work, *args, **keywords)
+        future = submit(pool, in_turn)
+        for worker in [each for each in list(pool._threads) if each.daemon]:
+            _threads_queues.pop(worker, None)  # type: ignore[attr-defined]
+        return future
 
     return submitting

@@ -1,7 +1,7 @@
 """One turn's side of the bridge: each request goes through the variant, and each call past the guard."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from evalkit.agents.asking import Reply, ask, restated
@@ -32,7 +32,7 @@ class Terms:
     model: str | None = None
     """In place of the agent's own choice."""
     temperature: float | None = None
-    output_tools: tuple[str, ...] = ()
+    output_tools: Collection[str] = ()
 
 
 class Relay:

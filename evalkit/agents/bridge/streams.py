@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from evalkit.records import Json
 
 EVENT_STREAM = "text/event-stream"
+_EMPTY: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
 def unstreamed(request: Json) -> Json:
@@ -42,12 +43,12 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
         {**item, "id": item.get("id") or f"fc_{item.get('call_id', place)}"}
         for place, item in enumerate(response.get("output") or [])
     ]
-    opening = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
+    opening: Json = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
     yield "response.created", opening
     yield "response.in_progress", opening
     for place, item in enumerate(output):
-        emptied = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
-        yield "response.output_item.added", {"output_index": place, "item": {**item, **emptied}}  # type: ignore[dict-item]
+        emptied = _EMPTY.get(item["type"], {})
+        yield "response.output_item.added", {"output_index": place, "item": {**item, **emptied}}
         for kind, fields in _inside(item):
             yield f"response.{kind}", {"item_id": item["id"], "output_index": place, **fields}
         yield "response.output_item.done", {"output_index": place, "item": item}

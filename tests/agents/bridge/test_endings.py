@@ -1,6 +1,7 @@
 """Whose failure each failure is."""
 
 import os
+import subprocess
 import sys
 import threading
 import time
@@ -65,6 +66,16 @@ def test_a_hung_thread_stops_nothing_and_cannot_go_on(run, stand_in):
     assert refused.wait(30) and not stand_in.requests
 
 
+def test_a_tool_that_hangs_in_a_thread_pool_does_not_stop_the_exit(stand_in, tmp_path):
+    hanging = "import asyncio, time\nasync def answer(message):\n    await asyncio.to_thread(time.sleep, 600)"
+    (tmp_path / "hanging.py").write_text(hanging)
+    flags = "--suite", write_shop(tmp_path / "shop", CASES[:1]), "--agent", "hanging:answer", "--json"
+    command = [sys.executable, "-m", "evalkit", "test", *flags, "--agent-timeout", "0.5"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 1 and '"reason": "timeout"' in done.stdout
+    assert "Traceback" not in done.stderr and "Task was destroyed" not in done.stderr
+
+
 def test_a_command_that_times_out_loses_its_children(run, tmp_path):
     [scored] = run(f"sleep 60 & echo $! > {tmp_path}/child; wait", agent_timeout=1)
     assert scored.turn.ending == "timeout"
@@ -124,5 +135,7 @@ def test_an_agent_that_never_calls_the_bridge_is_soon_stopped(run, tmp_path):
     with pytest.raises(evalkit.IncompleteError, match="never called the bridge"):
         run(lambda message: asked.append(message), [case(f"c{n}", f"{n}", "order_status") for n in range(20)])
     [stored] = evalkit.load_runs(tmp_path / "out")
-    assert len(asked) == 3
     assert [scored.scores.outcome for scored in stored] == ["error"] * 3
+    with pytest.raises(evalkit.IncompleteError):
+        evalkit.resume(tmp_path / "out", lambda message: asked.append(message))
+    assert len(set(asked)) == len(asked) == 6  # three more, and none of them again

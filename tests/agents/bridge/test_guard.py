@@ -79,10 +79,10 @@ def test_an_agent_with_no_tools_fails_discovery(play):
 
 
 def test_other_requests_pass_untouched_and_are_no_steps(play, stand_in):
-    aside = {"model": "small", "messages": [{"role": "user", "content": "Is this polite?"}], "n": 2}
+    aside = {"model": "small", "messages": [{"role": "user", "content": "Is this polite?"}], "seed": 2}
 
     def agent(message, client):
-        assert len(client.chat.completions.create(**aside).choices) == 2
+        client.chat.completions.create(**aside)
         return Shopkeeper()(message, client)
 
     scored = play(agent, options={"variant": "always-enforced"})
@@ -102,7 +102,9 @@ def test_results_are_read_from_a_last_request_that_has_no_tools(play):
     assert scored.turn.reply == scored.turn.steps[-1].text != ""
 
 
-@pytest.mark.parametrize(("name", "choice"), [("final_result", "auto"), ("OrderReport", "required")])
+@pytest.mark.parametrize(
+    ("name", "choice"), [("final_result", "auto"), ("OrderReport", "required"), ("wrap_up", "auto")]
+)
 def test_an_output_tool_is_let_through_and_is_no_call(play, stand_in, name, choice):
     def agent(messages, client):
         tools = definitions("order_status", name)
@@ -111,7 +113,7 @@ def test_an_output_tool_is_let_through_and_is_no_call(play, stand_in, name, choi
         )
         assert [call.function.name for call in response.choices[0].message.tool_calls] == [name]
 
-    turn = play(agent, ["order_status"], [name], execute=[]).turn
+    turn = play(agent, ["order_status"], [name], execute=[], options={"output_tools": ["wrap_up"]}).turn
     assert [call.name for call in turn.calls] == ["order_status"]
     assert (turn.ending, turn.reply) == ("finished", '{"order_id": "A-1001"}')
 

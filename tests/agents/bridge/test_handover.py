@@ -120,7 +120,7 @@ def test_which_model(run, stand_in, options, sent):
     stored = run(Shopkeeper(), **options)
     assert {body["model"] for _, body in stand_in.requests} == {sent}
     assert {step.usage.model for scored in stored for step in scored.turn.steps} == {sent}
-    assert stored.info.provenance.model in (sent, options.get("model", ""))
+    assert stored.info.provenance.model == sent
     assert os.environ["OPENAI_BASE_URL"] == stand_in.url
 
 
