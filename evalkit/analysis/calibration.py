@@ -11,8 +11,8 @@ from evalkit.analysis.differences import Difference, difference
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.pairing import Pairing, pair
 from evalkit.analysis.results import Results
-from evalkit.analysis.statistics import Floats, rate_interval
-from evalkit.analysis.sweep import MEASURES, Sweep, measures, routed_rows, sweep
+from evalkit.analysis.statistics import Floats
+from evalkit.analysis.sweep import MEASURES, Sweep, held_out_interval, measures, routed_rows, sweep
 from evalkit.records import BadInputError, Json
 from evalkit.runs.folder import Run
 
@@ -121,7 +121,7 @@ def _recommend(swept: Sweep, shipped: Results, enforced: Results) -> Recommendat
     best, held_out = swept.best(), swept.held_out()
     expected = _means(held_out)
     passes = dict(zip(swept.cases, held_out[:, 0].tolist(), strict=True))
-    low, high = rate_interval(expected["passed"], len(passes))
+    low, high = held_out_interval(held_out)
     over_shipped, over_enforced = (
         difference("passed", run.means("passed"), passes) for run in (shipped, enforced)
     )

@@ -65,7 +65,7 @@ def mean_interval(values: Floats) -> tuple[float, float] | None:
     return float(values.mean()) - half, float(values.mean()) + half
 
 
-def rate_interval(rate: float, cases: int) -> tuple[float, float]:
+def rate_interval(rate: float, cases: float) -> tuple[float, float]:
     """Wilson's 95% interval."""
     shrink = 1 + Z**2 / cases
     centre = (rate + Z**2 / (2 * cases)) / shrink

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit.analysis.results import CaseResults, Results, Row
-from evalkit.analysis.statistics import Floats
+from evalkit.analysis.statistics import Floats, rate_interval
 
 MEASURES = ("passed", "unfinished_replies", "fallback_share", "latency")
 FOLDS = 10
+EFFECTIVE_SHARE = 0.75
+"""Held-out cases share their thresholds, so they count for less. The share is set by simulation."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class Sweep:
         folds = np.random.default_rng(0).permutation(len(self.cases)) % FOLDS
         chosen = np.array([self.best(folds != fold) for fold in range(FOLDS)])
         return np.asarray(self.values[np.arange(len(self.cases)), chosen[folds]])
+
+
+def held_out_interval(held_out: Floats) -> tuple[float, float]:
+    """95% for the pass rate."""
+    return rate_interval(float(held_out[:, 0].mean()), len(held_out) * EFFECTIVE_SHARE)
 
 
 def sweep(

@@ -104,7 +104,9 @@ def confusion(run: Results) -> list[Chart]:
     }
     part = f" (the {MOST_TOOLS} most confused of {len(mistakes)})" * (len(mistakes) > MOST_TOOLS)
     axis = {"type": "category", "showgrid": False}
-    xaxis, yaxis = ({**axis, "title": {"text": title}} for title in ("chosen first", "expected"))
+    xaxis, yaxis = (
+        {**axis, "title": {"text": title, "standoff": 20}} for title in ("chosen first", "expected")
+    )
     title, height = f"Expected against chosen tools{part}", 200 + 28 * len(tools)
     return [
         _chart(

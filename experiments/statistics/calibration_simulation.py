@@ -8,8 +8,7 @@ import numpy as np
 
 from evalkit.analysis.confidence import DEFAULT_GAP, predict_failure
 from evalkit.analysis.results import CaseResults, Row
-from evalkit.analysis.statistics import rate_interval
-from evalkit.analysis.sweep import sweep
+from evalkit.analysis.sweep import held_out_interval, sweep
 
 SHIPPED_RATE = 0.6
 
@@ -33,20 +32,20 @@ def trial(cases, slope, random):
     swept = sweep(shipped, enforced, list(enforced.cases))
     threshold = swept.thresholds[best := swept.best()]
     truth = SHIPPED_RATE + slope * threshold * (1 - threshold) / 2
-    held_out = swept.held_out()[:, 0].mean()
-    low, high = rate_interval(held_out, cases)
+    held_out = swept.held_out()
+    low, high = held_out_interval(held_out)
     return {
         "called_predictive": prediction.holds,
         "gap_alone_reached": prediction.gap >= DEFAULT_GAP,
         "gap_covered": prediction.low <= slope * 2 / 3 <= prediction.high,
-        "bias_held_out": held_out - truth,
+        "bias_held_out": held_out[:, 0].mean() - truth,
         "bias_where_chosen": swept.values[:, best, 0].mean() - truth,
         "expected_rate_covered": low <= truth <= high,
     }
 
 
 def simulate(cases, slope, trials):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     results = [trial(cases, slope, random) for _ in range(trials)]
     means = {key: round(float(np.mean([result[key] for result in results])), 4) for key in results[0]}
     return {"cases": cases, "true_gap": round(slope * 2 / 3, 3), **means}
