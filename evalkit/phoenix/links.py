@@ -57,9 +57,9 @@ class Tally:
     def links(self, phoenix: Phoenix, project_id: str) -> list[Link]:
         """The filters that show something."""
         stage = "annotations['failed_stage'].label"
-        conditions = {
+        conditions: dict[str, str] = {
             "failed": f"{stage} not in ['none','error']",
-            **{key: f"annotations['{name}'].label=='fail'" for key, name in STAGE_NAMES.items()},
+            **{str(key): f"annotations['{name}'].label=='fail'" for key, name in STAGE_NAMES.items()},
             "errors": f"{stage}=='error'",
             "judged incorrect": "annotations['judge'].label=='incorrect'",
             "low confidence": f"span_kind=='AGENT' and metadata['confidence']<{self.threshold!r}",
@@ -92,15 +92,18 @@ class Published:
 
 
 def compare_links(published: Iterable[Published]) -> dict[str, list[str]]:
-    """By cases and model: these runs beside the latest of each other variant, and their names."""
-    groups: dict[tuple[str, str], list[Published]] = {}
+    """A link for each dataset, with the names that it shows.
+
+    It has these runs, and the latest run of each other variant that shares their cases and model.
+    """
+    groups: dict[str, list[Published]] = {}
     for item in published:
-        key = item.experiment["dataset_id"], item.experiment["metadata"]["comparable"]
-        groups.setdefault(key, []).append(item)
+        groups.setdefault(item.experiment["dataset_id"], []).append(item)
     links = {}
-    for (dataset_id, comparable), group in groups.items():
+    for dataset_id, group in groups.items():
         own = {item.experiment["id"]: item.experiment for item in group}
-        others = [row for item in group for row in item.others if row["metadata"]["comparable"] == comparable]
+        kinds = {row["metadata"]["comparable"] for row in own.values()}
+        others = [row for row in group[-1].others if {row["metadata"]["comparable"]} == kinds]
         latest = {row["metadata"]["name"]: row for row in sorted(others, key=_standing) if _standing(row)[0]}
         for row in own.values():
             latest.pop(row["metadata"]["name"], None)

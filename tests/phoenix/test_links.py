@@ -20,13 +20,14 @@ def test_the_compare_link_has_the_latest_of_each_variant_on_the_same_cases_and_m
 
     base = command("as-shipped", 2000, recorded=True)
     command("as-shipped", 1000)  # published later, but run earlier
-    command("as-shipped", 3000, model="large")
+    large = command("as-shipped", 3000, model="large")
     command("as-shipped", 4000, done=turns[:1], case_ids=["a"])  # another sample
     command("as-shipped", 5000, done=turns[:1])  # cut short
     last = command("always-enforced", 6000)
     ((url, names),) = compare_links([last]).items()
     assert names == ["as-shipped (recorded)", "always-enforced"]
     assert parse_qs(urlsplit(url).query) == {"experimentId": [base.experiment["id"], last.experiment["id"]]}
+    assert list(compare_links([last, large]).values()) == [["as-shipped", "always-enforced"]]  # as asked
 
 
 def test_publish_prints_only_the_filters_that_show_something(phoenix, tmp_path, capsys):
