@@ -23,6 +23,7 @@ def main(file: str, slots: str) -> None:
     params.n_parallel = int(slots)
     params.n_ctx = CONTEXT
     params.kv_unified = True
+    params.cache_idle_slots = False  # so each slot keeps its prompt: the agent's, or the judge's
     params.cache_ram_mib = 2048
     params.n_predict = 200  # a small model can ramble until its context is full
     threads = min(psutil.cpu_count(logical=False) or 2, 8)

@@ -17,7 +17,7 @@ async def serve(model: str, concurrency: int) -> AsyncIterator[tuple[str, str]]:
     """The base URL and key of a server for this model."""
     file = gguf_file(model)  # not in a thread, so that Ctrl-C stops a download
     key = secrets.token_hex(16)
-    slots = min(3 * concurrency + 1, 16)  # a judge's three votes take a slot each
+    slots = 4 * min(concurrency, 8)  # one for the agent, and one for each of the judge's votes
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "evalkit.models.local.serve", str(file), str(slots)),
