@@ -4,7 +4,8 @@ import re
 from collections.abc import Container
 
 _TAGS = re.compile(
-    r"</?(?:tool_calls?|toolcall|tool_use|function_calls?)\b|<function[= ]|<invoke name=|\[TOOL_(?:CALLS|REQUEST)\]"
+    r"</?(?:tool_calls?|toolcall|tool_use|function_calls?)\b|<function[= ]|<invoke name="
+    r"|\[TOOL_(?:CALLS|REQUEST)\]"
     r"|<[|｜](?:python_tag|tool[_▁]call)|\bto=functions\.|```tool_(?:code|call)",
     re.I,
 )

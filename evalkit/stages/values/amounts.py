@@ -13,7 +13,8 @@ _SCALE = re.compile(r"(?:k|m|bn?| ?(?:thousand|million|billion|lakh))\b|[万億]
 _SCALES = {"k": 1e3, "t": 1e3, "m": 1e6, "b": 1e9, "l": 1e5, "万": 1e4, "億": 1e8}
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}")
 _ORDINAL = re.compile(
-    r"\n[ \t*#|>(\-]*\x01(?:[.):]| ?\|)|\x01(?:st|nd|rd|th)\b|[A-Za-z] #?\x01\**:|[\[#^]\x01|[ (]\x01\) [A-Za-z]"
+    r"\n[ \t*#|>(\-]*\x01(?:[.):]| ?\|)|\x01(?:st|nd|rd|th)\b|[A-Za-z] #?\x01\**:"
+    r"|[\[#^]\x01|[ (]\x01\) [A-Za-z]"
     r"|(?:[Oo]ption|[Ss]tep) \x01"
 )
 QUANTITY_KEY = re.compile(
@@ -26,7 +27,7 @@ class Amount(NamedTuple):
     text: str
     start: int
     readings: tuple[float, ...]
-    """The likeliest first: "1,249" is 1249, or 1.249 where the comma is the decimal mark. Signs are dropped."""
+    """The likeliest first: "1,249" is 1249, or 1.249 where the comma marks decimals. Signs are dropped."""
     step: float
     """The size of its last digit."""
     money: bool

@@ -15,18 +15,22 @@ _YEAR = r"(?:19|20)\d\d(?!\d)"
 CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?:z|[+-]\d\d:?\d\d)?(?: ?[ap]\.?m\b)?|\d\d?(?:\.\d\d)? ?[ap]\.?m\b"
 DATE = re.compile(
     r"(?<![a-z\d_])(?<![a-z]-)(?:"
-    rf"(?P<y1>{_YEAR})(?:[-/.]|年 ?|년 ?)(?P<m1>[01]?\d)(?:[-/.]|月 ?|월 ?)(?P<d1>[0-3]?\d)(?!\d|-\d{{1,3}}\b)(?:t(?:{CLOCK}))?"
+    rf"(?P<y1>{_YEAR})(?:[-/.]|年 ?|년 ?)(?P<m1>[01]?\d)(?:[-/.]|月 ?|월 ?)(?P<d1>[0-3]?\d)"
+    rf"(?!\d|-\d{{1,3}}\b)(?:t(?:{CLOCK}))?"
     r"|(?P<m2>[01]?\d)[月월] ?(?P<d2>[0-3]?\d)[日일]"
     rf"|(?P<a>[0-3]?\d)(?P<mark>[-/.])(?P<b>[0-3]?\d)(?P=mark)(?P<y3>{_YEAR}|(?<=/)\d\d\b)"
-    rf"|(?P<m4>{_MONTH})\.? (?:the )?(?P<d4>{_DAY})(?: ?[-–] ?(?P<e4>{_DAY})(?! ?[ap]m))?(?:,? (?P<y4>{_YEAR}))?"
-    rf"|(?:(?P<e5>{_DAY}) ?[-–] ?)?(?P<d5>{_DAY})(?:\.? (?:of )?|-)(?P<m5>{_MONTH})(?! {_DAY})(?:(?:,? |-)(?P<y5>{_YEAR}))?"
+    rf"|(?P<m4>{_MONTH})\.? (?:the )?(?P<d4>{_DAY})(?: ?[-–] ?(?P<e4>{_DAY})(?! ?[ap]m))?"
+    rf"(?:,? (?P<y4>{_YEAR}))?"
+    rf"|(?:(?P<e5>{_DAY}) ?[-–] ?)?(?P<d5>{_DAY})(?:\.? (?:of )?|-)(?P<m5>{_MONTH})(?! {_DAY})"
+    rf"(?:(?:,? |-)(?P<y5>{_YEAR}))?"
     r")",
-    re.I,
+    re.I | re.A,
 )
 PARTIAL = re.compile(
-    rf"\b(?:(?P<month>{_MONTH}),? (?P<year>{_YEAR})|(?:on|by|until) the (?P<day>[0-3]?\d)(?:st|nd|rd|th)(?=[.,;!?]|$| at )"
+    rf"\b(?:(?P<month>{_MONTH}),? (?P<year>{_YEAR})"
+    r"|(?:on|by|until) the (?P<day>[0-3]?\d)(?:st|nd|rd|th)(?=[.,;!?]|$| at )"
     r"|(?:on|by|until|due|eta):? (?P<a>[0-3]?\d)/(?P<b>[0-3]?\d)(?![\d/]| of))",
-    re.I,
+    re.I | re.A,
 )
 """A month of a year, a day of an unnamed month, or 3/5 where it is no fraction. Read in replies only."""
 HINT = re.compile(r"\d[-/.]\d\d?[-/.]\d|[月월]|" + "|".join(MONTHS))

@@ -9,12 +9,15 @@ from evalkit.stages.trial import Attempt, Trial
 from evalkit.stages.values.identifiers import ID_KEY, TOKEN, appears, appears_respaced, is_code
 from evalkit.stages.values.scan import MAY_HOLD_VALUES, plain, scan
 from evalkit.stages.values.sources import definitions, exchange_texts
+from evalkit.stages.values.support import MAX_VALUES
 
 
 def invented_identifier(trial: Trial, attempt: Attempt) -> str | None:
     if not MAY_HOLD_VALUES.search(attempt.call.raw_arguments) or not trial.request_recorded:
         return None
-    doubted = list(dict.fromkeys(identifiers(attempt.call.arguments or {}, trial.turn.user.lower())))
+    doubted = list(dict.fromkeys(identifiers(attempt.call.arguments or {}, trial.turn.user.lower())))[
+        :MAX_VALUES
+    ]
     seen = []
     for text in _known_before(trial, attempt) if doubted else ():
         if text is None:

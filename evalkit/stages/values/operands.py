@@ -58,7 +58,7 @@ class Operands:
 
     @staticmethod
     def _counts(amounts: list[Amount]) -> set[float]:
-        return {one.readings[0] for one in amounts if not one.money}
+        return {one.readings[0] for one in amounts if not one.money and 0 < one.readings[0] <= MAX_QUANTITY}
 
     @cached_property
     def columns(self) -> list[list[float]]:
@@ -140,7 +140,7 @@ class Operands:
         return {round(abs(total), 2) for total in totals.values()}
 
     def could_count(self, number: float) -> bool:
-        """Whether the number may count things: some of a list's members, the calls, or the reply's own items."""
+        """Whether the number may count some of a list's members, the calls, or the reply's own items."""
         lengths = [len(self.results), len(_LIST_ITEM.findall(self.reply.text)), len(self.reply.identifiers)]
         for text, fields in zip(self.results, self.fields, strict=True):
             sizes = [len(value) for _, value in fields if _is_collection(value)]

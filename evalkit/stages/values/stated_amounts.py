@@ -4,7 +4,7 @@ import re
 
 from evalkit.stages.values.amounts import Amount, is_ordinal
 from evalkit.stages.values.sources import definitions, requests
-from evalkit.stages.values.support import Support
+from evalkit.stages.values.support import MAX_VALUES, Support
 
 MAX_CALCULATED = 40
 """A reply with more amounts than this that are in no source is not searched for calculations."""
@@ -14,7 +14,7 @@ _FRACTION = re.compile(r"\d/\d")
 
 def unsupported_amounts(support: Support) -> list[Amount]:
     """A calculated amount may rest on another, so the doubted ones are tried until none gives way."""
-    amounts = [one for one in support.reply.amounts if not is_ordinal(one, support.reply.text)]
+    amounts = [one for one in support.reply.amounts[:MAX_VALUES] if not is_ordinal(one, support.reply.text)]
     doubted = [one for one in amounts if not is_stated(support, one) and not _is_excused(support, one)]
     while 0 < len(doubted) <= MAX_CALCULATED:
         shown = [one for one in amounts if one not in doubted]

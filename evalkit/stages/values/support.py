@@ -12,6 +12,9 @@ from evalkit.stages.values.sources import definitions, exchange_texts
 from evalkit.stages.wording import Reply
 from evalkit.stages.wording.cues import Cues
 
+MAX_VALUES = 1000
+"""How many values of each kind are checked in one reply or call."""
+
 
 class Support:
     """Most values stand in the first text tried, so all else is worked out only when it is asked for."""

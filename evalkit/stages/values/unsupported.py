@@ -1,6 +1,8 @@
 """Identifiers, amounts and dates in a reply that nothing in the conversation supports."""
 
 from collections.abc import Iterator
+from itertools import islice
+from typing import Any, TypeVar
 
 from evalkit.records import Verdict
 from evalkit.stages.results import observed, result_text
@@ -12,9 +14,11 @@ from evalkit.stages.values.scan import MAY_HOLD_VALUES, Values, plain, scan
 from evalkit.stages.values.stated_amounts import is_stated, unsupported_amounts
 from evalkit.stages.values.stated_dates import has_date, has_partial_date
 from evalkit.stages.values.superseded import superseded
-from evalkit.stages.values.support import Support
+from evalkit.stages.values.support import MAX_VALUES, Support
 from evalkit.stages.verdicts import failed, quote
 from evalkit.stages.wording import Reply
+
+Found = TypeVar("Found", bound=tuple[Any, ...])
 
 
 def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
@@ -38,20 +42,26 @@ def _if_observed(trial: Trial, explanation: str) -> Verdict | None:
 
 
 def _doubts(support: Support) -> Iterator[tuple[str, str, int]]:
-    for identifier, start in support.reply.identifiers:
+    for identifier, start in _distinct(support.reply.identifiers):
         if not _has_identifier(support, identifier):
             yield "identifier", identifier, start
-    for text, start, readings in support.reply.dates:
+    for text, start, readings in _distinct(support.reply.dates):
         if not any(has_date(support, day, start) for day in readings):
             yield "date", text, start
     if not support.reply.amounts:
         return
     whole_numbers = any(not amount.money and amount.step == 1 for amount in support.reply.amounts)
-    for match in PARTIAL.finditer(support.reply.text) if whole_numbers else ():
+    for match in islice(PARTIAL.finditer(support.reply.text), MAX_VALUES) if whole_numbers else ():
         if not has_partial_date(support, match):
             yield "date", match[0], match.start()
     for amount in unsupported_amounts(support):
         yield "amount", amount.text, amount.start
+
+
+def _distinct(values: list[Found]) -> list[Found]:
+    if len(values) < 8:
+        return values
+    return list({repr((value[0], value[2:])): value for value in values}.values())[:MAX_VALUES]
 
 
 def _has_identifier(support: Support, identifier: str) -> bool:

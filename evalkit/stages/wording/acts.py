@@ -73,11 +73,10 @@ def acts(reply: Reply) -> list[str]:
 def _asks(reply: Reply, sentence: str) -> bool:
     """Whether the sentence wants something from the user, which a closing courtesy or an offer does not."""
     cues = reply.cues
-    if cues.pleasantry.search(sentence):
-        return False
-    if cues.request.search(sentence):
-        return True
-    if "?" not in sentence[-3:]:
+    courtesy, request = cues.pleasantry.search(sentence), cues.request.search(sentence)
+    if request and not (courtesy and 0 <= courtesy.start() - request.end() < 30):
+        return not courtesy or request.start() < courtesy.start() or "," in sentence[: request.end()]
+    if courtesy or "?" not in sentence[-3:]:
         return False
     return (
         not cues.offer.search(sentence)

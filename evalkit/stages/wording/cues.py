@@ -98,6 +98,7 @@ class Cues:
         }
         self.stem = lru_cache(maxsize=4096)(self._stem)
         self.reading = frozenset(map(self.stem, words["look_ups"]))
+        self.light = frozenset(map(self.stem, words["light"]))
         self.looking = frozenset(map(self.stem, words["claimed_look_ups"]))
         self.promising = self.reading.union(self.kinds, map(self.stem, words["work"]))
 
