@@ -10,7 +10,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Literal
 
 from evalkit.agents.asking import Reply, ask, restated
-from evalkit.agents.wire import Wire, tool_name
+from evalkit.agents.wire import WIRES, Wire, tool_name
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.records import NO_TOOL, Call, Json, Step, Usage
 from evalkit.stages import has_call_markup
@@ -35,8 +35,10 @@ class Pinner:
         """`ours` names the tools that the router chose among; any others are the agent framework's own."""
         spent, problem = Usage(), ""
         for mechanism in self._mechanisms(request, choice, ours):
+            # llama.cpp reads a schema only from the Chat Completions field, whichever API is spoken.
+            form = WIRES["chat"] if self._provider.local and mechanism == "constrained" else wire
             try:
-                reply = await ask(self._provider, wire, _pinned(wire, request, choice, ours, mechanism))
+                reply = await ask(self._provider, wire, _pinned(form, request, choice, ours, mechanism))
             except RejectedError as error:
                 problem, held = str(error), False
             else:
