@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import shlex
 import sys
@@ -36,6 +37,7 @@ class Outcome(NamedTuple):
 def conduct(args: argparse.Namespace, defaults: Json) -> Outcome:
     """Runs what the flags ask for, and prints every turn's line under `--json`."""
     arms: list[Arm] = []
+    gc.set_threshold(50_000)  # start-up makes many objects that all stay
     try:
         with redirect_stdout(sys.stderr):  # users' tools and agents may print
             outcome = asyncio.run(_conduct(args, defaults, arms))
@@ -55,6 +57,7 @@ def folder_of(runs: list[Run]) -> Path:
 
 async def _conduct(args: argparse.Namespace, defaults: Json, arms: list[Arm]) -> Outcome:
     arms += await _arms(args, defaults)
+    gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
     with closing(Display(arms)) as display:
         if arms[0].settings.phoenix:
             from evalkit.phoenix.following import finish_and_publish

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 
+import httpx2
 import openai
 
 from evalkit.models.choice import HOSTED_MODEL, OPENAI_URL, is_local
@@ -24,6 +25,7 @@ class Pool(AsyncExitStack):
         self._concurrency = concurrency
         self._timeout = timeout
         self._on_usage = on_usage
+        self._hosted: openai.AsyncOpenAI | None = None
         self.providers: dict[str, Provider] = {}
 
     async def provider(self, model: str) -> Provider:
@@ -49,11 +51,15 @@ class Pool(AsyncExitStack):
         return HOSTED_MODEL
 
     async def _hosted_client(self) -> openai.AsyncOpenAI:
-        key = (
-            os.environ.get("OPENAI_API_KEY", "").strip() or "none"
-        )  # many servers need none; the SDK needs one
-        url = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
-        return await self.enter_async_context(openai.AsyncOpenAI(api_key=key, base_url=url))
+        """One for all models. The SDK keeps only 100 idle connections, and would reopen the others."""
+        if self._hosted is None:
+            key = os.environ.get("OPENAI_API_KEY", "").strip() or "none"  # the SDK needs one; servers may not
+            url = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+            http = openai.DefaultAsyncHttpxClient(limits=httpx2.Limits())
+            self._hosted = await self.enter_async_context(
+                openai.AsyncOpenAI(api_key=key, base_url=url, http_client=http)
+            )
+        return self._hosted
 
     async def _local_client(self, model: str) -> openai.AsyncOpenAI:
         from evalkit.models.local.server import serve

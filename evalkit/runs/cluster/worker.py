@@ -42,7 +42,8 @@ class Worker:
         self._source = {"host": platform.node(), "node": node, "worker": str(os.getpid())}
         self._crew: asyncio.Future[Crew] = asyncio.Future()
         self._serving = asyncio.create_task(self._serve(orders))
-        await asyncio.wait([self._crew, self._serving], return_when=asyncio.FIRST_COMPLETED)
+        either: list[asyncio.Future[Any]] = [self._crew, self._serving]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if self._serving.done():
             self._serving.result()
         return self._source
