@@ -51,7 +51,7 @@ def test_as_a_command(stand_in, tmp_path, monkeypatch):
 
 def test_on_a_real_local_model(tmp_path):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    agent = f"{ORDERS}/with_openai.py:answer"
+    agent = f"{ORDERS}/with_agents_sdk.py:answer"
     options = {"model": model, "sample": 1, "max_steps": 2, "router": "embedding"}
     run = evalkit.run(ORDERS, agent, variant="always-enforced", out=tmp_path, **options)
     [scored] = run
