@@ -33,8 +33,8 @@ def score(turn: Turn, case: Case | None = None) -> Scores:
     for stage, built_in in BUILT_IN.items():
         worst = _run(built_in, trial) or NOTHING
         for own in CHECKS:
-            if own.stage == stage and (verdict := _run(own.run, trial)):
-                worst = max(worst, verdict, key=lambda one: RANK[one.verdict])
+            if own.stage == stage and (other := _run(own.run, trial)):
+                worst = max(worst, other, key=lambda one: RANK[one.verdict])
         trial.verdicts[stage] = worst
     signals = trial.signals + conversation_signals(trial)
     return Scores(stages=trial.verdicts, first_tool=first_tool(trial), signals=signals)

@@ -78,7 +78,7 @@ def timestamps(text: str) -> set[Day]:
 
 def shifted(days: Iterable[Day], offsets: set[int]) -> set[Day]:
     """The days that lie a stated number of days from a known one."""
-    found = set()
+    found: set[Day] = set()
     for day in days:
         if start := day.to_date():
             ends = (start + timedelta(offset) for offset in offsets if abs(offset) < 4000)
