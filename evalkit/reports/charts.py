@@ -2,13 +2,14 @@
 
 import html
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from evalkit.analysis.calibration import Calibration
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.confidence import Prediction
 from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.pressure import Point
 from evalkit.analysis.results import Results
 from evalkit.records import NO_TOOL, STAGES, Json
 from evalkit.reports.amounts import label
@@ -147,6 +148,32 @@ def threshold_curve(calibration: Calibration) -> Chart:
         xaxis={"title": {"text": "threshold"}},
         yaxis={**SHARE_AXIS, "hoverformat": ".1%"},
     )
+
+
+def pressure(lines: dict[str, list[Point]]) -> list[Chart]:
+    """A size at which every turn erred, such as one that overflows the context, is left out."""
+    measures: list[tuple[str, Callable[[Point], float], Json]] = [
+        ("Turns passed", lambda at: at.passed / at.judged, SHARE_AXIS),
+        ("Prompt tokens a turn", lambda at: at.prompt_tokens, {"rangemode": "tozero"}),
+        ("Seconds a turn", lambda at: at.seconds, {"rangemode": "tozero"}),
+    ]
+    judged = {_text(name): [at for at in points if at.judged] for name, points in lines.items()}
+    sizes = sorted({at.tools for points in lines.values() for at in points})
+    xaxis = {"type": "log", "tickvals": sizes, "title": {"text": "tools registered"}}
+    return [
+        _chart(
+            "pressure",
+            title,
+            [
+                {"name": name, "x": [at.tools for at in points], "y": list(map(value, points))}
+                for name, points in judged.items()
+            ],
+            xaxis=xaxis,
+            yaxis=yaxis,
+            showlegend=True,
+        )
+        for title, value, yaxis in measures
+    ]
 
 
 def _chart(name: str, title: str, traces: list[Json], height: int = 340, **layout: object) -> Chart:

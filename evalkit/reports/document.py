@@ -16,6 +16,7 @@ from evalkit.reports.blocks import Block, Fold, Heading, Note
 from evalkit.reports.calibration import prediction_blocks, threshold_blocks
 from evalkit.reports.chain import Chain
 from evalkit.reports.criteria import criteria_blocks
+from evalkit.reports.pressure import pressure_blocks
 from evalkit.reports.summary import run_title, summary_blocks
 from evalkit.reports.turn_facts import turn_title
 from evalkit.reports.words import count, percent
@@ -34,6 +35,7 @@ def report_blocks(runs: Sequence[Run], *, page: bool) -> Iterator[Block]:
     """A `page` has charts, and cases that open to their chain; otherwise long lists are cut short."""
     results = [Results(run) for run in runs]
     limit = None if page else comparison.ROWS_SHOWN
+    yield from pressure_blocks(runs)
     yield charts.dropout(results)
     yield from criteria_blocks(judge_criteria(results))
     for pair in comparison.comparisons(results):

@@ -43,12 +43,13 @@ def print_comparison(runs: Sequence[Run], to: Console = console, *, everything: 
     from evalkit.analysis.results import Results
     from evalkit.reports.comparison import ROWS_SHOWN, comparison_blocks, comparisons
     from evalkit.reports.criteria import criteria_blocks
+    from evalkit.reports.pressure import pressure_blocks
 
     results = [Results(run) for run in runs]
     judged = judge_criteria(results)
     for comparison in comparisons(results):
         show(comparison_blocks(comparison, None if everything else ROWS_SHOWN), to)
-    show(criteria_blocks(judged), to)
+    show([*pressure_blocks(runs), *criteria_blocks(judged)], to)
 
 
 def show(blocks: Iterable[Block], to: Console = console) -> None:

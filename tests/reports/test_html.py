@@ -63,3 +63,18 @@ def test_a_comparison_draws_its_charts_and_opens_a_changed_case(page, study):
 def test_one_run_has_its_own_report(page, study):
     assert open_report(page, study / "always-enforced") == ["dropout", "bands", "confusion"]
     assert page.locator("details").count() == 16
+
+
+def test_runs_of_several_sizes_are_plotted_with_and_without_the_shortlist(page, tmp_path):
+    for size, shortlist, failures in ((5, "", 0), (50, "", 3), (5, "bm25", 0), (50, "bm25", 1)):
+        turns = [scored(f"c{n}", "selection" if n < failures else None) for n in range(4)]
+        run = write_run(
+            tmp_path / f"{size}{shortlist}", turns, variant="as-shipped", settings={"tool_count": size}
+        )
+        run.info.provenance.shortlist = shortlist
+        run.save_info()
+    assert open_report(page, tmp_path)[:3] == ["pressure"] * 3
+    lines = page.locator("[data-name=pressure]").first.evaluate(
+        "chart => chart.data.map(d => [d.name, d.x, d.y])"
+    )
+    assert lines == [["as-shipped, all tools", [5, 50], [1, 0.25]], ["as-shipped, bm25", [5, 50], [1, 0.75]]]
