@@ -27,6 +27,8 @@ async def new_arms(wanted: Sequence[Settings], out: Path | None, criteria: Json 
     """Every mistake in a suite or a flag is reported before a model is asked or a folder is made."""
     wanted = _with_agents(wanted)
     suites = suites_of(wanted)
+    if len({suite.checks for suite in suites}) > 1:
+        raise BadInputError("these arms' suites have different checks, so their scores could not be compared")
     out = out or fresh_folder(suites[0].name)
     labels = [settings.label for settings in wanted]
     for label in labels:

@@ -107,13 +107,12 @@ async def open_crew(
     arms: Sequence[tuple[Settings, Suite]], on_usage: Callable[[Usage], None]
 ) -> AsyncIterator[Crew]:
     first = arms[0][0]
+    load_checks(arms[0][1].checks)
     async with Pool(first.concurrency or 1, first.request_timeout, on_usage) as pool:
         toolboxes: dict[int, Toolbox] = {}
         bridges: dict[str, Bridge] = {}
         players = []
         for settings, suite in arms:
-            if suite.checks:
-                load_checks(suite.checks)
             if id(suite) not in toolboxes:
                 toolboxes[id(suite)] = await pool.enter_async_context(suite.open())
             judge = (

@@ -82,7 +82,7 @@ class StandIn:
         if self.strict:
             self.requests.append((path, body))
         return self._objection(path, body, len(raw)) or Response(
-            self._answer(path, {k: v for k, v in body.items() if k not in self.ignores}).model_dump_json(),
+            self._answer(path, {k: v for k, v in body.items() if k not in self.ignores}).model_dump_json(exclude_none=True),
             media_type="application/json",
         )
 
