@@ -24,7 +24,7 @@ def main(file: str, slots: str) -> None:
     params.n_ctx = CONTEXT
     params.kv_unified = True
     params.cache_idle_slots = False  # so each slot keeps its prompt: the agent's, or the judge's
-    params.cache_ram_mib = 2048
+    params.cache_ram_mib = min(psutil.virtual_memory().total // 4 // 2**20, 8192)  # for other arms' prompts
     params.n_predict = 200  # a small model can ramble until its context is full
     threads = min(psutil.cpu_count(logical=False) or 2, 8)
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(threads, 2)
