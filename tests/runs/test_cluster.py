@@ -25,6 +25,14 @@ def stall_shop() -> str:
         time.sleep(60)
     return "done"
 '''
+AGENT = """
+import openai
+
+
+def answer(message):
+    said = [{"role": "user", "content": message}]
+    return openai.OpenAI().chat.completions.create(model="mine", messages=said).choices[0].message.content
+"""
 
 
 @pytest.fixture(scope="module")
@@ -109,10 +117,14 @@ def test_a_lost_workers_turn_is_reported_and_runs_again_only_on_resume(on_cluste
 
 
 @pytest.mark.ray
-def test_what_workers_spend_reaches_the_budget(on_cluster, shop, stand_in):
-    command = on_cluster("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 1)
-    assert "budget" in command.communicate()[1] and command.returncode == 3
-    assert len(verdicts(shop.out)) == 1
+def test_what_your_own_agent_spends_on_a_worker_reaches_the_budget(on_cluster, shop, stand_in, tmp_path):
+    (tmp_path / "agent.py").write_text(AGENT)
+    flags = "--variant", "as-shipped", "--agent", "agent.py:answer", "--no-judge"
+    command = on_cluster(*flags, "--concurrency", 1, "--max-tokens", 1)
+    errors = command.communicate()[1]
+    assert command.returncode == 3 and "the budget of" in errors, errors
+    [played] = Run(shop.out / "as-shipped")
+    assert played.turn.reply == "How can I help?" and "node" in played.turn.source
 
 
 @pytest.mark.ray
