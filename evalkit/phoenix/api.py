@@ -14,6 +14,7 @@ import tenacity
 from evalkit.phoenix.server import Phoenix
 from evalkit.phoenix.text import storable
 from evalkit.records import IncompleteError, Json
+from evalkit.runs.workers import work_through
 
 T = TypeVar("T")
 PATIENCE = 20.0
@@ -140,18 +141,7 @@ class Api:
 
 async def each(work: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
     """Does the work for every item, a few at a time. The first failure stops the rest."""
-    rest = iter(items)
-
-    async def worker() -> None:
-        for item in rest:
-            await work(item)
-
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_CONNECTIONS):
-                group.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await work_through(iter(items), work, _CONNECTIONS)
 
 
 def batches(

@@ -7,7 +7,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def work_through(queue: Iterator[T], work: Callable[[T], Awaitable[None]], at_once: int) -> None:
+async def work_through(queue: Iterator[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
     """The first failure stops the other tasks, and is raised as it is."""
 
     async def worker() -> None:

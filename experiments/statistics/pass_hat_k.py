@@ -10,7 +10,7 @@ import json
 import tempfile
 from pathlib import Path
 
-from evalkit.analysis import compare
+from evalkit.analysis.comparison import compare
 from evalkit.records import STAGES, RunInfo, ScoredTurn, Scores, Turn, Verdict
 from evalkit.runs.folder import Run
 

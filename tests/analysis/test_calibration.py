@@ -1,6 +1,6 @@
 import pytest
 
-from evalkit.analysis import calibrate
+from evalkit.analysis.calibration import calibrate
 from evalkit.records import BadInputError, Decision, Step
 from tests.support.scored import scored, suite, write_run
 

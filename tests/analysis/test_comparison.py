@@ -1,6 +1,6 @@
 import pytest
 
-from evalkit.analysis import compare, to_frame
+from evalkit import compare, to_frame
 from evalkit.records import BadInputError, ExpectedCall
 from tests.support.scored import scored, suite, write_run
 

@@ -1,6 +1,6 @@
 import pytest
 
-from evalkit.analysis import compare
+from evalkit.analysis.comparison import compare
 from evalkit.models import prices
 from evalkit.records import Usage
 from tests.support.scored import suite, write_run

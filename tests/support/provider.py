@@ -81,10 +81,10 @@ class StandIn:
         body = json.loads(raw)
         if self.strict:
             self.requests.append((path, body))
-        return self._objection(path, body, len(raw)) or Response(
-            self._answer(path, {k: v for k, v in body.items() if k not in self.ignores}).model_dump_json(exclude_none=True),
-            media_type="application/json",
-        )
+        if objection := self._objection(path, body, len(raw)):
+            return objection
+        answer = self._answer(path, {k: v for k, v in body.items() if k not in self.ignores})
+        return Response(answer.model_dump_json(exclude_none=True), media_type="application/json")
 
     async def _fault(self, fault):
         if fault == "hang":
