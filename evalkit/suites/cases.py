@@ -47,7 +47,10 @@ class CaseReader:
         node = read_file(path, self._report)
         if node is None:
             return
-        nodes = read_table(node, self._report) if file_kind(path) == "table" else self._listed(node)
+        if file_kind(path) == "table":
+            nodes = read_table(node, self._report, needs_message=not self._for_logs)
+        else:
+            nodes = self._listed(node)
         if not nodes and self._report.errors == before:
             self._report.error(node, "holds no cases")
         for item in nodes:

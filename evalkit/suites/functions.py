@@ -81,7 +81,7 @@ def _signatures(
             not inspect.unwrap(function).__annotations__
             and len(inspect.signature(function).parameters) > takes_self
         ):
-            report.warn(place, f"{name} has no type hints, so it is not a tool")
+            report.warn(place, f"{name} has no type hints, so it is not a tool; `__all__` can list the tools")
             continue
         try:
             signatures[name] = Signature(name, function, path.name, skip_first=takes_self)

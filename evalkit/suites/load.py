@@ -14,7 +14,7 @@ from evalkit.suites.profiles import apply_profile
 from evalkit.suites.references import ToolNames, check_suite
 from evalkit.suites.sources import Sources
 from evalkit.suites.spec import SuiteFile
-from evalkit.suites.suite import Suite
+from evalkit.suites.suite import PLACEHOLDER, Suite
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "datasets" if (_PACKAGE / "datasets").is_dir() else _PACKAGE.parent / "datasets"
@@ -52,7 +52,8 @@ def _locate(given: str) -> Path:
         return bundled[name]
     if path.is_dir():
         raise BadInputError(f"{given}: this folder has no suite.yaml; `evalkit init` makes one")
-    raise BadInputError(f"{given}: no such file, folder or bundled suite{hint(given, bundled)}")
+    beside = [str(file.parent) for file in sorted(path.parent.glob("*/suite.yaml"))]
+    raise BadInputError(f"{given}: no such file, folder or bundled suite{hint(given, [*beside, *bundled])}")
 
 
 def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
@@ -72,7 +73,27 @@ def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
         reader.read(node.file.parent / file)
     check_suite(spec, node, names.including(reader.cases), report)
     report.finish()
-    return _assemble(spec, node.file, sources, reader.cases), spec
+    suite = _assemble(spec, node.file, sources, reader.cases)
+    _warn_of_unchecked_replies(suite, node.at("execute"), report)
+    return suite, spec
+
+
+def _warn_of_unchecked_replies(suite: Suite, place: Node, report: Report) -> None:
+    """A reply is not asked for facts that a placeholder kept from the model, so such a label cannot fail."""
+    first_case = {
+        call.name: case.id
+        for case in reversed(suite.cases)
+        for call in case.expected_calls or []
+        if case.reply_contains
+        and call.name in suite.setup_for(case).tools_by_name
+        and suite.canned(case, call.name) == PLACEHOLDER
+    }
+    for tool, case_id in first_case.items():
+        report.warn(
+            place,
+            f"reply_contains is not checked in cases that call {tool}, such as {case_id!r}, "
+            "until the tool is listed under execute or has tool_results",
+        )
 
 
 def _read_spec(node: Node, report: Report) -> SuiteFile:

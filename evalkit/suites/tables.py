@@ -33,13 +33,18 @@ _NO_TOOL = {"none", "no tool"}
 _Row = tuple[int, list[str]]
 
 
-def read_table(node: Node, report: Report) -> list[Node]:
+def read_table(node: Node, report: Report, *, needs_message: bool) -> list[Node]:
     try:
         (line, header), *rows = _rows(node.value)
     except UnreadableError as error:
         report.error(Node(None, node.file, error.line), str(error))
         return []
     columns = [_column(cell) for cell in header]
+    if needs_message and "user_message" not in columns:
+        unknown = ", ".join(repr(cell) for cell in header if cell and _column(cell) not in COLUMNS)
+        advice = f"; rename the one that holds the user's words: {unknown}" if unknown else ""
+        report.error(Node(None, node.file, line), f"no column is named user_message{advice}")
+        return []
     for index, (column, cell) in enumerate(zip(columns, header, strict=True)):
         if column and column not in COLUMNS and not _NOTES.fullmatch(column):
             report.error(

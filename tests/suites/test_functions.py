@@ -46,7 +46,10 @@ def test_the_definition_comes_from_the_signature_and_docstring(tmp_path):
         "note": {"type": ["string", "null"]},
     }
     assert book.parameters["$defs"]["Guest"]["properties"] == {"title": {"type": "string"}}
-    assert suite.warnings == [f"{tmp_path}/tools.py:25: untyped has no type hints, so it is not a tool"]
+    assert suite.warnings == [
+        f"{tmp_path}/tools.py:25: untyped has no type hints, so it is not a tool; "
+        "`__all__` can list the tools"
+    ]
 
 
 def test_arguments_arrive_as_the_declared_types(tmp_path):

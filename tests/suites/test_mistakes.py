@@ -83,6 +83,10 @@ BAD_FILES = {
     "line.jsonl": ('{"id": "a", "input": {"user_message": "Hi"}}\n{"id"\n', ":2: not valid JSON"),
     "latin.csv": ("id,user_message\na,café".encode("latin-1"), ":2: not UTF-8"),
     "column.csv": ("id,user_message,expectd_tool\na,Hi,ship", ":1: unknown column 'expectd_tool'"),
+    "question.csv": (
+        "ID;Question;Expected Tool\na;Hi;ship\nb;Yo;",
+        ":1: no column is named user_message; rename the one that holds the user's words: 'Question'",
+    ),
     "comma.csv": ('id,user_message\na,"two\nlines"\nb,Hi, you', ":4: 'you' stands under no column"),
     "quote.csv": ('id,user_message\na,"Hi\nb,Yo', ":2: not valid CSV"),
     "role.yaml": ("- {id: a, input: {user_message: Hi, history: [{role: usr}]}}", ":1: unknown role 'usr'"),
@@ -145,3 +149,20 @@ def test_an_unknown_suite_or_profile_names_the_nearest():
         load_suite("toystore")
     with pytest.raises(BadInputError, match="did you mean 'persuasive'"):
         load_suite("handbook", "persuasiv")
+
+
+@pytest.mark.parametrize(
+    ("more", "warned"),
+    [("", True), ("tool_results: {ship: sent}", False), ("tool_results: {refund: ok}", True)],
+)
+def test_a_reply_label_that_a_placeholder_would_switch_off(tmp_path, more, warned):
+    case = "- {id: a, input: {user_message: Hi}, expected_tool_call: {name: ship}, reply_contains: [sent]}"
+    warnings = load_suite(write_suite(tmp_path, more, files={"cases.yaml": case})).warnings
+    assert ["not checked in cases that call ship, such as 'a'" in it for it in warnings] == [True] * warned
+
+
+def test_paths_are_shown_plainly_and_a_misspelt_folder_gets_a_hint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_suite(tmp_path / "evals", tools="../absent.py")
+    assert mistakes("evals")[0].startswith("absent.py: cannot be read")
+    assert mistakes("eval")[0].endswith("did you mean 'evals'?")

@@ -1,5 +1,6 @@
 """Collects every mistake in a suite's files, so that one pass reports them all."""
 
+import os
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,7 +17,7 @@ class Report:
 
     def add(self, place: Node, message: str, *, error: bool) -> None:
         shown = message if len(message) <= MAX_MESSAGE else message[:MAX_MESSAGE] + "..."
-        self._found[str(place.file), place.line, shown] = error
+        self._found[os.path.normpath(place.file), place.line, shown] = error
 
     def error(self, place: Node, message: str) -> None:
         self.add(place, message, error=True)
