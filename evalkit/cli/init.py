@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import sys
 from pathlib import Path
 
 
@@ -18,12 +19,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from evalkit.agents.bridge.redirect import stand_in_environment
+    from evalkit.reports.blocks import printable
+    from evalkit.reports.words import count, some
     from evalkit.suites.scaffold import scaffold
 
-    for path in scaffold(args.source, args.out):
-        print(f"wrote {path}")
+    with stand_in_environment():  # the tools' file may be the agent's, and make a client
+        tools, warnings = scaffold(args.source, args.out)
+    for warning in warnings:
+        print(printable(warning), file=sys.stderr)
+    test = f"evalkit test --suite {shlex.quote(str(args.out))}"
     print(
-        "Reword the draft cases, and list the tools that may really run under `execute` in suite.yaml. Then:"
+        printable(f"Found {count(len(tools), 'tool')}: {some([tool.name for tool in tools], 20)}."),
+        f"Reword the drafts in {args.out / 'cases.yaml'}, and list the tools that may really run "
+        f"under `execute` in {args.out / 'suite.yaml'}. Then:",
+        f"  {test} --agent FILE.py:FUNCTION   # your own agent",
+        f"  {test}                            # a built-in loop over these tools",
+        sep="\n",
     )
-    print(f"  evalkit test --suite {shlex.quote(str(args.out))}")
     return 0

@@ -18,15 +18,18 @@ MAX_CASES = 10
 _SUITE = """\
 # yaml-language-server: $schema=suite.schema.json
 name: {name}
-system_prompt: You are a helpful assistant. Use the tools when they are needed.
 tools: {tools}
 cases: cases.yaml
+
+# For the built-in agent. With --agent, your agent's own prompt is used.
+system_prompt: You are a helpful assistant. Use the tools when they are needed.
 
 # Each tool is called many times, so no real code runs unless it is listed here or an MCP server marks it
 # read-only. List only what is safe to repeat, from: {names}
 execute: []
 
-# What the other tools answer. A tool with no entry gets a placeholder, which counts as not observed.
+# What the other tools answer. A tool with no entry gets a placeholder, after which execution and
+# reply_contains are not checked.
 # tool_results:
 #   {first}: {{status: ok}}
 
@@ -51,12 +54,11 @@ _CASE = """
 """
 
 
-def scaffold(source: str, folder: Path) -> list[Path]:
-    """Writes the suite's files and returns them. If one exists already, nothing is written."""
+def scaffold(source: str, folder: Path) -> tuple[list[Tool], list[str]]:
+    """Writes the suite's files, and returns the tools and warnings. If a file exists, nothing is written."""
     given, sources, report = _source(source), Sources(), Report()
     sources.read(given, Node(None, Path("init"), 0), report)
-    report.finish()
-    tools = sources.tools
+    tools, warnings = sources.tools, report.finish()
     files = {
         "suite.yaml": _SUITE.format(
             name=_yaml(folder.resolve().name),
@@ -74,7 +76,7 @@ def scaffold(source: str, folder: Path) -> list[Path]:
     for name, text in files.items():
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
-    return [folder / name for name in files]
+    return tools, warnings
 
 
 def _source(source: str) -> str | Server:

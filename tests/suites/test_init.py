@@ -60,3 +60,13 @@ def test_the_bundled_suites_fit_the_schemas(name):
     for file, schema in (("suite.yaml", "suite.schema.json"), ("cases.yaml", "case.schema.json")):
         data = yaml.safe_load((ROOT / "datasets" / name / file).read_text())
         jsonschema.Draft7Validator(json.loads(schema_files()[schema])).validate(data)
+
+
+def test_from_an_agents_own_file_with_no_key(capsys, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    Path("agent.py").write_text(f"import os\nKEY = os.environ['OPENAI_API_KEY']\n{CODE}\ndef helper(x): ...")
+    assert main(["init", "agent.py"]) == 0
+    out, err = capsys.readouterr()
+    assert "Found 1 tool: get_order." in out
+    assert "evalkit test --suite evals --agent" in out
+    assert "helper has no type hints" in err
