@@ -1,7 +1,6 @@
 """`evalkit inspect`: one turn, link by link."""
 
 import argparse
-import difflib
 import json
 
 from evalkit.phoenix.links import turn_link
@@ -12,13 +11,19 @@ from evalkit.reports.terminal import show
 from evalkit.reports.turn_facts import identity, turn_title
 from evalkit.reports.words import some
 from evalkit.runs.folder import Run, find_runs
+from evalkit.suites.files import hint
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "run", metavar="RUN", help="a run folder, or a folder of them to see the case in each"
     )
-    parser.add_argument("case", metavar="CASE", help="the case's id, or a logged conversation's")
+    parser.add_argument(
+        "case",
+        nargs="?",
+        metavar="CASE",
+        help="a case's or a logged conversation's id (default: list the failed ones)",
+    )
     parser.add_argument("--repetition", type=int, metavar="N", help="default: the first that failed, if any")
     parser.add_argument("--turn", type=int, metavar="N", help="which turn of a logged conversation")
     parser.add_argument("--full", action="store_true", help="shorten no text and no list")
@@ -27,15 +32,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     runs = find_runs([args.run])
+    if args.case is None:
+        _list_failed(runs, args)
+        return 0
     found = [(run, [scored for scored in run if scored.turn.case_id == args.case]) for run in runs]
     if not any(turns for _, turns in found):
-        ids = {scored.turn.case_id for run in runs for scored in run}
-        hint = "".join(f"; did you mean {name}?" for name in difflib.get_close_matches(args.case, ids, n=1))
-        raise BadInputError(f"{args.run} has no turn for the case {args.case}{hint}")
+        ids = sorted({scored.turn.case_id for run in runs for scored in run})
+        raise BadInputError(f"{args.run} has no turn for the case {args.case}{hint(args.case, ids)}")
     for run, turns in found:
         if turns:
             _print(run, _choose(run, turns, args), turns, args)
     return 0
+
+
+def _list_failed(runs: list[Run], args: argparse.Namespace) -> None:
+    if args.json:
+        raise BadInputError("--json prints one turn, so name its case")
+    for run in runs:
+        failed: dict[str, set[str]] = {}
+        for scored in run:
+            if scored.scores.outcome in ("fail", "error"):
+                stage = scored.scores.failed_stage or scored.scores.outcome
+                failed.setdefault(stage, set()).add(scored.turn.case_id)
+        lines = [
+            f"{stage}: {some(sorted(ids), len(ids) if args.full else 20)}"
+            for stage, ids in sorted(failed.items())
+        ]
+        show([Heading(f"Failed in {run.path}", 2), *map(Note, lines or ["none"])])
 
 
 def _choose(run: Run, turns: list[ScoredTurn], args: argparse.Namespace) -> ScoredTurn:

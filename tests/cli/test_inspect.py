@@ -70,6 +70,12 @@ def test_a_long_result_is_shortened_unless_asked_for(shop, tmp_path):
 def test_a_turn_that_is_not_there_gets_a_hint(shop, tmp_path):
     run = write_run(tmp_path / "run", [scored("order_status")])
     assert shop("inspect", run.path, "order_stats") == 2
-    assert "did you mean order_status?" in shop.stderr
+    assert "did you mean 'order_status'?" in shop.stderr
     assert shop("inspect", run.path, "order_status", "--repetition", 4) == 2
     assert "--repetition 1 (pass)" in shop.stderr
+
+
+def test_with_no_case_it_lists_the_failed_ones(shop, tmp_path):
+    turns = [scored("fine"), scored("b", "grounding"), scored("a", "grounding"), scored("c", "selection")]
+    assert shop("inspect", write_run(tmp_path / "run", turns).path) == 0
+    assert shop.stdout.strip().splitlines()[-2:] == ["grounding: a, b", "selection: c"]
