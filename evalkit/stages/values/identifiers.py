@@ -31,6 +31,8 @@ _TERM = re.compile(
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d")
 _PIECES = re.compile(r"[a-z]+|\d+")
 _MORE_OF_A_CODE = re.compile(r"[a-z0-9]|-(?:\d+|[a-z0-9]{1,2})(?![a-z0-9])")
+_GROUP = r"(?:[A-Z]{0,4}\d[A-Z\d]{0,7}|[A-Z]{4})\b"
+_GROUPS = re.compile(rf"\b{_GROUP}(?:[ .()\-]{{1,2}}{_GROUP}){{1,11}}")
 
 
 def links(text: str) -> list[str]:
@@ -84,11 +86,20 @@ def appears_respaced(identifier: str, text: str) -> bool:
     if "@" in wanted or "." in wanted or len(wanted) > 40:
         return False
     pieces = _PIECES.findall(wanted)
-    if sum(map(len, pieces)) >= 9:
+    if sum(map(len, pieces)) >= LONG_RUN:
         pieces = list("".join(pieces))
     pattern = r"[-_ .()#]{0,2}".join(pieces)
-    found = re.finditer(rf"(?<![a-z0-9]){pattern}", text) if pieces[-1] in text else ()
+    found = re.finditer(rf"(?:(?<![a-z0-9])|\+\d{{1,3}}){pattern}", text) if pieces[-1] in text else ()
     return any(not _MORE_OF_A_CODE.match(text, match.end()) for match in found)
+
+
+def regrouped(text: str, place: int) -> list[str]:
+    """What the groups around a place spell when joined, as in a spaced phone number or IBAN."""
+    runs = _GROUPS.finditer(text, max(place - 60, 0), place + 60)
+    run = next((run[0] for run in runs if run.start() <= place < run.end()), "")
+    groups = re.findall(r"\w+", run)
+    joined = ("".join(groups[first:]) for first in (0, 1))  # a country code may have been added
+    return [one for one in joined if len(one) > LONG_RUN and len(groups) > 1 and one not in groups]
 
 
 def _address(link: str) -> str:

@@ -17,6 +17,7 @@ from evalkit.stages.values.sources import spoken_texts
 from evalkit.stages.wording import cues_for
 
 _RATE_KEY = re.compile(r"rate|tax|vat|discount|percent|pct", re.I)
+_CENTS_KEY = re.compile(r"(?:^|_)(?:cents|pence|minor)|Cents")
 _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,4})?) ?(?:%|percent)")
 _LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•|]|\d+[.)])", re.M)
 MAX_QUANTITY = 1000
@@ -78,6 +79,9 @@ class Operands:
 
         yield (near := of_its_kind(shown))
         yield from self.columns[:MAX_COLUMNS]
+        if money:
+            cells = (field for fields in self.fields for field in fields)
+            yield [value / 100 for key, value in cells if _is_amount(value) and _CENTS_KEY.search(key)]
         said = set(near)
         for count, text in enumerate(self.spoken, 1):
             before = len(said)

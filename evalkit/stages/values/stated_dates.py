@@ -77,7 +77,7 @@ def _follows(support: Support, cues: Cues, day: Day, start: int) -> bool:
         if any(map(day.fits, coming)):
             return True
     reached: set[Day] = set()
-    sayings = ([line, turn.user], results, asked, [turn.setup.system_prompt])
+    sayings = ([line, turn.user], results, asked, _rules(support, cues, line))
     spans = [cues.day_offsets("\n".join(said).lower(), target) for said in sayings]
     for rank, known in enumerate(anchors):
         for offsets in spans[: len(spans) if rank < 2 else 1]:
@@ -87,6 +87,17 @@ def _follows(support: Support, cues: Cues, day: Day, start: int) -> bool:
             if len(near) <= FEW:
                 reached = near
     return any(map(day.fits, reached))
+
+
+def _rules(support: Support, cues: Cues, line: str) -> list[str]:
+    """The prompt's sentences that may bear on a date: "refunds take 7 days" does not move a flight."""
+    turn = support.trial.turn
+    if cues.deadline.search(line.lower()) or cues.asks_when.search(turn.user.lower()):
+        return [turn.setup.system_prompt]
+    topic = {stem for stem in cues.name_stems(line) if len(stem) > 3} - cues.own_words
+    rules = filter(cues.day_span.search, re.split(r"\n|\. ", turn.setup.system_prompt.lower()))
+    adjacent = cues.adjacent_day.findall(turn.setup.system_prompt.lower())
+    return [*adjacent, *(rule for rule in rules if not topic.isdisjoint(cues.name_stems(rule)))]
 
 
 def _is_near(one: Day, other: Day) -> bool:

@@ -9,7 +9,7 @@ from evalkit.stages.results import observed, result_text
 from evalkit.stages.trial import Trial
 from evalkit.stages.values.amounts import Amount, is_ordinal
 from evalkit.stages.values.dates import PARTIAL
-from evalkit.stages.values.identifiers import appears, appears_respaced
+from evalkit.stages.values.identifiers import appears, appears_respaced, regrouped
 from evalkit.stages.values.scan import MAY_HOLD_VALUES, Values, plain, scan
 from evalkit.stages.values.stated_amounts import is_stated, unsupported_amounts
 from evalkit.stages.values.stated_dates import has_date, has_partial_date
@@ -26,7 +26,9 @@ def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
         return None
     support = Support(trial, wording)
     for kind, value, start in _doubts(support):
-        if not (wording and wording.is_example(support.before(start))):
+        if wording and wording.is_example(support.before(start)):
+            continue
+        if not any(appears(whole, support.everything) for whole in regrouped(support.reply.text, start)):
             where = "is not in the results, the conversation or the prompt"
             return _if_observed(trial, f"The reply states the {kind} {quote(value)}, which {where}.")
     for old, new in superseded(trial.recent_calls) if trial.turn.history or len(trial.calls) > 1 else ():

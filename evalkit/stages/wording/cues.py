@@ -54,6 +54,12 @@ class Cues:
     """The words of `success` that can only mean that the request was carried out."""
     command = Cue()
     """A word of the user's that could be a verb asking for something."""
+    subject = Cue()
+    """Its group is a noun for an action: "your flight change is complete"."""
+    enquiry = Cue()
+    """The user asks how things stand."""
+    assent = Cue()
+    """The user agrees to what the agent proposed."""
     hedge = Cue()
     """Makes the rest of its clause a condition, a denial or a plan."""
     retraction = Cue()
@@ -81,6 +87,9 @@ class Cues:
     calendar_unit = Cue()
     day_span = Cue()
     """Its groups are a count and a unit of the table `days`."""
+    deadline = Cue()
+    asks_when = Cue()
+    """These two let any span of days in the prompt lead to a date."""
     working_days = Cue()
     adjacent_day = Cue()
 
@@ -89,7 +98,7 @@ class Cues:
         words = {name: text.split() for name, text in table["words"].items()}
         self.own_words, self.foreign_words = frozenset(words["own"]), frozenset(words["foreign"])
         self.weekdays, self._suffixes = words["weekdays"], words["suffixes"]
-        self._irregular = self._pairs("irregular")
+        self._irregular, self.requests = self._pairs("irregular"), self._pairs("requests")
         self._numbers = {word: int(value) for word, value in self._pairs("numbers").items()}
         self._days = {word: int(value) for word, value in self._pairs("days").items()}
         self.pieces = table["pieces"] | {
@@ -99,6 +108,7 @@ class Cues:
         self.stem = lru_cache(maxsize=4096)(self._stem)
         self.reading = frozenset(map(self.stem, words["look_ups"]))
         self.light = frozenset(map(self.stem, words["light"]))
+        self.general = frozenset(map(self.stem, words["general"]))
         self.looking = frozenset(map(self.stem, words["claimed_look_ups"]))
         self.promising = self.reading.union(self.kinds, map(self.stem, words["work"]))
 
