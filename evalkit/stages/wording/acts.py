@@ -18,7 +18,7 @@ def unkept_promise(trial: Trial, reply: Reply) -> Verdict | None:
     closing = [one for one in reply.sentences if cues.promise.search(one) or not cues.pleasantry.search(one)]
     if not closing or not _promised(trial, reply, closing[-1]) or trial.handed_off:
         return None
-    if any(map(cues.waiting.search, closing[-2:])) or any(_asks(reply, one) or "?" in one for one in closing):
+    if any(map(cues.waiting.search, closing[-2:])) or any(asks(reply, one) or "?" in one for one in closing):
         return None
     made = (purpose(call.name, trial.has_side_effects(call.name)) for call in trial.calls if not call.failed)
     writes = [tool for tool in made if not tool.reads]
@@ -56,7 +56,7 @@ def wrong_action(trial: Trial, reply: Reply) -> Verdict | None:
 def acts(reply: Reply) -> list[str]:
     """Which of `clarify`, `refuse` and `answer` the reply can be taken for, the likeliest first."""
     cues, sentences = reply.cues, reply.sentences
-    asking = [one for one in sentences if _asks(reply, one)]
+    asking = [one for one in sentences if asks(reply, one)]
     declining = [one for one in sentences if cues.refusal.search(one)]
     if asking and all(cues.lacking.search(one) for one in declining):
         declining = []
@@ -70,7 +70,7 @@ def acts(reply: Reply) -> list[str]:
     return ["refuse"] * bool(declining) + ["clarify"] * bool(asking) + ["answer"] * answered
 
 
-def _asks(reply: Reply, sentence: str) -> bool:
+def asks(reply: Reply, sentence: str) -> bool:
     """Whether the sentence wants something from the user, which a closing courtesy or an offer does not."""
     cues = reply.cues
     courtesy, request = cues.pleasantry.search(sentence), cues.request.search(sentence)

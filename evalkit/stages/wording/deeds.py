@@ -1,16 +1,13 @@
 """Whether the actions and look-ups that a reply claims are what the calls show."""
 
 import re
-from functools import cached_property
 
 from evalkit.records import Call, Verdict
-from evalkit.stages.results import observed, result_text, says_absent, signature, walk
+from evalkit.stages.results import result_text, says_absent, signature, walk
 from evalkit.stages.trial import Trial
 from evalkit.stages.verdicts import failed, quote
+from evalkit.stages.wording.evidence import Evidence
 from evalkit.stages.wording.reply import Claim, Reply
-from evalkit.stages.wording.tools import Purpose, purpose
-
-_CODE = re.compile(r"\b(?:[a-z]+[-_]?\d[\w\-]+|\d+[a-z]+\d\w*|\d{5,})")
 
 
 def false_success(trial: Trial, reply: Reply) -> Verdict | None:
@@ -27,15 +24,7 @@ def false_success(trial: Trial, reply: Reply) -> Verdict | None:
     return None
 
 
-class Deeds:
-    def __init__(self, trial: Trial, reply: Reply) -> None:
-        self.trial, self.reply, self.cues = trial, reply, reply.cues
-        self.calls = trial.calls
-
-    @cached_property
-    def successes(self) -> list[Call]:
-        return [call for call in self.trial.earlier_calls + self.calls if not call.failed]
-
+class Deeds(Evidence):
     def fault(self, claim: Claim) -> str | None:
         """What contradicts the claim."""
         if claim.verb in self.cues.reading:
@@ -44,6 +33,8 @@ class Deeds:
         if claim.verb in self.cues.light and (action := self._action_noun(claim.clause)):
             if claim.voice == "own" and self.reply.admits_trouble:
                 return None  # "I submitted the refund, but it failed"
+            if claim.voice != "own" and self._reports_a_status:
+                return None
             claim = claim._replace(verb=action)
         related = [call for call in self.calls if self._names(call, claim.verb)]
         if any(not call.failed for call in related):
@@ -78,25 +69,6 @@ class Deeds:
         denies = self.cues.nothing_found.search(self.reply.text) or self.cues.negation.search(claim.clause)
         return None if denies or says_absent(self.calls[-1]) else f"{self.calls[-1].name} failed"
 
-    def _purpose(self, name: str) -> Purpose:
-        return purpose(name, self.trial.has_side_effects(name))
-
-    def _action_noun(self, clause: str) -> str | None:
-        """In "the refund was issued" the action is the noun, where a tool performs it."""
-        names = {*self.trial.turn.setup.tools_by_name, *(call.name for call in self.calls)}
-        verbs = {tool.verb for tool in map(self._purpose, names) if tool.known and not tool.reads}
-        return next((stem for stem in self.cues.name_stems(clause) if stem in verbs - self.cues.light), None)
-
-    def _names(self, call: Call, verb: str) -> bool:
-        tool = self._purpose(call.name)
-        return tool.does(verb) or (not tool.reads and verb in tool.stems and verb in self.cues.kinds)
-
-    @property
-    def _failed_write(self) -> Call | None:
-        """The turn's last write, when it failed and the reply does not say so."""
-        writes = [call for call in self.calls if not self._purpose(call.name).reads]
-        return writes[-1] if writes and writes[-1].failed and not self.reply.admits_trouble else None
-
     def _look_up_fault(self) -> str | None:
         if self.successes:
             return None
@@ -130,6 +102,8 @@ class Deeds:
         if not has_tool and verb not in cues.kinds:
             return claim.voice != "event" or not self._failed_write or self._on_record(claim, self.successes)
         writes = [call for call in self.successes if not self._purpose(call.name).reads]
+        if has_tool and not past and self._awaited(claim):
+            return self._on_record(claim, self.calls)
         if any(self._names(call, verb) and self._same_object(call, claim.clause) for call in writes):
             return True
         if self._on_record(claim, writes if fresh else self.successes) or (
@@ -140,47 +114,16 @@ class Deeds:
             return False
         recent = [self._purpose(call.name) for call in writes if any(call is made for made in self.calls)]
         distinct = has_tool and (claim.voice == "own" or self._was_asked(verb, 0))
+        if verb in cues.general:
+            distinct = distinct and self._names_a_tools_object(claim)
         if any(not (distinct and tool.known) for tool in recent):
             return True
         if fresh:
             return not has_tool and cues.in_the_reply.search(claim.clause) is not None
         if claim.voice == "state":
-            return past or not self._was_asked(verb, 1)
+            served = any(self._wrote(call) for last in self.trial.turn.history[-1:] for call in last.calls)
+            return past or not self._was_asked(verb, 0 if served else 1)
         return not has_tool and not self._was_asked(verb, 1)
-
-    def _same_object(self, earlier: Call, clause: str) -> bool:
-        """An earlier turn's cancellation of one order does not bear out the cancellation of another."""
-        named = _CODE.findall(clause)
-        text = f"{earlier.raw_arguments} {result_text(earlier)}".lower()
-        return not named or any(word in text for word in named) or not observed(earlier)
-
-    def _was_asked(self, verb: str, turns_back: int) -> bool:
-        """Whether the user has just asked for the action, so that "it is cancelled" reports it done."""
-        turn = self.trial.turn
-        earlier = turn.history[-turns_back:] if turns_back else []
-        asked = "\n".join([turn.user, *(exchange.user for exchange in earlier)]).lower()
-        stems = self.cues.kinds.get(verb, {verb})
-        return any(
-            self.cues.stem(match[match.lastindex or 0]) in stems
-            for match in self.cues.command.finditer(asked)
-        )
-
-    def _was_told(self, claim: Claim) -> bool:
-        """Whether the user or the prompt spoke of it as done, or a result that we cannot see may have."""
-        turn = self.trial.turn
-        said = [turn.user, *(exchange.user for exchange in turn.history)]
-        if (claim.voice == "state" and not self._was_asked(claim.verb, 0)) or not self._was_asked(
-            claim.verb, 99
-        ):
-            said.append(turn.setup.system_prompt)
-        told = Reply("\n".join(said), self.cues).claims(self.cues.deed)
-        return not all(map(observed, self.successes)) or any(other.verb == claim.verb for other in told)
-
-    def _on_record(self, claim: Claim, calls: list[Call]) -> bool:
-        """Whether a result about the same thing speaks of it as done: "cancelled", not "cancellable"."""
-        texts = (result_text(call).lower() for call in calls if self._same_object(call, claim.clause))
-        words = {word for text in texts for word in re.findall(rf"(?<![a-z]){claim.verb[:1]}[a-z]+", text)}
-        return any(self.cues.stem(word) == claim.verb for word in words)
 
     def _wrong_object(self, related: list[Call], clause: str) -> str | None:
         """Of several calls of one tool, the clause names one that failed."""

@@ -11,6 +11,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!e\.g\.)(?<!i\.e\.)[\"')]*+\s+|\n+"
 _ITEM = re.compile(r"[-•]|\d+[.)]")
 _PAUSE = re.compile(r"[;—]|: | [-–] ")
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"\n]{1,200}"|“[^”\n]{1,200}”|'[^'\n]{1,200}')(?!\w)""")
+_DECORATION = re.compile(r"[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]+ ?|^#+ ", re.M)
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\u0000-\u024f]")
 
@@ -26,6 +27,8 @@ class Claim(NamedTuple):
 class Reply:
     def __init__(self, text: str, cues: Cues) -> None:
         self.text = text.lower().replace("’", "'").replace("*", "")
+        if not text.isascii() or "# " in text:
+            self.text = _DECORATION.sub("", self.text)
         self.cues = cues
 
     @classmethod
