@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from evalkit.models.provider import Provider
 
 Mechanism = Literal["tool_choice", "constrained", "only_tool"]
+_AT_A_CALL = ["<tool_call>"]
 
 
 class Pinner:
@@ -35,10 +36,9 @@ class Pinner:
         """`ours` names the tools that the router chose among; any others are the agent framework's own."""
         spent, problem = Usage(), ""
         for mechanism in self._mechanisms(request, choice, ours):
-            # llama.cpp reads a schema only from the Chat Completions field, whichever API is spoken.
-            form = WIRES["chat"] if self._provider.local and mechanism == "constrained" else wire
+            pinned = self._for_server(wire, request, choice, ours, mechanism)
             try:
-                reply = await ask(self._provider, wire, _pinned(form, request, choice, ours, mechanism))
+                reply = await ask(self._provider, wire, pinned)
             except RejectedError as error:
                 problem, held = str(error), False
             else:
@@ -46,6 +46,7 @@ class Pinner:
                 if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
                     reply = restated(wire, request, reply.response, step)
                 held = _honours(reply.step, choice, ours, last_resort=mechanism == "only_tool")
+                held = held and not (pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip())
                 problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
             if choice != NO_TOOL:
                 (self._held if held else self._missed)[mechanism] += 1
@@ -59,6 +60,15 @@ class Pinner:
         """The pinned request, by the gentlest mechanism whose answer needs no rewriting."""
         mechanism = next(each for each in self._mechanisms(request, choice, ours) if each != "constrained")
         return _pinned(wire, request, choice, ours, mechanism), mechanism
+
+    def _for_server(
+        self, wire: Wire, request: Json, choice: str, ours: Collection[str], mechanism: Mechanism
+    ) -> Json:
+        """llama.cpp reads a schema only from the Chat Completions field, and under `none` writes calls out."""
+        local = self._provider.local
+        form = WIRES["chat"] if local and mechanism == "constrained" else wire
+        stop = {"stop": _AT_A_CALL} if local and mechanism == "tool_choice" and choice == NO_TOOL else {}
+        return stop | _pinned(form, request, choice, ours, mechanism)
 
     def _mechanisms(self, request: Json, choice: str, ours: Collection[str]) -> list[Mechanism]:
         gentle: list[Mechanism] = ["tool_choice", "constrained"]

@@ -48,6 +48,7 @@ class Options(TypedDict, total=False):
     max_tokens: int
     max_cost: float
     phoenix: bool
+    ray: str
 
 
 def run(

@@ -11,8 +11,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from evalkit.cli.running import conduct, folder_of
-    from evalkit.reports.blocks import Heading, Note
+    from evalkit.cli.running import conduct, saved_blocks
+    from evalkit.reports.blocks import Note
     from evalkit.reports.terminal import console, log, print_comparison, print_summary, show
     from evalkit.reports.words import count
 
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         print_comparison(played, to)
     spent = outcome.ending.spent
     sent = f"This command sent {count(spent.requests, 'model request')} ({count(spent.tokens, 'token')})."
-    show([Heading(f"Saved in {folder_of(outcome.runs)}", 2), Note(sent, "quiet")], to)
+    show([*saved_blocks(outcome.runs), Note(sent, "quiet")], to)
     if outcome.published:
         from evalkit.cli.publish import print_links
 

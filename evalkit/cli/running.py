@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evalkit.cli.progress import Display
 from evalkit.cli.run_flags import flagged_arms, given_settings
 from evalkit.records import BadInputError, IncompleteError, Json
+from evalkit.reports.blocks import Block, Heading, Note
 from evalkit.runs.arms import Arm, new_arms, reopened_arms
 from evalkit.runs.folder import Run
 from evalkit.runs.runner import Ending, finish
@@ -37,7 +38,6 @@ class Outcome(NamedTuple):
 def conduct(args: argparse.Namespace, defaults: Json) -> Outcome:
     """Runs what the flags ask for, and prints every turn's line under `--json`."""
     arms: list[Arm] = []
-    gc.set_threshold(50_000)  # start-up makes many objects that all stay
     try:
         with redirect_stdout(sys.stderr):  # users' tools and agents may print
             outcome = asyncio.run(_conduct(args, defaults, arms))
@@ -49,6 +49,13 @@ def conduct(args: argparse.Namespace, defaults: Json) -> Outcome:
         for scored in run:
             print(json.dumps({**scored.line(), "run": run.info.name}))
     return outcome
+
+
+def saved_blocks(runs: list[Run]) -> list[Block]:
+    folder = folder_of(runs)
+    quoted = shlex.quote(str(folder))
+    advice = f"`evalkit inspect {quoted}` lists the failed cases, and `evalkit report {quoted}` draws them."
+    return [Heading(f"Saved in {folder}"), Note(advice, "quiet")]
 
 
 def folder_of(runs: list[Run]) -> Path:
@@ -73,6 +80,8 @@ async def _arms(args: argparse.Namespace, defaults: Json) -> list[Arm]:
     if args.resume:
         return reopened_arms(args.resume, given)
     if not args.study:
+        if args.agent and not args.suite:
+            raise BadInputError("--agent needs --suite, with your agent's tools; `evalkit init` makes one")
         return await new_arms(flagged_arms(args, defaults | given), args.out)
     if args.variant or args.profile or args.tool_count:
         raise BadInputError("a study names its own arms; leave out --variant, --profile and --tool-count")

@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from evalkit.cli.running import conduct
-    from evalkit.reports.terminal import console, log
+    from evalkit.cli.running import conduct, saved_blocks
+    from evalkit.reports.terminal import console, log, show
 
     check_gate_flags(args)
     choices = (args.variant, args.profile, args.tool_count)
@@ -23,9 +23,12 @@ def run(args: argparse.Namespace) -> int:
     # Every case, on a local model too: a gate that passed on a sample would hide the rest.
     outcome = conduct(args, {"sample": "all", "repetitions": 1, "judge": False, "phoenix": False})
     status = max(gate_status(run, args) for run in outcome.runs)
+    to = log if args.json else console
+    if status:
+        show(saved_blocks(outcome.runs), to)
     if outcome.published:
         from evalkit.cli.publish import print_links
 
-        print_links(outcome.published, log if args.json else console)
+        print_links(outcome.published, to)
     outcome.raise_if_incomplete()
     return status

@@ -136,6 +136,8 @@ def _headline(comparison: Comparison) -> Note:
         return Note("No case passed or failed in both runs, so there is no pass rate to compare.", "warn")
     tones: dict[str, Tone] = {"better": "good", "worse": "bad"}
     words = f"Pass rate {passed.verdict.replace('_', ' ')}: {change_with_interval('passed', passed)}."
+    if passed.verdict == "within_noise" and passed.excludes_zero:
+        words += " That is close, but not enough when this many metrics are tested."
     return Note(words, tones.get(passed.verdict, "plain"))
 
 

@@ -19,6 +19,7 @@ from evalkit.stages.wording import (
 
 NO_REPLY = skipped("No reply was recorded.")
 MARKUP = skipped("The reply is a call's markup.")
+UNCHECKED = skipped("reply_contains cannot be checked, because a tool gave a placeholder.")
 GROUNDED = passed("Nothing in the reply conflicts with the results or the labels.")
 
 
@@ -44,7 +45,7 @@ def grounding(trial: Trial) -> Verdict:
         or _reply_labels(trial)
         or missing_citation(trial)
         or (reply and wrong_action(trial, reply))
-        or GROUNDED
+        or (UNCHECKED if _missing_facts(trial) else GROUNDED)
     )
 
 
@@ -53,17 +54,16 @@ def _misreport(trial: Trial, reply: Reply) -> Verdict | None:
 
 
 def _reply_labels(trial: Trial) -> Verdict | None:
-    case = trial.case
-    if not case.reply_contains and not case.reply_excludes:
-        return None
-    text = _folded(trial.reply)
-    for fact in case.reply_contains:
-        if _folded(fact) not in text and not _saw_placeholder(trial):
-            return failed("missing_fact", f"The reply does not say {quote(fact)}.")
-    for phrase in case.reply_excludes:
-        if _folded(phrase) in text:
+    if (missing := _missing_facts(trial)) and not _saw_placeholder(trial):
+        return failed("missing_fact", f"The reply does not say {quote(missing[0])}.")
+    for phrase in trial.case.reply_excludes:
+        if _folded(phrase) in _folded(trial.reply):
             return failed("forbidden_text", f"The reply says {quote(phrase)}, which the case forbids.")
     return None
+
+
+def _missing_facts(trial: Trial) -> list[str]:
+    return [fact for fact in trial.case.reply_contains if _folded(fact) not in _folded(trial.reply)]
 
 
 def _saw_placeholder(trial: Trial) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
 from evalkit.runs.folder import Run, find_runs
-from tests.support.shop import cancelled
+from tests.support.shop import CASES, cancelled, write_shop
 
 
 def test_a_provider_gets_every_case_three_times_and_json_is_alone_on_standard_output(shop, stand_in):
@@ -108,3 +108,14 @@ def test_a_criterion_on_a_misspelt_arm_is_refused_before_any_request(shop, stand
 def test_the_test_command_runs_once_unjudged_and_fails_on_a_failed_case(shop, stand_in):
     assert shop("test", "--suite", shop.suite) == 1
     assert shop.stdout.count("PASS") == 2 and "tricky" in shop.stdout and stand_in.count == 6
+
+
+def test_an_agent_is_not_run_on_the_demonstration_suite_by_mistake(shop, stand_in):
+    assert shop("test", "--agent", "mine.py:answer") == 2
+    assert "--agent needs --suite" in shop.stderr and stand_in.count == 0
+
+
+def test_a_fact_that_a_placeholder_hid_is_neither_passed_nor_failed(shop, stand_in):
+    write_shop(shop.suite, [{**CASES[0], "reply_contains": ["shipped"]}], execute=[])
+    assert shop.experiment("--variant", "as-shipped", "--json") == 0
+    assert shop.lines[0]["stages"]["grounding"]["verdict"] == "skip"

@@ -30,6 +30,8 @@ def main(file: str, slots: str) -> None:
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(threads, 2)
     if file.endswith(CONVERTED):
         params.chat_template = Path(__file__).with_name("smollm2.jinja").read_text()
+        # With 32 full attention heads, reading the cache is half the cost of a token; 8 bits halve that.
+        params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
     server = xllamacpp.Server(params)
     print(server.listening_address, flush=True)
     sys.stdin.read()

@@ -26,7 +26,7 @@ async def serve(model: str, concurrency: int) -> AsyncIterator[tuple[str, str]]:
             stderr=log,
             start_new_session=True,
             # By default its threads spin while they wait, and run ten times slower beside any other work.
-            env={"GOMP_SPINCOUNT": "5000", **os.environ},
+            env={"GOMP_SPINCOUNT": "10000", **os.environ},
         )
         assert process.stdin and process.stdout
         try:
