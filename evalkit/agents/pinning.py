@@ -64,7 +64,7 @@ class Pinner:
     def _for_server(
         self, wire: Wire, request: Json, choice: str, ours: Collection[str], mechanism: Mechanism
     ) -> Json:
-        """llama.cpp reads a schema only from the Chat Completions field, and under `none` writes calls out."""
+        """llama.cpp reads a schema only in Chat Completions form, and under `none` writes calls out."""
         local = self._provider.local
         form = WIRES["chat"] if local and mechanism == "constrained" else wire
         stop = {"stop": _AT_A_CALL} if local and mechanism == "tool_choice" and choice == NO_TOOL else {}

@@ -1,4 +1,4 @@
-"""What publishing costs the embedded Phoenix and the command: `python -m experiments.publishing`.
+"""What publishing costs the embedded Phoenix and the command: `python -m experiments.speed.publishing`.
 
 Each turn is gated and judged: two router and two chat requests, a tool call, six stages and three votes.
 """
