@@ -1,6 +1,5 @@
 """The live parts that play turns: models, tools, agents and judges. A process has one crew."""
 
-import asyncio
 import platform
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -58,8 +57,8 @@ class Player:
         turn.state = None if self.settings.agent else session.state()  # a user's agent keeps its own
         in_tools = sum(call.result.seconds for call in turn.calls if call.result)
         turn.seconds = round(turn.seconds + in_tools + sum(usage.seconds for usage in turn.usages), 4)
-        scores = await asyncio.to_thread(score, turn, case)  # a huge result must not stall the other turns
-        return ScoredTurn(turn=turn, case=case, scores=scores)
+        # Nothing awaits between here and the disk, so no cancellation can lose a finished turn.
+        return ScoredTurn(turn=turn, case=case, scores=score(turn, case))
 
     def _opening(self, case: Case, repetition: int) -> Turn:
         said = chat.conversation(
