@@ -99,10 +99,11 @@ def main() -> None:
             "labelled": measure(folder, conversations(turns, 1, labelled=True), turns),
             "kept": measure(folder, conversations(turns, 1), turns, "--out", str(folder / "run")),
         }
-        for length in (10, 100, 1000):
+        for length in (10, 1000):
             rows = conversations(turns // 10, length)
             results[f"conversations_of_{length}"] = measure(folder, rows, turns // 10)
-    print(json.dumps(results, indent=1))
+    Path(__file__).with_suffix(".json").write_text(text := json.dumps(results, indent=1) + "\n")
+    print(text, end="")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,8 @@ async def serve(model: str, concurrency: int) -> AsyncIterator[tuple[str, str]]:
             address = (await process.stdout.readline()).decode().strip()
             if not address.startswith("http"):
                 log.seek(0)
-                raise BadInputError(f"llama.cpp cannot load {file}: {log.readline().strip()}")
+                cause = next((line for line in log if not line.startswith(("Traceback", " "))), "it stopped")
+                raise BadInputError(f"llama.cpp cannot load {file}: {cause.strip()}")
             yield f"{address}/v1", key
         finally:
             process.stdin.close()
