@@ -140,7 +140,12 @@ def test_an_address_where_no_cluster_answers_is_one_line(shop, stand_in):
 
 @pytest.mark.parametrize(
     ("address", "message"),
-    [("auto", "evalkit[ray]"), ("local", "HOST:PORT"), ("127.0.0.1", "HOST:PORT"), ("::99999", "HOST:PORT")],
+    [
+        ("auto", "pip install ray"),
+        ("local", "HOST:PORT"),
+        ("127.0.0.1", "HOST:PORT"),
+        ("::99999", "HOST:PORT"),
+    ],
 )
 def test_a_missing_ray_or_a_malformed_address_is_one_line(shop, stand_in, monkeypatch, address, message):
     monkeypatch.setitem(sys.modules, "ray", None)

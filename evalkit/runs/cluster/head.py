@@ -22,7 +22,7 @@ def connected(address: str) -> Iterator[Any]:
     try:
         import ray
     except ImportError:
-        raise BadInputError("--ray needs Ray; install it with `pip install 'evalkit[ray]'`") from None
+        raise BadInputError("--ray needs Ray; install it with `pip install ray`") from None
     if ray.is_initialized():
         yield ray
         return
