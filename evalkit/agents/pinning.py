@@ -35,8 +35,12 @@ class Pinner:
     ) -> tuple[Reply, Mechanism]:
         """`ours` names the tools that the router chose among; any others are the agent framework's own."""
         spent, problem = Usage(), ""
-        for mechanism in self._mechanisms(request, choice, ours):
+        mechanisms = self._mechanisms(request, choice, ours)
+        for mechanism in mechanisms:
+            last = mechanism == mechanisms[-1]
             pinned = self._for_server(wire, request, choice, ours, mechanism)
+            if self._provider.local and choice == NO_TOOL and mechanism != "constrained" and not last:
+                pinned = {"stop": _AT_A_CALL} | pinned  # a call that will be refused is not worth writing out
             try:
                 reply = await ask(self._provider, wire, pinned)
             except RejectedError as error:
@@ -45,7 +49,7 @@ class Pinner:
                 spent = reply.step.usage = spent + (reply.step.usage or Usage())
                 if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
                     reply = restated(wire, request, reply.response, step)
-                held = _honours(reply.step, choice, ours, last_resort=mechanism == "only_tool")
+                held = _honours(reply.step, choice, ours, last_resort=last)
                 held = held and not (pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip())
                 problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
             if choice != NO_TOOL:
@@ -64,20 +68,20 @@ class Pinner:
     def _for_server(
         self, wire: Wire, request: Json, choice: str, ours: Collection[str], mechanism: Mechanism
     ) -> Json:
-        """llama.cpp reads a schema only in Chat Completions form, and under `none` writes calls out."""
-        local = self._provider.local
-        form = WIRES["chat"] if local and mechanism == "constrained" else wire
-        stop = {"stop": _AT_A_CALL} if local and mechanism == "tool_choice" and choice == NO_TOOL else {}
-        return stop | _pinned(form, request, choice, ours, mechanism)
+        """llama.cpp reads a schema only from the Chat Completions field, whichever API is spoken."""
+        form = WIRES["chat"] if self._provider.local and mechanism == "constrained" else wire
+        return _pinned(form, request, choice, ours, mechanism)
 
     def _mechanisms(self, request: Json, choice: str, ours: Collection[str]) -> list[Mechanism]:
         gentle: list[Mechanism] = ["tool_choice", "constrained"]
         if choice != NO_TOOL:
             gentle = [each for each in gentle if self._missed[each] < max(2, self._held[each] / 10)]
-        elif not request.get("tools") or any(tool_name(tool) not in ours for tool in request["tools"]):
+        elif any(tool_name(tool) not in ours for tool in request.get("tools") or []):
             gentle = []  # "none" would also forbid the framework's output tool
         elif request.get("response_format") or (request.get("text") or {}).get("format"):
             gentle.remove("constrained")  # the agent has its own schema for the reply
+        if not request.get("tools"):  # shown no tools, a model may still copy a call from the conversation
+            return ["only_tool", *(each for each in gentle if each == "constrained")]
         return [*gentle, "only_tool"]
 
 
@@ -86,7 +90,8 @@ def _pinned(wire: Wire, request: Json, choice: str, ours: Collection[str], mecha
     if mechanism == "tool_choice":
         return {**request, "tool_choice": wire.choice(choice) if chosen else "none"}
     if mechanism == "constrained":
-        return wire.with_schema({**request, "tool_choice": "none"}, "step", _step_schema(choice, chosen))
+        no_calls = {"tool_choice": "none"} if request.get("tools") else {}
+        return wire.with_schema(request | no_calls, "step", _step_schema(choice, chosen))
     return {**request, "tools": chosen, "tool_choice": "required"} if chosen else wire.without(request, ours)
 
 
@@ -124,5 +129,5 @@ def _honours(step: Step, choice: str, ours: Collection[str], last_resort: bool) 
     called = {call.name for call in step.calls}
     if choice != NO_TOOL:
         return called == {choice}
-    # With no tool in sight, markup in the reply is the model's own mistake, which selection reports.
+    # When nothing is left to try, markup in the reply is the model's own mistake, which selection reports.
     return called.isdisjoint(ours) and (last_resort or not has_call_markup(step.text))

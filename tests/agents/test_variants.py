@@ -108,3 +108,14 @@ def test_a_tool_that_hangs_times_out(shop, stand_in):
         shop, "as-shipped", "--tool-timeout", 0.1, cases=[case("stall", "Stall the shop", "wait_forever")]
     )
     assert scored.scores.stages["execution"].reason == "timeout"
+
+
+def test_with_no_tool_shown_a_call_written_out_in_words_is_not_taken_as_the_reply(shop, stand_in):
+    stand_in.brain, answer = Contrary(), stand_in._step
+    copied = Step(text='<tool_call>[{"name": "order_status", "arguments": {}}]</tool_call>')
+    stand_in._step = lambda body, said: (
+        answer(body, said) if {"tools", "response_format"} & body.keys() else copied
+    )
+    turn = play(shop, "narrowed").turn
+    assert turn.reply.startswith("Result") and turn.decisions[-1].pin == "constrained"
+    assert "tool_choice" not in stand_in.requests[-1][1]
