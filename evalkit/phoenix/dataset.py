@@ -61,7 +61,12 @@ async def upload(api: Api, name: str, examples: Examples) -> Json:
         "metadata": [{key: row[key] for key in row if key in _DESCRIPTIVE} for row in rows],
     }
     api.seconds = max(api.seconds, len(rows) / 10)  # a dataset is stored, and read, in one request
-    return dict((await api.call("POST", "/v1/datasets/upload", body, sync=True))["data"])
+    made: Json = (await api.call("POST", "/v1/datasets/upload", body, sync=True))["data"]
+    if not any(made.get(f"num_{change}_examples") for change in ("created", "updated", "deleted")):
+        # Phoenix then names the latest version by its time, and on SQLite those of one second tie.
+        latest = await api.call("GET", f"/v1/datasets/{made['dataset_id']}/versions", limit=1)
+        made["version_id"] = latest["data"][0]["version_id"]
+    return made
 
 
 async def node_ids(api: Api, experiment: Json) -> dict[str, str]:

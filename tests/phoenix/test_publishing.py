@@ -1,6 +1,7 @@
 import asyncio
 
-from evalkit.phoenix import Publisher, turn_link
+from evalkit.phoenix import Publisher, dataset, turn_link
+from evalkit.phoenix.api import Api
 from evalkit.records import Case, Setup, Tool
 from tests.support.phoenix import HTTP, Relay, Stored, get, make_run, published, rich_turn, wait_until
 from tests.support.scored import scored
@@ -128,3 +129,16 @@ def test_odd_text_and_many_tools_are_stored(embedded_phoenix, tmp_path):
     stored = Stored(published(embedded_phoenix, make_run(tmp_path / "gated", [item], suite=odd)))
     assert stored.roots[0]["attributes"]["input.value"] == odd.replace("\0", "\ufffd")
     assert sum(key.startswith("llm.tools.") for key in stored.spans[0]["attributes"]) == 500
+
+
+def test_a_run_gets_its_own_cases_when_the_dataset_changed_twice_in_a_second(phoenix, tmp_path):
+    def examples(case_id):
+        return dataset.Examples.of(make_run(tmp_path / case_id / "gated", [rich_turn(case_id)]))
+
+    async def versions():
+        async with Api(phoenix) as api:
+            changes = [examples(f"c{number}") for number in range(6)]
+            return [await dataset.upload(api, "quick", each) for each in (*changes, changes[-1])]
+
+    *_, changed, unchanged = asyncio.run(versions())
+    assert unchanged["version_id"] == changed["version_id"]
