@@ -115,9 +115,7 @@ def _guard_attributes(turn: Turn, step: Step, call: Call, metadata: Json) -> Att
     elif call.result and call.result.source == "guard":
         answer = f"not run: {call.result.text}"
     else:
-        earlier = step.calls[: next(place for place, other in enumerate(step.calls) if other is call)]
-        succeeded = turn.succeeded(step) | {other.name for other in earlier if not other.failed}
-        objections = rule.objections(call.name, turn.context, succeeded) if rule else {}
+        objections = rule.objections(call.name, turn.context, turn.succeeded(step)) if rule else {}
         answer = f"against policy: {'; '.join(objections.values())}" if objections else "allowed"
     asked = {"tool": call.name, "rule": rule.data() if rule else {}, "context": turn.context.data()}
     return common("GUARDRAIL", asked, answer, metadata)

@@ -11,7 +11,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from evalkit.phoenix import otlp, trace
 from evalkit.phoenix.spans import decision_attributes, emit_decision
-from evalkit.records import Call, Decision, Result, RunInfo, Setup, Step, Tool, Turn, Usage
+from evalkit.records import Call, Decision, Result, Rule, RunInfo, Setup, Step, Tool, Turn, Usage
+from evalkit.stages import score
 from tests.support.phoenix import rich_turn
 
 INFO = RunInfo(suite="shop", variant="gated", name="gated")
@@ -83,3 +84,12 @@ def test_the_light_modules_load_no_server_and_no_http_client():
     code = "import sys, evalkit.phoenix.spans, evalkit.phoenix.links; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"phoenix", "httpx", "google.protobuf", "pandas", "openai"} & set(loaded)
+
+
+def test_a_guardrail_span_agrees_with_the_admission_stage_on_calls_made_together():
+    setup = Setup(tools=[Tool(name="get"), Tool(name="refund")], policy={"refund": Rule(after=["get"])})
+    calls = [Call(name=name, result=Result(text="done")) for name in ("get", "refund")]
+    turn = Turn(setup=setup, steps=[Step(calls=calls)])
+    [guard] = [span for span in trace.spans(INFO, turn) if span.kind == "GUARDRAIL"]
+    assert score(turn, None).stages["admission"].reason == "denied_but_executed"
+    assert guard.attributes()["output.value"].startswith("against policy")
