@@ -1,12 +1,16 @@
-"""The command line. Each command is a module with `add_arguments(parser)` and `run(args) -> exit status`."""
+"""The command line. Each command is a module with `add_arguments(parser)` and `run(args) -> exit status`.
+
+A command writes data for other programs to `args.stdout`. Under `--json`, all else goes to standard error.
+"""
 
 import argparse
 import gc
 import importlib
-import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 
+from evalkit.cli.stdout import Stdout
 from evalkit.records.errors import EvalkitError
 
 COMMANDS = {
@@ -39,22 +43,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words[:1] == [name]:  # only the chosen command is imported, which keeps start-up short
             module = importlib.import_module(f"evalkit.cli.{name}")
             module.add_arguments(command)
-            command.set_defaults(_run=module.run)
+            command.set_defaults(_run=module.run, stdout=Stdout())
     args = parser.parse_args(words)
     try:
-        return int(args._run(args))
+        with args.stdout.reserved() if getattr(args, "json", False) else nullcontext():
+            return int(args._run(args))
     except EvalkitError as error:
         return _stop(str(error), error.status)
     except KeyboardInterrupt:
         return _stop("interrupted", 3)
-    except BrokenPipeError:  # the reader, such as `head`, has all it wants
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except OSError as error:
         return _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
 
 
 def _stop(message: str, status: int) -> int:
-    shown = "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in message)
-    print(f"evalkit: {shown}", file=sys.stderr)
+    from evalkit.reports.blocks import printable
+    from evalkit.reports.terminal import log
+
+    log.out("evalkit:", "\n".join(map(printable, message.split("\n"))))
     return status

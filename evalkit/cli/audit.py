@@ -1,7 +1,6 @@
 """`evalkit audit`: how far the judge can be trusted."""
 
 import argparse
-import json
 
 from evalkit.analysis.audit import Audit, TurnKey
 from evalkit.analysis.reviews import people_pass
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     for run in find_runs(args.runs):
         audit = Audit(run, _people(run, args.annotation) if args.phoenix or args.annotation else None)
         if args.json:
-            print(json.dumps({"name": run.info.name, **audit.data()}))
+            args.stdout.json({"name": run.info.name, **audit.data()})
         else:
             show(audit_blocks(audit, run_title(run.info), None if args.all else TURNS_SHOWN))
     return 0

@@ -1,7 +1,6 @@
 """`evalkit calibrate`: whether to gate on the router's confidence, and where."""
 
 import argparse
-import json
 
 from evalkit.analysis.calibration import calibrate
 from evalkit.reports.calibration import calibration_blocks
@@ -24,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     calibration = calibrate(*find_runs(args.runs))
     if args.json:
-        print(json.dumps(calibration.data()))
+        args.stdout.json(calibration.data())
     else:
         show(calibration_blocks(calibration))
     return 0

@@ -1,7 +1,6 @@
 """`evalkit compare`: whether runs differ by more than noise."""
 
 import argparse
-import json
 
 from evalkit.analysis.criteria import judge_criteria
 from evalkit.analysis.results import Results
@@ -32,5 +31,5 @@ def run(args: argparse.Namespace) -> int:
     results = [Results(run) for run in runs]
     first, *others = (comparison.data() for comparison in comparisons(results))
     criteria = [judged.data() for judged in judge_criteria(results)]
-    print(json.dumps({**first, "others": others, "criteria": criteria}))
+    args.stdout.json({**first, "others": others, "criteria": criteria})
     return 0

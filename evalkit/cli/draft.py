@@ -1,7 +1,6 @@
 """`evalkit draft`: a recorded turn as a case, so that a failure in production becomes a test."""
 
 import argparse
-import sys
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -30,23 +29,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if bool(args.source) == bool(args.project) or bool(args.project) != bool(args.span):
         raise BadInputError("give either a log, span file or run folder, or --project with --span")
-    output = Output(as_json=True)
+    with args.stdout.reserved():  # the user's checks may print
+        chosen = _choose(_read(args), args)
     names: set[str] = set()
-    for scored in _choose(_read(args, output), args):
+    for scored in chosen:
         case = draft_case(scored)
         if case["id"] not in names:  # a run repeats each case
             names.add(case["id"])
-            sys.stdout.write(f"# {printable(_comment(scored))}\n{to_yaml([case])}")
+            args.stdout.write(f"# {printable(_comment(scored))}\n{to_yaml([case])}")
     return 0
 
 
-def _read(args: argparse.Namespace, output: Output) -> Iterable[ScoredTurn]:
+def _read(args: argparse.Namespace) -> Iterable[ScoredTurn]:
     if args.source and sources.holds_runs(args.source):
         return chain.from_iterable(find_runs([args.source]))
-    scorer = sources.scorer(args, output.report_broken)
+    scorer = sources.scorer(args, Output().report_broken)
     if args.source:
         return scorer.log(sources.log_files([args.source]))
-    from evalkit.phoenix import connect, project
+    from evalkit.phoenix import project
+    from evalkit.phoenix.server import connect
 
     turns = list(scorer.rows(project.read_trace(connect(), args.project, args.span), args.project))
     return [scored for scored in turns if scored.turn.source["span_id"] == args.span] or turns[:1]

@@ -2,7 +2,6 @@
 
 import argparse
 import difflib
-from contextlib import suppress
 from pathlib import Path
 
 from evalkit.analysis.gate import check_gate
@@ -10,7 +9,7 @@ from evalkit.records import STAGES, BadInputError
 from evalkit.reports.gate import case_checks, gate_blocks, gate_checks
 from evalkit.reports.junit import junit_xml
 from evalkit.reports.summary import run_title
-from evalkit.reports.terminal import console, log, show
+from evalkit.reports.terminal import show
 from evalkit.runs.folder import Run, find_runs
 
 
@@ -40,10 +39,17 @@ def check_gate_flags(args: argparse.Namespace) -> None:
         args.junit.write_bytes(b"")  # proves that it can be written, and leaves no earlier pass to be read
 
 
-def gate_status(runs: Run | list[Run], args: argparse.Namespace) -> int:
+def given_gate_flags(args: argparse.Namespace) -> list[str]:
+    """As they would be typed again. A run does not store them, so a resumed test needs them."""
+    flags = [("--fail-under", floor) for floor in args.fail_under]
+    flags += [("--baseline", args.baseline), ("--junit", args.junit)]
+    return [str(word) for flag, value in flags if value for word in (flag, value)]
+
+
+def gate_status(runs: list[Run], args: argparse.Namespace) -> int:
     """Print each case and the verdict, write the JUnit file, and return the exit status."""
     statuses, suites, blocks = [], {}, []
-    for run in runs if isinstance(runs, list) else [runs]:
+    for run in runs:
         gate = check_gate(run, _floors(args.fail_under), _baseline(args.baseline, run))
         cases = case_checks(run)
         blocks += list(gate_blocks(gate, cases, run_title(run.info)))
@@ -51,8 +57,7 @@ def gate_status(runs: Run | list[Run], args: argparse.Namespace) -> int:
         statuses.append(gate.status)
     if args.junit:
         args.junit.write_bytes(junit_xml(suites))
-    with suppress(BrokenPipeError):  # `evalkit test | head` must not turn a failure into a pass
-        show(blocks, log if args.json else console)
+    show(blocks)
     return min((status for status in statuses if status), default=0)
 
 

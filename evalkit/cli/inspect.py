@@ -1,7 +1,7 @@
 """`evalkit inspect`: one turn, link by link."""
 
 import argparse
-import json
+import shlex
 
 from evalkit.phoenix.links import turn_link
 from evalkit.records import BadInputError, ScoredTurn
@@ -76,12 +76,12 @@ def _choose(run: Run, turns: list[ScoredTurn], args: argparse.Namespace) -> Scor
 def _print(run: Run, scored: ScoredTurn, turns: list[ScoredTurn], args: argparse.Namespace) -> None:
     link = turn_link(run, scored.turn)
     if args.json:
-        print(json.dumps({**scored.line(), "phoenix": link, "record": scored.data()}))
+        args.stdout.json({**scored.line(), "phoenix": link, "record": scored.data()})
         return
     chain = Chain(scored, None) if args.full else Chain(scored)
     show([Heading(turn_title(scored, run.info.name), 1), identity(scored, run.info), *chain.blocks()])
     others = [Note(f"This case has {_listing(turns)}.", "quiet")] * (len(turns) > 1)
-    missing = Note(f"Not in Phoenix yet: evalkit publish {run.path}", "quiet")
+    missing = Note(f"Not in Phoenix yet: evalkit publish {shlex.quote(str(run.path))}", "quiet")
     show([*others, Link("Phoenix", link) if link else missing])
 
 

@@ -10,3 +10,8 @@ def add_judge_flags(parser: argparse._ActionsContainer) -> None:
         choices=["evalkit", "phoenix"],
         help="phoenix votes with ToolSelectionEvaluator's prompt, which asks about tool choice alone",
     )
+
+
+def names_a_judge(args: argparse.Namespace) -> bool:
+    """Where the judge is off by default, choosing one turns it on."""
+    return bool(args.judge_model or args.voter)

@@ -62,10 +62,10 @@ class Display(Watcher):
 def _plan(arms: Sequence[Arm]) -> Iterator[str]:
     info, total = arms[0].run.info, len(arms[0].suite.cases)
     times = "once each" if info.repetitions == 1 else f"{info.repetitions} times each"
-    sampled = len(info.case_ids) < total
-    cases = (
-        f"a fixed sample of {len(info.case_ids)} of its {total} cases" if sampled else count(total, "case")
-    )
+    is_part = len(info.case_ids) < total
+    sampled = is_part and arms[0].settings.sample != "all"
+    cases = f"{len(info.case_ids)} of its {total} cases" if is_part else count(total, "case")
+    cases = f"a fixed sample of {cases}" if sampled else cases
     yield f"{info.suite}: {cases}, {times}, as {', '.join(arm.run.info.name for arm in arms)}."
     models = ", ".join(dict.fromkeys(arm.run.info.provenance.model or "the agent's own" for arm in arms))
     routers = ", ".join(dict.fromkeys(filter(None, (arm.run.info.provenance.router for arm in arms))))

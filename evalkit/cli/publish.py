@@ -4,13 +4,11 @@ import argparse
 import asyncio
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-
-from evalkit import phoenix
 from evalkit.phoenix.links import Link, Published, compare_links
+from evalkit.phoenix.publisher import publish
 from evalkit.records import STAGES
 from evalkit.reports import blocks
-from evalkit.reports.terminal import console, log, show
+from evalkit.reports.terminal import log, show
 from evalkit.reports.words import count
 from evalkit.runs.folder import Run, find_runs
 
@@ -24,14 +22,14 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def publish_runs(runs: Sequence[Run], to: Console = console) -> None:
+def publish_runs(runs: Sequence[Run]) -> None:
     """Publishes finished runs and prints their links."""
     with log.status("Publishing to Phoenix"):
-        published = asyncio.run(phoenix.publish(runs))
-    print_links(published, to)
+        published = asyncio.run(publish(runs))
+    print_links(published)
 
 
-def print_links(published: Sequence[Published], to: Console = console) -> None:
+def print_links(published: Sequence[Published]) -> None:
     """Each run's filters, then the page that compares the variants."""
     if not published:
         return
@@ -47,7 +45,7 @@ def print_links(published: Sequence[Published], to: Console = console) -> None:
     ]
     if published[0].phoenix.embedded:
         lines.append(blocks.Note("Phoenix stays up for these links; `evalkit ui --stop` stops it.", "quiet"))
-    show(lines, to)
+    show(lines)
 
 
 def filter_lines(links: Iterable[Link]) -> list[blocks.Block]:

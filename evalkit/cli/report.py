@@ -10,7 +10,7 @@ from evalkit.reports.markdown import markdown_page
 from evalkit.reports.terminal import show
 from evalkit.runs.folder import find_runs
 
-SUFFIXES = (".html", ".htm", ".md", ".markdown")
+HTML, MARKDOWN = (".html", ".htm"), (".md", ".markdown")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,19 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     runs = find_runs(args.runs)
-    if args.out and args.out.suffix.lower() not in SUFFIXES[2 * args.markdown :]:
-        raise BadInputError(
-            f"--out {args.out}: name a file that ends in {'' if args.markdown else '.html or '}.md"
-        )
+    suffixes, named = (MARKDOWN, ".md") if args.markdown else (HTML + MARKDOWN, ".html or .md")
+    if args.out and args.out.suffix.lower() not in suffixes:
+        raise BadInputError(f"--out {args.out}: name a file that ends in {named}")
     out: Path = args.out or Path(args.runs[-1]) / "report.html"
-    if args.markdown or out.suffix.lower() in SUFFIXES[2:]:
+    if args.markdown or out.suffix.lower() in MARKDOWN:
         text = markdown_page(report_title(runs), report_blocks(runs, page=False))
     else:
         from evalkit.reports.html import html_page  # jinja2 is needed for this alone
 
         text = html_page(report_title(runs), report_blocks(runs, page=True))
     if args.markdown and not args.out:
-        print(text, end="")
+        args.stdout.write(text)
         return 0
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(text, "utf-8")

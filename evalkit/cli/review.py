@@ -2,11 +2,11 @@
 
 import argparse
 import asyncio
-import json
 from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from evalkit.agents.bridge.redirect import stand_in_environment
 from evalkit.records import BadInputError, Tool
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.terminal import show
@@ -43,11 +43,13 @@ def run(args: argparse.Namespace) -> int:
     from evalkit.routing.review import review
 
     runs = find_runs(args.runs)
-    if not (tools := _tools(args, runs)):
+    with stand_in_environment():  # the tools' file may be the agent's, and make a client
+        tools = _tools(args, runs)
+    if not tools:
         raise BadInputError("no tools to review: give --suite, --tools, or runs that recorded their tools")
     findings = asyncio.run(review(tools, chain.from_iterable(runs)))
     if args.json:
-        print(json.dumps({"tools": len(tools), "findings": [finding.data() for finding in findings]}))
+        args.stdout.json({"tools": len(tools), "findings": [finding.data() for finding in findings]})
     else:
         show(_report(tools, findings, bool(runs), None if args.all else SHOWN))
     return 0

@@ -2,10 +2,10 @@
 
 import argparse
 import asyncio
-import json
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
+from evalkit.agents.bridge.redirect import stand_in_environment
 from evalkit.cli.routing_flags import add_ranking_flags, count, routing_options
 from evalkit.models.choice import is_local
 from evalkit.models.errors import ProviderError
@@ -37,14 +37,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options, suite = routing_options(args), load_suite(args.suite, args.profile)
+    options = routing_options(args)
+    with stand_in_environment():  # the tools' file may be the agent's, and make a client
+        suite = load_suite(args.suite, args.profile)
     show((Note(text, "warn") for text in suite.warnings[:5]), log)
     try:
         result = asyncio.run(_measure(suite, options, args.sample, args.target))
     except ProviderError as error:
         raise BadInputError(f"cannot embed with {options.embedding_model}: {error}") from None
     if args.json:
-        print(json.dumps({**result, "shortlist": options.shortlist}))
+        args.stdout.json({**result, "shortlist": options.shortlist})
     else:
         show(_report(suite, options, result, None if args.all else MISSES_SHOWN))
     return 0

@@ -24,6 +24,7 @@ def add_run_flags(parser: argparse.ArgumentParser, *, by_default: bool) -> None:
     )
     add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
     add("--sample", type=_sample, metavar="N|all", help="cases to run (default: all; local model: 20)")
+    add("--case", action="append", dest="cases", metavar="ID", help="run only this case; repeatable")
     add("--repetitions", type=count, metavar="N", help="runs of each case")
     add("--profile", action="append", metavar="NAME", help="other tool names and descriptions; repeatable")
     add("--tool-count", type=_counts, metavar="N,N", help="pad the tools to each of these sizes")

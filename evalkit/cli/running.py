@@ -3,7 +3,6 @@
 import argparse
 import asyncio
 import gc
-import json
 import shlex
 import sys
 from contextlib import closing, redirect_stdout
@@ -18,65 +17,76 @@ from evalkit.runs.arms import Arm, new_arms, reopened_arms
 from evalkit.runs.folder import Run
 from evalkit.runs.runner import Ending, finish
 from evalkit.runs.study import read_study
+from evalkit.suites.files import hint
 
 if TYPE_CHECKING:
-    from evalkit.phoenix import Published
+    from evalkit.phoenix.links import Published
 
 
 class Outcome(NamedTuple):
     runs: list[Run]
     ending: Ending
     published: list["Published"]
-
-    def raise_if_incomplete(self) -> None:
-        if self.ending.unfinished:
-            raise _resumable(self.ending.unfinished, self.runs)
-        if self.ending.unpublished:
-            raise IncompleteError(self.ending.unpublished)
+    incomplete: str | None
+    """What is left to run or publish, with the command that does it."""
 
 
-def conduct(args: argparse.Namespace, defaults: Json) -> Outcome:
-    """Runs what the flags ask for, and prints every turn's line under `--json`."""
+def conduct(args: argparse.Namespace, defaults: Json, command: list[str]) -> Outcome:
+    """Runs what the flags ask for, and prints every turn's line under `--json`.
+
+    `command` is what the user must repeat, beside `--resume`, to finish an incomplete run.
+    """
     arms: list[Arm] = []
     try:
         with redirect_stdout(sys.stderr):  # users' tools and agents may print
-            outcome = asyncio.run(_conduct(args, defaults, arms))
+            ending, published = asyncio.run(_conduct(args, defaults, arms))
     except KeyboardInterrupt:
         if not arms:
             raise
-        raise _resumable("interrupted", [arm.run for arm in arms]) from None
-    for run in outcome.runs if args.json else ():
+        raise IncompleteError(_resumable("interrupted", arms, command)) from None
+    runs = [arm.run for arm in arms]
+    for run in runs if args.json else ():
         for scored in run:
-            print(json.dumps({**scored.line(), "run": run.info.name}))
-    return outcome
+            args.stdout.json({**scored.line(), "run": run.info.name})
+    incomplete = _resumable(ending.unfinished, arms, command) if ending.unfinished else ending.unpublished
+    return Outcome(runs, ending, published, incomplete)
 
 
 def saved_blocks(runs: list[Run]) -> list[Block]:
-    folder = folder_of(runs)
+    folder = _folder_of(runs)
     quoted = shlex.quote(str(folder))
     advice = f"`evalkit inspect {quoted}` lists the failed cases, and `evalkit report {quoted}` draws them."
     return [Heading(f"Saved in {folder}"), Note(advice, "quiet")]
 
 
-def folder_of(runs: list[Run]) -> Path:
+def _folder_of(runs: list[Run]) -> Path:
     return runs[0].path.parent if len(runs) > 1 else runs[0].path
 
 
-async def _conduct(args: argparse.Namespace, defaults: Json, arms: list[Arm]) -> Outcome:
+async def _conduct(
+    args: argparse.Namespace, defaults: Json, arms: list[Arm]
+) -> tuple[Ending, list["Published"]]:
+    """Adds to `arms` as soon as they exist, so that an interrupted caller knows where the turns are."""
     arms += await _arms(args, defaults)
+    if args.cases:
+        _keep_only(args.cases, arms)
     gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
     with closing(Display(arms)) as display:
         if arms[0].settings.phoenix:
             from evalkit.phoenix.following import finish_and_publish
 
-            ending, published = await finish_and_publish(arms, display)
-        else:
-            ending, published = await finish(arms, display), []
-    return Outcome([arm.run for arm in arms], ending, published)
+            return await finish_and_publish(arms, display)
+        return await finish(arms, display), []
 
 
 async def _arms(args: argparse.Namespace, defaults: Json) -> list[Arm]:
     given = given_settings(args)
+    if args.cases:
+        if args.resume:
+            raise BadInputError("a resumed run keeps its cases; leave out --case")
+        if args.sample:
+            raise BadInputError("give either --case or --sample")
+        given["sample"] = "all"
     if args.resume:
         return reopened_arms(args.resume, given)
     if not args.study:
@@ -89,6 +99,19 @@ async def _arms(args: argparse.Namespace, defaults: Json) -> list[Arm]:
     return await new_arms(wanted, args.out, criteria.data())
 
 
-def _resumable(cause: str, runs: list[Run]) -> IncompleteError:
-    command = f"evalkit experiment --resume {shlex.quote(str(folder_of(runs)))}"
-    return IncompleteError(f"{cause}. Finished turns are saved; `{command}` does the rest")
+def _keep_only(names: list[str], arms: list[Arm]) -> None:
+    """Limits new runs to these cases. An unknown one leaves no run behind."""
+    for arm in arms:
+        info = arm.run.info
+        if unknown := [name for name in names if name not in info.case_ids]:
+            for each in arms:
+                each.run.discard()
+            near = hint(unknown[0], info.case_ids)
+            raise BadInputError(f"--case {unknown[0]}: {info.suite} has no such case{near}")
+        info.case_ids = [name for name in info.case_ids if name in names]
+        arm.run.save_info()
+
+
+def _resumable(cause: str, arms: list[Arm], command: list[str]) -> str:
+    words = ["evalkit", *command, "--resume", str(_folder_of([arm.run for arm in arms]))]
+    return f"{cause}. Finished turns are saved; `{shlex.join(words)}` does the rest"

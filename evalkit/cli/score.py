@@ -1,17 +1,18 @@
 """`evalkit score`: the six stages on recorded conversations, traces, a Phoenix project or a stored run."""
 
 import argparse
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from evalkit.cli import sources
-from evalkit.cli.judge_flags import add_judge_flags
+from evalkit.cli.judge_flags import add_judge_flags, names_a_judge
 from evalkit.cli.score_output import Output
 from evalkit.records import BadInputError, IncompleteError, Json, RunInfo, ScoredTurn
 from evalkit.reports.blocks import Heading, Note
 from evalkit.reports.terminal import log, show
-from evalkit.reports.words import some
+from evalkit.reports.words import count, some
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.scoring import Scorer, keep
 
@@ -25,20 +26,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--read-only", action="store_true", help="with --project: write nothing to Phoenix")
     add("--out", type=Path, metavar="DIR", help="keep the turns in this run folder")
     add("--json", action="store_true", help="print a JSON line for each turn")
-    add("--judge", action="store_true", help="also ask the judge")
+    add("--judge", action=argparse.BooleanOptionalAction, help="also ask the judge (default: off)")
     add_judge_flags(parser)
-    add("--phoenix", action="store_true", help="publish the turns to Phoenix")
+    add(
+        "--phoenix", action=argparse.BooleanOptionalAction, help="publish the turns to Phoenix (default: off)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
-    args.judge = args.judge or bool(args.judge_model or args.voter)
+    if args.judge is None:
+        args.judge = names_a_judge(args)
     if bool(args.sources) == bool(args.project):
         raise BadInputError("give either something to score (a log, a span file, a run folder) or --project")
     if not args.project and (args.since or args.read_only):
         raise BadInputError("--since and --read-only go with --project")
     if args.out:
         check_free(args.out)
-    output = Output(as_json=args.json)
+    output = Output(args.stdout if args.json else None)
     if args.project:
         runs = _project(args, output)
     elif any(map(sources.holds_runs, args.sources)):
@@ -48,14 +52,12 @@ def run(args: argparse.Namespace) -> int:
     if args.phoenix and runs and not args.project:
         from evalkit.cli.publish import publish_runs
 
-        publish_runs(runs, output.text)
+        publish_runs(runs)
     if output.broken:
         raise BadInputError(output.broken_summary)
     if output.unjudged and args.judge:
-        again = " ".join(str(stored.path) for stored in runs)
-        raise IncompleteError(
-            f"the judge failed on {output.unjudged} turns; `evalkit score {again} --judge` asks again"
-        )
+        again = _judge_again(runs, args)
+        raise IncompleteError(f"the judge failed on {count(output.unjudged, 'turn')}; `{again}` asks again")
     return 0
 
 
@@ -66,7 +68,9 @@ def _logs(args: argparse.Namespace, output: Output) -> list[Run]:
     turns = scorer.log(files)
     out = args.out or (fresh_folder(name) if args.judge or args.phoenix else None)
     title = some([str(path) for path in args.sources], 3)
-    output.show(_kept(turns, out, name, scorer, args) if out else turns, title, scorer, out)
+    output.show(
+        _kept(turns, out, name, scorer, args) if out else turns, title, scorer, out, only_to_print=not out
+    )
     return [Run(out)] if out else []
 
 
@@ -90,7 +94,8 @@ def _stored(args: argparse.Namespace, output: Output) -> list[Run]:
 
 def _project(args: argparse.Namespace, output: Output) -> list[Run]:
     from evalkit.cli.publish import filter_lines
-    from evalkit.phoenix import connect, project
+    from evalkit.phoenix import project
+    from evalkit.phoenix.server import connect
 
     scorer = sources.scorer(args, output.report_broken)
     server = connect()
@@ -102,9 +107,9 @@ def _project(args: argparse.Namespace, output: Output) -> list[Run]:
         folder = out or Path(scratch)
         turns_kept = _kept(turns, folder, args.project, scorer, args)
         output.show(turns_kept, f"the project {args.project}{since}, evalkit's own traces apart", scorer, out)
-        if not args.read_only:
+        if not args.read_only and args.phoenix is not False:
             links = project.write_verdicts(server, args.project, Run(folder))
-            show([Heading("The verdicts are on the project's spans"), *filter_lines(links)], output.text)
+            show([Heading("The verdicts are on the project's spans"), *filter_lines(links)])
     return [Run(out)] if out else []
 
 
@@ -128,12 +133,17 @@ def _judged(stored: Run, args: argparse.Namespace) -> Run:
 
     from evalkit.runs.judging import judge_run
 
-    show(
-        [Note(f"Asking the judge. If this stops, `evalkit score {stored.path} --judge` goes on.", "quiet")],
-        log,
-    )
+    show([Note(f"Asking the judge. If this stops, `{_judge_again([stored], args)}` goes on.", "quiet")], log)
     asyncio.run(judge_run(stored, model=args.judge_model, voter=args.voter))
     return stored
+
+
+def _judge_again(runs: list[Run], args: argparse.Namespace) -> str:
+    """The command that has the same judge vote on the turns that are left."""
+    words = ["evalkit", "score", *(str(stored.path) for stored in runs), "--judge"]
+    for flag, value in (("--judge-model", args.judge_model), ("--voter", args.voter)):
+        words += [flag, value] if value else []
+    return shlex.join(words)
 
 
 def _copy(stored: Run, out: Path) -> Run:

@@ -1,15 +1,14 @@
 """What `evalkit score` prints: a line for each turn or a list of the failed ones, and the summary."""
 
-import json
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from evalkit.analysis.summary import Summary
 from evalkit.cli.sources import warn
+from evalkit.cli.stdout import Stdout
 from evalkit.records import BadInputError, ScoredTurn, Turn
 from evalkit.reports.blocks import Heading, Note, Table
-from evalkit.reports.terminal import console, log, print_totals, show
+from evalkit.reports.terminal import log, print_totals, show
 from evalkit.reports.words import clip, count, some
 from evalkit.runs.scoring import Scorer
 
@@ -18,9 +17,8 @@ MAX_BROKEN = 100
 
 
 class Output:
-    def __init__(self, *, as_json: bool) -> None:
-        self._as_json = as_json
-        self.text = log if as_json else console
+    def __init__(self, json_lines: Stdout | None = None) -> None:
+        self._json_lines = json_lines
         self.broken = 0
         self.unjudged = 0
 
@@ -35,28 +33,36 @@ class Output:
         return f"{count(self.broken, 'record')} could not be read{listed}; the rest were scored"
 
     def note(self, text: str) -> None:
-        show([Note(text, "quiet")], self.text)
+        show([Note(text, "quiet")])
 
     def show(
-        self, turns: Iterable[ScoredTurn], title: str, scorer: Scorer | None = None, kept: Path | None = None
+        self,
+        turns: Iterable[ScoredTurn],
+        title: str,
+        scorer: Scorer | None = None,
+        kept: Path | None = None,
+        *,
+        only_to_print: bool = False,
     ) -> None:
+        """With `only_to_print` the turns serve nothing else, so this stops when the reader leaves."""
         summary, failed = Summary(), list[list[str]]()
         for scored in turns:
             summary.add(scored)
-            if self._as_json:
-                sys.stdout.write(json.dumps(scored.line() | {"source": scored.turn.source}) + "\n")
+            if self._json_lines:
+                self._json_lines.json(scored.line() | {"source": scored.turn.source})
+                if only_to_print and self._json_lines.reader_left:
+                    return
             elif len(failed) < MAX_FAILED and scored.scores.outcome == "fail":
                 failed.append(_failure(scored))
-        sys.stdout.flush()
         if not summary.turns:
             raise BadInputError(f"nothing to score: found no turn in {title}")
         self.unjudged += summary.judge_errors
-        print_totals(summary, title, self.text)
+        print_totals(summary, title)
         if failed:
             table = Table(failed, ["turn", "stage", "reason", "why"])
             more = summary.outcomes["fail"] - len(failed)
             rest = [Note(f"{more:,} more failed; --json lists every turn.", "quiet")] if more else []
-            show([Heading("Failed turns"), table, *rest], self.text)
+            show([Heading("Failed turns"), table, *rest])
         if scorer and (unused := scorer.unused_cases):
             warn([f"No conversation has the id of {count(len(unused), 'case')}: {some(unused)}"])
         if kept:

@@ -20,8 +20,8 @@ NARROWEST_COLUMN = 24
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
+        """The command goes on to its own exit status. rich would exit with 1, which means a failed test."""
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
-        raise BrokenPipeError  # rich would exit with 1, which means a failed test
 
 
 console = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -37,7 +37,7 @@ def print_totals(summary: Summary, title: str, to: Console = console) -> None:
     show(summary_blocks(summary, title), to)
 
 
-def print_comparison(runs: Sequence[Run], to: Console = console, *, everything: bool = False) -> None:
+def print_comparison(runs: Sequence[Run], *, everything: bool = False) -> None:
     """Each run against the first, then the criteria that the runs store."""
     from evalkit.analysis.criteria import judge_criteria  # these load numpy, which a summary does without
     from evalkit.analysis.results import Results
@@ -48,8 +48,8 @@ def print_comparison(runs: Sequence[Run], to: Console = console, *, everything: 
     results = [Results(run) for run in runs]
     judged = judge_criteria(results)
     for comparison in comparisons(results):
-        show(comparison_blocks(comparison, None if everything else ROWS_SHOWN), to)
-    show([*pressure_blocks(runs), *criteria_blocks(judged)], to)
+        show(comparison_blocks(comparison, None if everything else ROWS_SHOWN))
+    show([*pressure_blocks(runs), *criteria_blocks(judged)])
 
 
 def show(blocks: Iterable[Block], to: Console = console) -> None:

@@ -10,7 +10,6 @@ from tests.support.scored import scored, suite, write_run
 
 def flags(*words):
     parser = argparse.ArgumentParser()
-    parser.add_argument("--json", action="store_true")
     add_gate_flags(parser)
     args = parser.parse_args(map(str, words))
     check_gate_flags(args)
@@ -20,7 +19,7 @@ def flags(*words):
 @pytest.fixture
 def gate(tmp_path):
     return lambda turns, *words, **info: gate_status(
-        write_run(tmp_path / "new", turns, **info), flags(*words)
+        [write_run(tmp_path / "new", turns, **info)], flags(*words)
     )
 
 
@@ -52,10 +51,8 @@ def test_a_run_that_stopped_early_never_passes(gate, capsys):
 
 
 def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(gate, capsys):
-    gate([scored("b"), scored("a", "arguments"), scored("a", repetition=2)], "--json", case_ids=["a", "b"])
-    out, err = capsys.readouterr()
-    assert out == ""
-    assert [line.strip() for line in err.splitlines()[2:6]] == [
+    gate([scored("b"), scored("a", "arguments"), scored("a", repetition=2)], case_ids=["a", "b"])
+    assert [line.strip() for line in capsys.readouterr().out.splitlines()[2:6]] == [
         "FAIL a (1 of 2 turns)",
         "arguments/wrong_value: arguments went wrong",
         "fix in the schema: describe the parameter and its format, or correct the label",

@@ -127,3 +127,15 @@ def test_scoring_a_run_again_keeps_its_judgements_and_asks_no_model(capsys, stan
     }
     assert score(capsys, "run")[1] == first
     assert stand_in.count == asked
+
+
+def test_the_judge_and_phoenix_can_be_turned_off_as_in_an_experiment(capsys, stand_in):
+    status, lines, _ = score(capsys, "log.jsonl", "--no-phoenix", "--no-judge", "--judge-model", "judge")
+    assert (status, [line["judge"] for line in lines], stand_in.count) == (0, [None, None], 0)
+
+
+def test_the_command_that_asks_again_names_the_same_judge(capsys, stand_in):
+    stand_in.faults, stand_in.fault_rate = (400,), 1
+    status, _, err = score(capsys, "log.jsonl", "--out", "my run", "--judge-model", "strict")
+    assert status == 3
+    assert "`evalkit score 'my run' --judge --judge-model strict` asks again" in err

@@ -50,7 +50,7 @@ def test_verdicts_land_on_the_roots_once(phoenix, project, capsys):
         assert [line["source"]["span_id"] for line in lines] == roots[1:]
         return get(phoenix, f"projects/{name}/span_annotations", span_ids=roots, limit=100)
 
-    assert marks("--read-only") == []
+    assert marks("--read-only") == marks("--no-phoenix") == []
     first = marks()
     stages = {row["span_id"]: row["result"]["label"] for row in first if row["name"] == "failed_stage"}
     assert stages == {roots[1]: "none", roots[2]: "grounding"}

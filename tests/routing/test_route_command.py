@@ -61,3 +61,9 @@ def test_cases_that_expect_no_call_leave_nothing_to_measure(route):
 def test_bad_flags_are_refused(route, flags):
     with pytest.raises(SystemExit, match="2"):
         route(*flags)
+
+
+def test_tools_in_a_file_that_makes_a_client_are_measured_with_no_key(shop):
+    with (shop.suite / "tools.py").open("a") as file:
+        file.write("import openai\nclient = openai.OpenAI()\n")
+    assert shop("route", "--suite", shop.suite, "--shortlist", "bm25") == 0

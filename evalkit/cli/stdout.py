@@ -1,0 +1,40 @@
+"""Standard output as data for another program: JSON, YAML or Markdown."""
+
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stdout
+
+
+class Stdout:
+    """A reader that leaves, as `head` does, changes neither what a command does nor its exit status."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stdout
+        self.reader_left = False
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except BrokenPipeError:
+            self.reader_left = True
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+    def json(self, value: object) -> None:
+        self.write(json.dumps(value) + "\n")
+
+    @contextmanager
+    def reserved(self) -> Iterator[None]:
+        """Sends all else to standard error: our own reports, and what users' code or its children print."""
+        usual = self._stream
+        with ExitStack() as stack:
+            if usual is sys.__stdout__:  # a child process writes to descriptor 1, whatever sys.stdout is
+                usual.flush()
+                self._stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=usual.encoding))
+                stack.callback(setattr, self, "_stream", usual)
+                stack.callback(os.dup2, self._stream.fileno(), 1)
+                os.dup2(2, 1)
+            stack.enter_context(redirect_stdout(sys.stderr))
+            yield
