@@ -6,6 +6,9 @@ from typing import Any
 
 from evalkit.records import BadInputError, Call, Json, Result
 
+MAX_DEPTH = 64
+"""Levels of nesting in a log's tools and cases, which a run folder has to store."""
+
 _TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
 _MEDIA_PARTS = {
     *("image", "image_url", "input_image", "audio", "input_audio"),
@@ -40,6 +43,16 @@ def listed(value: Any, what: str) -> list[Json]:
     if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
         raise BadInputError(f"{what} must be a list of objects")
     return value
+
+
+def check_depth(value: Any, what: str) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = (it.values() if isinstance(it, dict) else it for it in level if isinstance(it, dict | list))
+        level = [item for holder in holders for item in holder]
+        if not level:
+            return
+    raise BadInputError(f"{what} is nested more than {MAX_DEPTH} levels deep")
 
 
 def part_text(part: Any) -> str | None:

@@ -11,6 +11,10 @@ from evalkit.records import BadInputError, Exchange, Json
 
 _ID_KEYS = ("id", "conversation_id", "session_id", "thread_id", "custom_id", "task_id")
 _LIST_KEYS = ("conversations", "simulations", "spans", "traces", "data")
+_ITEM_TYPES = (
+    *("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output"),
+    *("reasoning", "web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"),
+)
 
 
 def rows(value: Any) -> Iterator[Any]:
@@ -35,7 +39,10 @@ def rows(value: Any) -> Iterator[Any]:
 
 
 def is_message(value: Any) -> bool:
-    return isinstance(value, dict) and "role" in value and "messages" not in value
+    """A chat message, or one of the Responses items that stand between messages and have no role."""
+    if not isinstance(value, dict) or "messages" in value:
+        return False
+    return "role" in value or value.get("type") in _ITEM_TYPES
 
 
 def _trial(run: Json, messages: Any, policy: str | None) -> Json:

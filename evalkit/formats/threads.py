@@ -12,6 +12,7 @@ from evalkit.formats.bodies import request_messages, request_tools, response_mes
 from evalkit.formats.content import parsed, text_of
 from evalkit.formats.conversations import first_turn
 from evalkit.formats.entry import MAX_OPEN, Entry, Seen, carry_usage, labels, marks, merged
+from evalkit.formats.streams import joined
 from evalkit.formats.tools import ToolLists
 from evalkit.formats.transcript import Transcript
 from evalkit.records import BadInputError, Exchange, Json
@@ -30,7 +31,9 @@ def _is_request(row: Json) -> bool:
 
 def _has_response(row: Json) -> bool:
     response = row.get("response")
-    return isinstance(response, dict) and bool(response.keys() & {"choices", "output", "role", "body"})
+    if isinstance(response, dict):
+        return bool(response.keys() & {"choices", "output", "role", "body"})
+    return isinstance(response, str | list) and joined(parsed(response)) is not None
 
 
 @dataclass(eq=False)
@@ -38,6 +41,8 @@ class _Thread:
     entry: Entry
     transcript: Transcript
     keys: tuple[object, ...] = ()
+    unanswered: list[Json] | None = None
+    """The messages of its last request, if that got no answer and so may be sent again."""
 
 
 class Threads:
@@ -56,13 +61,17 @@ class Threads:
         messages, answer = request_messages(request), response_messages(response)
         tools = self._tools.read(request_tools(request) if "tools" not in row else row["tools"])
         usage, asked = response_usage(response), Transcript(messages, log=True)
-        if not asked.exchanges and not Transcript(answer).exchanges:
-            raise BadInputError("the request has no user or assistant message")
+        answered = Transcript(answer, log=True)  # a broken answer must raise before a thread is taken
         scope = (name, str(row.get("repetition"))) if labelled else None
-        if thread := self._take(request.get("previous_response_id") or _conversation(request)):
-            thread.transcript.extend(messages)
-        else:
+        previous = request.get("previous_response_id")
+        if thread := self._take(previous or _conversation(request)):
+            if messages != thread.unanswered:
+                thread.transcript.extend(messages)
+        elif asked.exchanges or answered.exchanges:
             thread = self._continued(asked, scope) or _Thread(Entry(name, [], {}), asked)
+        else:
+            raise BadInputError("the request has no user or assistant message")
+        thread.unanswered = None if answer else messages
         transcript, entry = thread.transcript, thread.entry
         transcript.extend(answer)
         entry.exchanges, place = transcript.exchanges, len(transcript.exchanges) - 1
@@ -79,7 +88,9 @@ class Threads:
         entry.seen |= dict.fromkeys(range(min(start, place), place + 1), seen)
         mark = marks(entry.exchanges[place])[-1]
         self._recorded.add(mark)
-        self._wait(thread, (scope, mark), response.get("id"), _conversation(request))
+        self._wait(
+            thread, (scope, mark), response.get("id"), _conversation(request), None if answer else previous
+        )
         if len(self._open) > MAX_OPEN:
             yield self._release(next(iter(self._open))).entry
 
@@ -137,7 +148,9 @@ def _body(row: Json, keys: tuple[str, ...]) -> Json:
     if isinstance(body, dict) and "body" in body:
         body = parsed(body["body"]) or {}
     if not isinstance(body, dict):
-        raise BadInputError(f"`{keys[0]}` must be a JSON object (join a streamed response into one)")
+        body = joined(body)
+    if not isinstance(body, dict):
+        raise BadInputError(f"`{keys[0]}` must be a JSON object, or a response's stream of them")
     return body
 
 

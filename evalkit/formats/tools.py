@@ -5,10 +5,10 @@ import re
 from collections import deque
 from typing import Any
 
-from evalkit.formats.content import listed, parsed
+from evalkit.formats.content import check_depth, listed, parsed
 from evalkit.records import BadInputError, Json, Tool
 
-_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _OWN_TOOLS = (None, "function", "custom")
 
 
@@ -20,7 +20,7 @@ def read_tool(definition: Json, origin: str) -> Tool:
         body = definition.get("function") or definition.get("custom") or definition
     if not isinstance(body, dict) or not isinstance(body.get("name"), str) or not body["name"]:
         raise BadInputError(f"{where}a tool definition must be an object with a name")
-    schema = next((parsed(body[key]) for key in _SCHEMA_KEYS if body.get(key) is not None), None)
+    schema = next((parsed(body[key]) for key in SCHEMA_KEYS if body.get(key) is not None), None)
     if schema is None:
         free_text = definition.get("type") == "custom"
         schema = {"type": "object", "properties": {"input": {"type": "string"}} if free_text else {}}
@@ -44,7 +44,7 @@ def read_tools(definitions: Any, origin: str) -> list[Tool]:
 
 
 def is_hosted(definition: Json) -> bool:
-    return definition.get("type") not in _OWN_TOOLS and not any(key in definition for key in _SCHEMA_KEYS)
+    return definition.get("type") not in _OWN_TOOLS and not any(key in definition for key in SCHEMA_KEYS)
 
 
 def hosted_tool(name: str) -> Tool:
@@ -67,6 +67,7 @@ class ToolLists:
         items = [item for given in listed(parsed(definitions), "`tools`") for item in _declared(given)]
         tools = [read_tool(item, "log") for item in items if not is_hosted(item)]
         tools += [hosted_tool(str(item["name"])) for item in items if is_hosted(item) and item.get("name")]
+        check_depth([tool.parameters for tool in tools], "a tool's schema")
         self._recent.appendleft((definitions, tools))
         return tools
 

@@ -72,17 +72,23 @@ class Transcript:
             self.instruct(content)
         elif role == "assistant":
             self._assistant(message, content)
-        elif not has_results:
-            self._user(message, content) if role == "user" else self._answer(message, content)
-        else:  # text beside results is the harness talking, and starts no turn while it is only a reminder
-            for part in filter(_is_result, content):
-                absent = "" if part["type"] == "tool_result" else None  # Anthropic omits an empty result
-                self._answer(part, next((part[key] for key in _RESULT_KEYS if key in part), absent))
-            if role == "user" and (words := _words(content)) and not words.lstrip().startswith("<system"):
-                self._user(message, words)
+        elif has_results:
+            self._results(role, content)
+        elif role == "user":
+            self._user(_words(content))
+        else:
+            self._answer(message, content)
 
-    def _user(self, message: Json, content: Any) -> None:
-        text, self._open = _words(content), None
+    def _results(self, role: str, parts: list[Any]) -> None:
+        """A user's text beside the results starts a turn, unless it is a harness's `<system...>` reminder."""
+        for part in filter(_is_result, parts):
+            absent = "" if part["type"] == "tool_result" else None  # Anthropic omits an empty result
+            self._answer(part, next((part[key] for key in _RESULT_KEYS if key in part), absent))
+        if role == "user" and (words := _words(parts)) and not words.lstrip().startswith("<system"):
+            self._user(words)
+
+    def _user(self, text: str) -> None:
+        self._open = None
         if self._same_turn:
             self.instruct(text)
         elif self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row

@@ -7,8 +7,9 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from evalkit.formats.content import check_depth
 from evalkit.formats.entry import Entry, Seen
-from evalkit.formats.tools import hosted_tool
+from evalkit.formats.tools import ToolLists, hosted_tool
 from evalkit.records import BadInputError, Case, Context, ExpectedCall, Input, Rule, Setup, Turn
 
 LOG = "log"
@@ -21,7 +22,7 @@ _MAX_SETUPS = 256
 class TurnMaker:
     def __init__(self, setup: Setup, cases: Mapping[str, Case], read_labels: ReadLabels | None) -> None:
         self._base, self.cases, self._read_labels = setup, cases, read_labels
-        self._context = Context()
+        self._context, self._case_tools = Context(), ToolLists()
         self._setups: dict[object, tuple[Setup, object]] = {}
         self._taken: set[tuple[str, int]] = set()
         self._latest: dict[str, int] = {}
@@ -59,8 +60,10 @@ class TurnMaker:
             return self.cases.get(entry.id)
         if not isinstance(inline, dict):
             raise BadInputError("`case` must be an object; name a case of --cases by the line's `id`")
+        check_depth(inline, "`case`")
+        tools = self._case_tools.read(inline.get("tools"))
         try:
-            return Case.model_validate({**inline, "id": entry.id})
+            return Case.model_validate({**inline, "id": entry.id, "tools": tools})
         except ValidationError as error:
             raise BadInputError(explain(error, "case")) from None
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from evalkit.formats import files, read_log, read_rows
 from evalkit.records import BadInputError, Case, Setup, Tool
 from tests.support.logs import (
+    ARGUMENTS,
+    FOUND,
     LOOKUP,
     TOOLS,
     calls,
@@ -23,6 +25,7 @@ from tests.support.logs import (
 
 ROWS = [{"id": name, "messages": lookup(), "note": "café"} for name in "abc"]
 LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+DEEP = json.loads('{"a":' * 300 + "{}" + "}" * 300)
 LAYOUTS = {
     "lines": LINES,
     "windows": "\ufeff\r\n" + LINES.replace("\n", "\r\n\r\n"),
@@ -54,11 +57,22 @@ def test_an_array_is_read_across_chunks(tmp_path, monkeypatch, chunk, indent):
     assert read(tmp_path / "log") == (["a", "b", "c"], [])
 
 
+ITEMS = [
+    {"type": "message", **user()},
+    {"type": "reasoning", "summary": []},
+    {"type": "function_call", "call_id": "c", "name": "get_order", "arguments": ARGUMENTS},
+    {"type": "function_call_output", "call_id": "c", "output": FOUND},
+    {"type": "message", **says()},
+]
+
+
+@pytest.mark.parametrize("messages", [lookup(), ITEMS])
 @pytest.mark.parametrize(
-    "text", [json.dumps(lookup(), indent=1), json.dumps(lookup()), "\n".join(map(json.dumps, lookup()))]
+    "write",
+    [json.dumps, lambda data: json.dumps(data, indent=1), lambda data: "\n".join(map(json.dumps, data))],
 )
-def test_bare_messages_are_one_conversation(tmp_path, text):
-    (tmp_path / "chat.json").write_text(text)
+def test_bare_messages_are_one_conversation(tmp_path, write, messages):
+    (tmp_path / "chat.json").write_text(write(messages))
     assert [story(turn) for turn, _ in read_log(tmp_path / "chat.json")] == [LOOKUP]
 
 
@@ -78,6 +92,8 @@ def test_bare_messages_are_one_conversation(tmp_path, text):
         ({"messages": lookup(), "case": {"match_mode": "exakt"}}, "'exact'"),
         ({"messages": lookup(), "policy": {"x": {"role": []}}}, "did you mean roles"),
         ({"messages": lookup(), "repetition": "first"}, "whole number"),
+        ({"messages": lookup(), "tools": [{"name": "x", "parameters": DEEP}]}, "more than 64 levels"),
+        ({"messages": lookup(), "case": {"expected_state": DEEP}}, "more than 64 levels"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -126,6 +142,11 @@ def test_a_lines_own_tools_and_policy_win():
     assert (list(plain.tools_by_name), plain.policy) == (["given"], {})
     assert (list(own.tools_by_name), own.policy["x"].confirm) == (["get_order", "cancel_order"], True)
     assert turns_of(rows[0])[0].setup.tools is None
+
+
+def test_an_inline_case_defines_tools_as_a_file_of_cases_does():
+    (turn,) = turns_of({"messages": lookup(), "case": {"tools": TOOLS}})
+    assert list(turn.setup.tools_by_name) == ["get_order", "cancel_order"]
 
 
 def test_benchmark_runs():

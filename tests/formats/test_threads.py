@@ -1,7 +1,8 @@
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.formats import threads
+from evalkit.formats import read_rows, threads
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -63,6 +64,13 @@ def test_a_request_that_failed_and_was_sent_again_counts_once():
     assert (turn.ending, turn.cause) == ("error", "the provider answered: overloaded")
 
 
+def test_a_broken_response_costs_its_conversation_no_earlier_turn():
+    broken = []
+    rows = [*bodies(lookup()), body(*THANKED[:-1], {"tool_calls": "x"})]
+    assert [story(turn) for turn, _ in read_rows(rows, "log", on_broken=broken.append)] == [LOOKUP]
+    assert broken == ["log:3: `tool_calls` must be a list of objects"]
+
+
 def test_a_client_may_trim_its_history():
     trimmed = body(*THANKED[4:], user("Bye"), says("Bye."))
     turns = turns_of(*bodies(THANKED), trimmed)
@@ -92,6 +100,26 @@ def test_responses_chained_by_id():
         {"request": {"previous_response_id": "r1", "input": [output]}, "response": {"output": [says()]}},
     )
     assert (story(turn), turn.setup.system_prompt) == (LOOKUP, "Be brief.")
+
+
+@pytest.mark.parametrize("link", [{"previous_response_id": "r1"}, {"conversation": "talk"}])
+@pytest.mark.parametrize(
+    ("answer", "sent", "last"),
+    [
+        (calls(), {"type": "function_call_output", "call_id": "c1", "output": FOUND}, LOOKUP),
+        (says("Hello"), user("Thanks"), ("Thanks", [], LOOKUP[2])),
+    ],
+)
+def test_a_chained_request_that_failed_and_was_sent_again_counts_once(link, answer, sent, last):
+    first = {"request": {"input": ASKED, **link}, "response": {"id": "r1", "output": [answer]}}
+    second = {"request": {"input": [sent], **link}, "response": {"output": [says()]}}
+    failed = second | {"response": {"error": {"message": "overloaded"}}}
+    turns = turns_of(first, failed, failed, second)
+    assert [turn.data() | {"source": {}} for turn in turns] == [
+        turn.data() | {"source": {}} for turn in turns_of(first, second)
+    ]
+    assert (story(turns[-1]), turns[-1].setup.system_prompt) == (last, "")
+    assert turns_of(first, failed)[-1].ending == "error"
 
 
 def test_a_turn_has_every_tool_that_one_of_its_steps_saw():
