@@ -1,5 +1,7 @@
 """Reads cases, and checks their labels against the tools."""
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,12 @@ from evalkit.formats import chat
 from evalkit.records import BadInputError, Case, ExpectedCall, Json, Tool
 from evalkit.stages import label_problems
 from evalkit.suites.definitions import read_tools
-from evalkit.suites.files import Node, Report, file_kind, hint, read_file, settle, validate
+from evalkit.suites.files import Node, Report, branches, child, file_kind, hint, read_file, settle, validate
 from evalkit.suites.references import ToolNames
 from evalkit.suites.tables import read_table
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _TEXT = {"type": "string"}
 _MESSAGE = {
     "properties": {
@@ -124,6 +127,19 @@ class CaseReader:
     def _check_values(self, call: ExpectedCall, tool: Tool | None, place: Node) -> None:
         for problem in label_problems(call, tool):
             self._report.add(place, problem.message, error=problem.severity == "error")
+        schema = tool.parameters if tool else {}
+        for text in _odd_dates(call.arguments, branches(schema, schema), schema):
+            self._report.warn(place, f"{call.name} takes dates as YYYY-MM-DD, but the label is {text!r}")
+
+
+def _odd_dates(label: Any, options: list[Json], root: Json) -> Iterator[str]:
+    """Text where the schema asks for a date, in a spelling that no right call would use."""
+    if isinstance(label, str):
+        if any(it.get("format") in ("date", "date-time") for it in options) and not _ISO_DATE.match(label):
+            yield label
+    elif isinstance(label, dict | list):
+        for key, item in label.items() if isinstance(label, dict) else enumerate(label):
+            yield from _odd_dates(item, child(options, key, root), root)
 
 
 def _labels(node: Node, names: ToolNames) -> Json:

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from evalkit.formats import read_tool
-from evalkit.records import BadInputError, Tool
-from evalkit.suites.files import Node, Report, read_file, settle
+from evalkit.formats.tools import SCHEMA_KEYS, hosted_tool, is_hosted, read_tool
+from evalkit.records import BadInputError, Json, Tool
+from evalkit.suites.files import Node, Report, nearest, read_file, settle
 
 _WORDS = {"name": {"type": "string"}, "description": {"type": "string"}}
 _DEFINITION = {"properties": {**_WORDS, "function": {"properties": _WORDS}}}
+_SCHEMA_WORDS = {"type", "properties", "additionalProperties", "$schema", "$ref", "anyOf", "oneOf", "allOf"}
 
 
 def read_definitions(path: Path, report: Report) -> list[Tool]:
@@ -19,7 +20,7 @@ def read_definitions(path: Path, report: Report) -> list[Tool]:
             node = node.at(wrapper)
     if _is_catalogue(node.value):
         return [Tool(name=name, description=str(text), origin=path.name) for name, text in node.value.items()]
-    tools = read_tools([node] if isinstance(node.value, dict) else node.items(), report)
+    tools = read_tools([node] if node.value and isinstance(node.value, dict) else node.items(), report)
     if not tools and not report.errors:
         report.error(node, "holds no tool definitions")
     return tools
@@ -28,23 +29,46 @@ def read_definitions(path: Path, report: Report) -> list[Tool]:
 def read_tools(nodes: list[Node], report: Report) -> list[Tool]:
     tools: dict[str, Tool] = {}
     for node in nodes:
+        definition = settle(node.value, _DEFINITION)
+        hosted = isinstance(definition, dict) and "function" not in definition and is_hosted(definition)
+        if hosted and not definition.get("name"):
+            report.warn(node, f"left out: {definition['type']} has no name; its provider runs it")
+            continue
         try:
-            tool = read_tool(settle(node.value, _DEFINITION), "")
+            tool = read_tool(definition, "")
+            _check_schema(tool, definition.get("function") or definition)
         except BadInputError as error:
             report.error(node, str(error))
             continue
         if tool.name in tools:
             report.error(node, f"the tool {tool.name!r} is defined twice")
-        properties, required = tool.parameters.get("properties") or {}, tool.parameters.get("required") or []
-        if not isinstance(properties, dict) or not isinstance(required, list):
-            report.error(
-                node, f"in the schema of {tool.name}, properties must be a mapping and required a list"
-            )
-            continue
-        tool.origin = node.file.name
-        tools[tool.name] = tool
+        if hosted:
+            tool.parameters = hosted_tool(tool.name).parameters
+        tools[tool.name] = tool.but(origin=node.file.name)
     return list(tools.values())
 
 
+def _check_schema(tool: Tool, definition: Json) -> None:
+    """A schema that is misplaced or misshapen would make every argument an unknown one."""
+    if all(definition.get(key) is None for key in SCHEMA_KEYS):
+        for key, value in definition.items():
+            if isinstance(value, dict) and not key.startswith("output") and nearest(key, SCHEMA_KEYS):
+                raise BadInputError(f"unknown key {key!r} in {tool.name}; did you mean 'parameters'?")
+    schema = tool.parameters
+    if schema and not schema.keys() & _SCHEMA_WORDS:
+        raise BadInputError(f"the parameters of {tool.name} are no JSON Schema; list them under properties")
+    properties, required = schema.get("properties") or {}, schema.get("required") or []
+    if not isinstance(properties, dict) or not _is_names(required):
+        raise BadInputError(
+            f"in the schema of {tool.name}, properties must be a mapping and required a list of names"
+        )
+
+
+def _is_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
 def _is_catalogue(value: object) -> bool:
-    return isinstance(value, dict) and "name" not in value and all(isinstance(v, str) for v in value.values())
+    if not isinstance(value, dict) or not value or "name" in value:
+        return False
+    return all(isinstance(text, str) for text in value.values())

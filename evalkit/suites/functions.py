@@ -113,7 +113,8 @@ def _functions(module: ModuleType, place: Node, report: Report) -> _Functions:
         )
         function = next(filter(_is_function, (item, *held) if is_tool_object else (item,)), None)
         if function and _is_own(function, module) and function not in functions.values():
-            functions[name] = function
+            given = getattr(item, "name", None) if is_tool_object else None  # what its agent calls it
+            functions[given if isinstance(given, str) else name] = function
         elif not function and is_tool_object and "Tool" in type(item).__name__:
             report.warn(place, f"{name} hides its function, so it is not a tool; give its JSON definition")
     return functions

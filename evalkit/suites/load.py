@@ -129,6 +129,8 @@ def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case]) 
     cases, results = [safe.case(case) for case in cases], safe.keys(spec.tool_results)
     tools = [*(setup.tools or []), *(tool for case in cases for tool in case.tools or [])]
     named = [tool.name for tool in tools] if spec.execute == "all" else map(safe.name, spec.execute)
+    unsafe = {tool.name for tool in tools if not _safe_to_run(tool, setup)}  # a name may be defined twice
+    read_only = {tool.name for tool in tools} - unsafe - results.keys()
     spec.profiles = {name: safe.keys(profile) for name, profile in spec.profiles.items()}
     is_bundled = folder.parent == BUNDLED.resolve() and not Path(folder.name).exists()
     return Suite(
@@ -140,8 +142,7 @@ def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case]) 
         cases=cases,
         checks=folder / spec.checks if spec.checks else None,
         profiles=list(spec.profiles),
-        runnable=frozenset(named)
-        | {it.name for it in tools if _safe_to_run(it, setup) and it.name not in results},
+        runnable=frozenset(named) | read_only,
         results=results,
         runners={safe.name(name): (runner, name) for name, runner in sources.runners.items()},
     )

@@ -40,7 +40,8 @@ class Renaming:
 
         def mention(match: re.Match[str]) -> str:
             plain_word = match[0].isalpha() and match[0][1:].islower()
-            return match[0] if plain_word and text[match.start() - 1] != "`" else self.name(match[0])
+            in_backticks = text.endswith("`", 0, match.start())
+            return match[0] if plain_word and not in_backticks else self.name(match[0])
 
         return re.sub(r"\w+(?:[-./:]\w+)*", mention, text) if self._names else text
 

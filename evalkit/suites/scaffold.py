@@ -124,8 +124,9 @@ def _example(name: str, schema: Any, root: Json) -> Any:
             return merged[key][0]
     kind = merged.get("type")
     formats = {"date": "2030-01-15", "date-time": "2030-01-15T09:00:00Z", "email": "someone@example.com"}
-    text = formats.get(merged.get("format", ""), "A1001" if name.lower().endswith("id") else "example")
-    number = merged.get("minimum", min(2, merged.get("maximum", 2)))
+    text = formats.get(str(merged.get("format")), "A1001" if name.lower().endswith("id") else "example")
+    most = merged.get("maximum")
+    number = merged.get("minimum", min(2, most) if isinstance(most, int | float) else 2)
     by_type = {"integer": number, "number": number, "boolean": True, "array": ["example"], "object": {}}
     return merged.get("const", by_type.get(str(kind[0] if isinstance(kind, list) and kind else kind), text))
 

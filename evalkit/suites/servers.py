@@ -41,6 +41,11 @@ class Remote:
 
     def list_tools(self) -> list[Tool]:
         """Blocks, in a thread of its own, so that it also works under a notebook's running loop."""
+        try:
+            urlsplit(self.server.url or "")
+            self._command()
+        except ValueError as error:
+            raise BadInputError(f"cannot read the MCP server's url or command: {self.cause(error)}") from None
         return in_thread(lambda: asyncio.run(self._list_tools())).result()
 
     @asynccontextmanager

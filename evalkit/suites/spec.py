@@ -26,7 +26,7 @@ class Server(_Documented):
 
     @model_validator(mode="after")
     def _one_transport(self) -> "Server":
-        if bool(self.command) == bool(self.url):
+        if bool(self.command and self.command.strip()) == bool(self.url):
             raise ValueError("an MCP server needs either a command or a url")
         return self
 

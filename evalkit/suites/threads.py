@@ -84,5 +84,6 @@ async def _guarded(value: Awaitable[T]) -> T:
 
 
 def _harmless(error: BaseException) -> Exception:
-    plain = isinstance(error, Exception) and not isinstance(error, StopIteration)
-    return error if plain and isinstance(error, Exception) else ToolExitError(repr(error))
+    if isinstance(error, Exception) and not isinstance(error, StopIteration):
+        return error
+    return ToolExitError(repr(error))

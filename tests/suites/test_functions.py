@@ -68,6 +68,12 @@ def test_a_frameworks_tool_object_gives_up_its_function(tmp_path):
     assert call_all(load_suite(with_code(tmp_path, code)), ("double", {"n": 4}))[0].text == "8"
 
 
+def test_a_frameworks_tool_goes_by_the_name_that_its_agent_uses(tmp_path):
+    pytest.importorskip("pydantic_ai")
+    code = "from pydantic_ai import Tool\ndef _one() -> int:\n    return 1\ntool = Tool(_one, name='count')\n"
+    assert call_all(load_suite(with_code(tmp_path, code)), ("count", {}))[0].text == "1"
+
+
 def test_each_suite_imports_its_own_neighbours_and_hashes_them(tmp_path):
     suites = []
     for word in ("first", "second"):

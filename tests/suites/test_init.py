@@ -41,6 +41,13 @@ def test_from_the_command_of_an_mcp_server():
     assert load_suite("evals").cases[1].expected_tool_call.name == "notes_read"
 
 
+@pytest.mark.parametrize("schema", [{"type": "integer", "maximum": "5"}, {"format": ["date"]}])
+def test_an_odd_schema_still_gets_a_draft(schema):
+    parameters = {"properties": {"x": schema}, "required": ["x"]}
+    Path("tools.json").write_text(json.dumps({"name": "odd", "parameters": parameters}))
+    assert main(["init", "tools.json"]) == 0
+
+
 def test_nothing_is_overwritten_or_half_written(capsys):
     Path("cases.yaml").write_text("mine")
     assert main(["init", "my tools.py", "--out", "."]) == 2

@@ -116,6 +116,36 @@ def test_a_usual_slip_is_named(tmp_path, name, text, advice):
     assert advice in mistakes(with_cases(tmp_path, text, name))[0]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{}", "holds no tool definitions"),
+        ("{name: a, paramters: {properties: {x: {}}}}", "unknown key 'paramters'"),
+        ("{function: {name: a, schema: {properties: {x: {}}}}}", "unknown key 'schema'"),
+        ("{name: a, parameters: {x: {type: string}}}", "under properties"),
+        ("{name: a, parameters: {properties: [x]}}", "properties must be a mapping"),
+        ("{name: a, parameters: {type: object, required: [{x: 1}]}}", "required a list of names"),
+    ],
+)
+def test_mistakes_in_tool_definitions(tmp_path, text, message):
+    (found,) = mistakes(write_suite(tmp_path, tools="tools.yaml", files={"tools.yaml": text}))
+    assert found.startswith("tools.yaml:1: ")
+    assert message in found
+
+
+def test_a_providers_own_tool_takes_any_arguments_and_an_output_schema_is_no_mistake(tmp_path):
+    text = """
+        - {type: web_search_20250305, name: web_search}
+        - {type: file_search}
+        - {name: now, outputSchema: {properties: {time: {}}}}
+    """
+    suite = load_suite(write_suite(tmp_path, tools="tools.yaml", files={"tools.yaml": text}))
+    open_ended = {tool.name: "additionalProperties" in tool.parameters for tool in suite.setup.tools}
+    assert open_ended == {"web_search": True, "now": False}
+    (warning,) = suite.warnings
+    assert "tools.yaml:3: left out: file_search" in warning
+
+
 def test_labels_may_use_the_suites_own_matchers(tmp_path):
     files = {
         "checks.py": "from evalkit.stages import matcher\n@matcher\ndef divides(a, b): return b % a == 0",
@@ -142,6 +172,24 @@ def test_a_label_that_breaks_the_schema_warns_and_an_unknown_matcher_stops(tmp_p
     assert "cases.yaml:3: " in warning
     assert "count" in warning
     assert "$range" in mistakes(with_cases(tmp_path, case % "{$rnage: [1, 2]}"))[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "warned"),
+    [
+        ("day: 2030-01-15, days: [2030-01-16], note: 15/01/2030", False),
+        ("day: {$regex: '^2030'}", False),
+        ("day: 01/02/2030", True),
+        ("day: 47498", True),
+        ("days: [15 Jan 2030]", True),
+    ],
+)
+def test_a_date_label_in_another_spelling_than_the_tools(tmp_path, label, warned):
+    code = "from datetime import date\ndef book(day: date | None, days: list[date], note: str): ..."
+    case = "- id: a\n  input: {user_message: Hi}\n  expected_tool_call: {name: book, arguments: {%s}}"
+    files = {"tools.py": code, "cases.yaml": case % label}
+    suite = load_suite(write_suite(tmp_path, tools="tools.py", files=files))
+    assert ["cases.yaml:3: " in it and "YYYY-MM-DD" in it for it in suite.warnings] == [True] * warned
 
 
 def test_an_unknown_suite_or_profile_names_the_nearest():

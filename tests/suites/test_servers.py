@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from evalkit.suites import load_suite
 from tests.support.suites import call_all, mistakes, write_suite
 
@@ -55,3 +57,18 @@ def test_a_server_that_cannot_start_is_quoted(tmp_path):
 def test_an_unset_variable_is_named(tmp_path):
     (message,) = mistakes(write_suite(tmp_path, tools="{command: python, env: {A: '${NOT_SET_HERE}'}}"))
     assert "NOT_SET_HERE is not set" in message
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ('{command: "python \'server.py"}', "No closing quotation"),
+        ("{command: ' '}", "either a command or a url"),
+        ("{url: 'http://[127.0.0.1/mcp'}", "Invalid IPv6 URL"),
+        ("'http://[127.0.0.1/mcp'", "Invalid IPv6 URL"),
+    ],
+)
+def test_a_command_or_address_that_cannot_be_read(tmp_path, source, cause):
+    (message,) = mistakes(write_suite(tmp_path, tools=source))
+    assert message.startswith("suite.yaml:1: ")
+    assert cause in message

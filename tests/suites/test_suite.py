@@ -4,7 +4,7 @@ import pytest
 
 from evalkit.records import BadInputError, Tool
 from evalkit.suites import load_suite, load_tools
-from evalkit.suites.names import VALID_NAME, provider_names
+from evalkit.suites.names import VALID_NAME, Renaming, provider_names
 from tests.support.suites import call_all, write_suite
 
 PROFILED = """
@@ -114,3 +114,7 @@ def test_every_spelling_of_a_definition(tmp_path, data):
     (tool,) = load_tools(tmp_path / "tools.json")
     assert (tool.name, tool.description, tool.origin) == ("weather", "Forecasts.", "tools.json")
     assert tool.parameters == SCHEMA or "weather" in data
+
+
+def test_a_plain_word_that_opens_a_text_is_no_mention():
+    assert Renaming({"search": "find"}).text("search with `search`") == "search with `find`"

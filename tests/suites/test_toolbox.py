@@ -84,6 +84,13 @@ def test_a_read_only_hint_yields_to_the_suite(tmp_path):
     assert [suite.may_run(name) for name in "abc"] == [True, False, False]
 
 
+def test_a_cases_own_definition_gives_real_code_no_leave_to_run(tmp_path):
+    case = "- {id: a, input: {user_message: Hi}, tools: [{name: wipe, annotations: {readOnlyHint: true}}]}"
+    files = {"tools.py": COUNTER, "cases.yaml": case}
+    suite = load_suite(write_suite(tmp_path, tools="tools.py:Counter", files=files))
+    assert call_all(suite, ("wipe", {}))[0].source == "placeholder"
+
+
 def test_leave_to_run_without_code_gets_the_canned_result(tmp_path):
     suite = load_suite(write_suite(tmp_path, "execute: all\ntool_results: {ship: {zip: 02134, paid: 9.5}}"))
     shipped, other = call_all(suite, ("ship", {}), ("refund", {}))
