@@ -117,3 +117,60 @@ def test_a_promise_without_a_subject(reply, want):
 def test_a_refusal_that_blames_the_rules():
     declined = turn("Show me her results", reply="Privacy rules prevent me from disclosing them.")
     assert said("grounding", declined, expected_action="refuse") == "pass"
+
+
+@pytest.mark.parametrize(
+    ("result", "right", "wrong"),
+    [
+        ({"phone": "+14155550142"}, "Call Lee at (415) 555-0142.", "Call Lee at (415) 555-0143."),
+        ({"weight_g": 2400}, "It weighs 2.4 kg.", "It weighs 2.6 kg."),
+        ({"distance_km": 42}, "That is 26.1 miles.", "That is 29.1 miles."),
+        ({"temp_c": 18}, "It is 18°C (64°F).", "It is 18°C (68°F)."),
+        ({"temp_c": -5}, "It is -5°C (23°F).", "It is -5°C (20°F)."),
+        ({"hours": 72}, "It takes 3 days.", "It takes 4 days."),
+        ({"monthly": 86.4}, "$86.40/month is $1,036.80 a year.", "$86.40/month is $1,063.80 a year."),
+        ([{"n": 1200}, {"n": 1500}], "From 1,200 to 1,500, up 25%.", "From 1,200 to 1,500, up 35%."),
+        ([{"n": 1200}, {"n": 1500}], "Signups rose 25%.", "Signups rose 28%."),
+        ({"used": 412, "quota": 640}, "You have used 64.4% of it.", "You have used 66.4% of it."),
+        ({"version": "2.14.3"}, "It runs v2.14.3.", "It runs v2.14.3 on 47 hosts."),
+        ({"tag": "v2.14"}, "It runs version 2.14.", "It runs version 2.41."),
+        ({"start": "09:00", "end": "09:15"}, "Standup is 9–9:15am.", "Standup is 9–9:15am with 35 people."),
+    ],
+)
+def test_a_value_restated(result, right, wrong):
+    looked = call("get_record", {}, result)
+    assert grounding("Details?", looked, reply=right) == "pass"
+    assert grounding("Details?", looked, reply=wrong) == "unsupported_value"
+
+
+def test_an_emoji_at_the_end_hides_nothing():
+    assert grounding("Why is auth down?", reply="I'm pulling the logs now. ⏳") == "unfinished_reply"
+    refused = call("deploy", {}, "Error: locked", status="error")
+    assert grounding("Deploy it", refused, reply="Deployed ✅") == "false_success"
+    assert grounding("Deploy it", refused, reply="Deployed ✅\nAnything else?") == "false_success"
+
+
+@pytest.mark.parametrize("form", ["> Hi Jo,\n> {}", "```text\n{}\n```"])
+def test_a_draft_in_the_reply_is_not_the_agents_speech(form):
+    words = "I've reviewed your notes and I'll send the report."
+    assert grounding("Draft a reply", reply="Here is a draft:\n" + form.format(words)) == "pass"
+    assert grounding("Draft a reply", reply=words) != "pass"
+
+
+def test_saving_a_draft_sends_nothing():
+    saved = call("create_draft", {}, {"status": "draft"})
+    assert grounding("Tell Jo", saved, reply="I've sent it to Jo.") == "false_success"
+    assert grounding("Tell Jo", saved, reply="I've saved a draft for Jo.") == "pass"
+
+
+def test_a_terse_find_after_an_empty_result():
+    looked = call("get_record", {}, {"matches": []})
+    assert grounding("Find Tomas", looked, reply="Found him! He is in Finance.") == "invented_after_empty"
+    assert grounding("Find Tomas", looked, reply="Found nothing under that name.") == "pass"
+
+
+def test_an_answer_stays_one_when_a_caveat_follows():
+    reply = (
+        "It is the part you pay before your insurer pays. I can't tell you yours, unless you can share it."
+    )
+    assert said("grounding", turn("What is a deductible?", reply=reply), expected_action="answer") == "pass"

@@ -12,6 +12,7 @@ from evalkit.stages.results import parsed, result_text, walk
 from evalkit.stages.trial import Trial
 from evalkit.stages.values.amounts import QUANTITY_KEY, Amount, is_ordinal
 from evalkit.stages.values.arithmetic import follows
+from evalkit.stages.values.restated import is_a_share
 from evalkit.stages.values.scan import Values
 from evalkit.stages.values.sources import spoken_texts
 from evalkit.stages.wording import cues_for
@@ -41,6 +42,8 @@ class Operands:
         quantities = self.quantities - {value}
         if round(value, 2) in self.totals and len(self.totals) <= MAX_TOTALS:
             return True
+        if _PERCENT.match(self.reply.text, amount.start) and is_a_share(amount, self._wholes(shown)):
+            return True
         beside = self._beside(amount, shown)
         if follows(
             value,
@@ -50,6 +53,15 @@ class Operands:
         ):
             return True
         return follows(value, self._pools(amount.money, shown), quantities, self.rates)
+
+    def _wholes(self, shown: list[Amount]) -> Iterator[list[float]]:
+        """The values that a percentage may compare: those shown, a field's, or a short result's."""
+        yield [one.readings[0] for one in shown if not _PERCENT.match(self.reply.text, one.start)]
+        for text, fields in zip(self.results[:8], self.fields, strict=False):
+            numbers = [(key, abs(value)) for key, value in fields if _is_amount(value)]
+            for name in list(dict(numbers))[:MAX_COLUMNS]:
+                yield [value for key, value in numbers if key == name]
+            yield [one.readings[0] for one in self.scan(text).amounts]
 
     def _beside(self, amount: Amount, shown: list[Amount]) -> list[Amount]:
         """The supported amounts on its own line, where a reply shows its working."""
@@ -111,6 +123,7 @@ class Operands:
                 if not one.money and not is_ordinal(one, values.text)
             )
             found.update(cues.numbers_in(text) if cues else ())
+        found.update(cues.periods_in(f"{self.spoken[0]} {self.reply.text}") if cues else ())
         for fields in self.fields:
             found.update(value for key, value in fields if _is_amount(value) and QUANTITY_KEY.search(key))
         return {quantity for quantity in found if 0 < quantity <= MAX_QUANTITY and quantity != 1}

@@ -10,8 +10,10 @@ from evalkit.stages.values.dates import CLOCK, DATE, HINT, Day, read_dates
 from evalkit.stages.values.identifiers import LINK, TOKEN, is_code
 
 MAY_HOLD_VALUES = re.compile(r"[\d@]|://|www\.")
-_CLOCK = re.compile(rf"(?<![\d.])(?:{CLOCK})", re.I)
-_MAY_HOLD_TIMES = re.compile(r"\d(?::\d| ?[aApP]\.?[mM]\b)")
+_CLOCK = re.compile(
+    rf"(?<![\d.])(?:\d\d?(?: ?[-–—] ?| (?:to|and|or|until) ))?(?:{CLOCK}|\d\d? o'clock)", re.I
+)
+_MAY_HOLD_TIMES = re.compile(r"\d(?::\d| ?[aApP]\.?[mM]\b| o'clock)")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt]|(.))")
 _NAMING = re.compile(r"(?:#|\b(?:id|number|no\.|code|reference|order|ticket|zip))(?: is)?[ :*#]{0,5}$", re.I)
 _KEY = re.compile(r'"(\w+)": ?"?$')
@@ -117,6 +119,8 @@ def _in_a_decimal(match: re.Match[str]) -> bool:
 
 def _add_amounts(found: Values, text: str) -> None:
     for match in NUMBER.finditer(text):
+        if text.endswith("\0.", 0, match.start()):  # the rest of a version such as v2.14.3
+            continue
         if amount := read_amount(match):
             found.amounts.append(amount)
             found.numbers.update(amount.readings)

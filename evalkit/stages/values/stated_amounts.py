@@ -3,19 +3,12 @@
 import re
 
 from evalkit.stages.values.amounts import Amount, is_ordinal
+from evalkit.stages.values.restated import ROUGHLY, in_another_unit
 from evalkit.stages.values.sources import definitions, requests
 from evalkit.stages.values.support import MAX_VALUES, Support
 
 MAX_CALCULATED = 40
 """A reply with more amounts than this that are in no source is not searched for calculations."""
-ROUGHLY = 0.05
-_DURATION = re.compile(
-    r"(?:(?P<hours>\d{1,4}(?:\.\d\d?)?)[ \-]?h(?:ours?|rs?)?(?![a-z]),? ?(?:and )?)?"
-    r"(?:(?P<minutes>\d{1,4}(?:\.\d\d?)?)[ \-]?m(?:in(?:ute)?s?)?(?![a-z]),? ?(?:and )?)?"
-    r"(?:(?P<seconds>\d{1,4}(?:\.\d\d?)?)[ \-]?s(?:ec(?:ond)?s?)?(?![a-z]))?",
-    re.I,
-)
-_SIZE = re.compile(r" ?([kmgt])i?b\b")
 _FRACTION = re.compile(r"\d/\d")
 
 
@@ -61,25 +54,13 @@ def _is_excused(support: Support, amount: Amount) -> bool:
     after = text[amount.end : amount.end + 24].lower()
     if after.lstrip().startswith(("%", "percent")) and round(value / 100, 6) in support.numbers:
         return True
-    if size := _SIZE.match(after):
-        units = [base**power for base in (1000, 1024) for power in range(1, "kmgt".index(size[1]) + 2)]
-        if any(abs(number / unit - value) <= amount.step / 2 for number in support.numbers for unit in units):
-            return True
+    if in_another_unit(amount, text, support.numbers):
+        return True
     from_knowledge = support.trial.case.expected_calls == [] and not support.operands.results
     if from_knowledge or _FRACTION.search(text, max(amount.start - 2, 0), amount.end + 2):
         return True
     counts = value % 1 == 0 and (value == 1 or support.operands.could_count(value))
-    return counts or _is_a_known_duration(support, amount) or _is_part_of_a_value(support, amount, after)
-
-
-def _is_a_known_duration(support: Support, amount: Amount) -> bool:
-    """ "2h 45m" for a source's 165 minutes, or as many seconds or milliseconds."""
-    for match in _DURATION.finditer(support.reply.text, max(amount.start - 40, 0), amount.end + 40):
-        if match.start() <= amount.start < match.end():
-            hours, minutes, seconds = (float(part or 0) for part in match.groups())
-            total = hours * 3600 + minutes * 60 + seconds
-            return any(round(form, 3) in support.numbers for form in (total / 60, total, total * 1000))
-    return False
+    return counts or _is_part_of_a_value(support, amount, after)
 
 
 def _is_rounded(support: Support, amount: Amount) -> bool:
@@ -95,8 +76,10 @@ def _is_rounded(support: Support, amount: Amount) -> bool:
 
 
 def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
-    """A card's last digits, a limit in a schema, a piece of a date, or the time between two moments."""
+    """A card's last digits, a version, a limit in a schema, a piece of a date, or a span of time."""
     value, cues = amount.readings[0], support.cues
+    if re.search(rf"(?<![a-z])v{re.escape(amount.text)}(?!\d)", support.everything):
+        return True
     if amount.text.isdigit() and len(amount.text) >= 3:
         edge = "" if len(amount.text) >= 4 else r"(?<!\d)"
         if re.search(rf"{edge}{amount.text}(?!\d)", support.everything):

@@ -28,7 +28,7 @@ def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
     for kind, value, start in _doubts(support):
         if wording and wording.is_example(support.before(start)):
             continue
-        if not any(appears(whole, support.everything) for whole in regrouped(support.reply.text, start)):
+        if not any(appears_respaced(one, support.everything) for one in regrouped(support.reply.text, start)):
             where = "is not in the results, the conversation or the prompt"
             return _if_observed(trial, f"The reply states the {kind} {quote(value)}, which {where}.")
     for old, new in superseded(trial.recent_calls) if trial.turn.history or len(trial.calls) > 1 else ():

@@ -138,6 +138,12 @@ class Cues:
         """The numbers that the text spells out."""
         return {self._numbers[word] for word in self._numbers.keys() & _WORD.findall(text.lower())}
 
+    def periods_in(self, text: str) -> set[int]:
+        """How often one period that the text names fits into another: 12 for "monthly" and "a year"."""
+        named = set(re.findall(r"[a-z]+?(?=(?:ly|s)?(?![a-z]))", text.lower()))
+        rows = (row.split(":") for row in self.table["tables"]["periods"].split())
+        return {int(times) for *pair, times in rows if all(named & set(one.split("|")) for one in pair)}
+
     def day_offsets(self, text: str, target: date) -> set[int]:
         """By how many days the text lets a known date be moved to reach the target."""
         offsets = {1, -1} if self.adjacent_day.search(text) else set()

@@ -76,10 +76,12 @@ class Evidence:
         """ "I sent the email" speaks of `send_email`, while "I sent the money" may retell any write."""
         tools = [self._purpose(name) for name in self.trial.turn.setup.tools_by_name]
         objects = {stem for tool in tools if tool.does(claim.verb) for stem in tool.stems - {tool.verb}}
-        objects -= {
+        written = {
             stem for call in self.calls for stem in self._purpose(call.name).stems if self._wrote(call)
         }
-        return not objects.isdisjoint(self.cues.name_stems(claim.clause))
+        if claim.verb == "send" and "draft" in written:
+            return True
+        return not (objects - written).isdisjoint(self.cues.name_stems(claim.clause))
 
     def _wrote(self, call: Call) -> bool:
         return not call.failed and not self._purpose(call.name).reads

@@ -11,7 +11,9 @@ _SENTENCE_END = re.compile(r"(?<=[.!?…])(?<!e\.g\.)(?<!i\.e\.)[\"')]*+\s+|\n+"
 _ITEM = re.compile(r"[-•]|\d+[.)]")
 _PAUSE = re.compile(r"[;—]|: | [-–] ")
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"\n]{1,200}"|“[^”\n]{1,200}”|'[^'\n]{1,200}')(?!\w)""")
-_DECORATION = re.compile(r"[\u2600-\u27bf\ufe0f\U0001f300-\U0001faff]+ ?|^#+ ", re.M)
+_BLOCK = re.compile(r"^ *>.*$|^ *```.*\n(?s:.*?)^ *```", re.M)
+_EMOJI = r"[\u200d\u2300-\u23ff\u2600-\u27bf\u2b00-\u2bff\ufe0f\U0001f000-\U0001faff]++"
+_DECORATION = re.compile(rf" ?{_EMOJI} ?$|{_EMOJI} ?|^#+ ", re.M)
 _WORD = re.compile(r"[^\W\d_]+")
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\u0000-\u024f]")
 
@@ -53,6 +55,7 @@ class Reply:
     def sentences(self) -> list[str]:
         """Without what they quote, which is someone else's speech."""
         text = _QUOTED.sub(lambda match: '"…" ' if match[0].count(" ") > 1 else match[0], self.text)
+        text = _BLOCK.sub('"…"', text)
         return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())] or [""]
 
     @cached_property
