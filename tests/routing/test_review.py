@@ -6,6 +6,7 @@ import pytest
 from evalkit.cli import main
 from evalkit.records import Case, ExpectedCall, ScoredTurn, Tool, Turn
 from evalkit.routing.review import review
+from evalkit.routing.review.usage import Uses
 from evalkit.stages import score
 from tests.support.routing import TOOLS, called, library
 
@@ -75,3 +76,11 @@ def test_the_command(tmp_path, capsys):
     assert main(["review", "--tools", str(file)]) == 0
     assert "'[red]' adds little" in capsys.readouterr().out
     assert main(["review"]) == 2
+
+
+def test_a_confusion_is_seen_behind_a_delegation():
+    scored = turn("get_book", "search_books")
+    handover = called("delegate", group="books")
+    handover.calls[0].result.source = "guard"
+    scored.turn.steps.insert(0, handover)
+    assert [it.tools for it in Uses(TOOLS, [scored]).confused()] == [["get_book", "search_books"]]

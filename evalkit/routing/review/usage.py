@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from evalkit.records import ScoredTurn, Tool
+from evalkit.routing.progress import is_handover
 from evalkit.routing.review.finding import Finding, Fix
 
 
@@ -20,7 +21,7 @@ class Uses:
             self._add(scored)
 
     def _add(self, scored: ScoredTurn) -> None:
-        called = [call.name for call in scored.turn.calls]
+        called = [call.name for call in scored.turn.calls if not is_handover(call)]
         self._called.update(called)
         if scored.turn.ending == "error":
             return
