@@ -1,5 +1,6 @@
 """Whether run B differs from run A, and in which cases."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -60,9 +61,7 @@ class Comparison:
         changes = []
         for case, gain in self._gains.items():
             before, after = self.a.cases[case].places, self.b.cases[case].places
-            if gain or max(sorted(before), key=before.__getitem__) != max(
-                sorted(after), key=after.__getitem__
-            ):
+            if gain or _usual(before) != _usual(after):
                 changes.append(Change(case, gain, dict(before.most_common()), dict(after.most_common())))
         return sorted(changes, key=lambda change: (change.delta >= 0, -abs(change.delta)))
 
@@ -143,6 +142,11 @@ class Comparison:
             f"{name} {found.delta:+.3g} {found.verdict}" for name, found in self.metrics.items()
         )
         return f"<Comparison of {self.b.name} with {self.a.name}: {verdicts}>"
+
+
+def _usual(places: Counter[str]) -> str:
+    """The commonest. Ties go by name, so that the order in which turns finished cannot matter."""
+    return max(sorted(places), key=places.__getitem__)
 
 
 def compare(a: Run, b: Run) -> Comparison:

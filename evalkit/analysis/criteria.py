@@ -30,14 +30,11 @@ class Judged:
     """What was measured, or why nothing was."""
 
     def data(self) -> Json:
-        found = self.evidence
-        value = (
-            found.delta
-            if isinstance(found, Difference)
-            else found.gap
-            if isinstance(found, Prediction)
-            else found
-        )
+        value = self.evidence
+        if isinstance(value, Difference):
+            value = value.delta
+        elif isinstance(value, Prediction):
+            value = value.gap
         stated = self.criterion.data() if self.criterion else {"metric": "confidence_gap"}
         return {
             **stated,

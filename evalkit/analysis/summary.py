@@ -12,7 +12,6 @@ class Summary:
     def __init__(self, turns: Iterable[ScoredTurn] = ()) -> None:
         self.outcomes: Counter[Outcome] = Counter()
         self.stages: dict[Stage, Counter[Outcome]] = {stage: Counter() for stage in STAGES}
-        self.first_failures: Counter[Stage] = Counter()
         self.reasons: Counter[tuple[Stage, str]] = Counter()
         self.examples: dict[tuple[Stage, str], str] = {}
         """A case that failed for each reason, the same whichever turn finished first."""
@@ -55,8 +54,6 @@ class Summary:
         if outcome == "error":
             self.first_error = self.first_error or f"{turn.case_id}: {error_cause(scored)}"
             return
-        if outcome == "fail" and (failed := scores.failed_stage):
-            self.first_failures[failed] += 1
         for signal in scores.signals:
             self.signals[signal] += 1
         self.endings[turn.ending] += 1

@@ -30,7 +30,7 @@ class Stdout:
         """Sends all else to standard error: our own reports, and what users' code or its children print."""
         usual = self._stream
         with ExitStack() as stack:
-            if usual is sys.__stdout__:  # a child process writes to descriptor 1, whatever sys.stdout is
+            if sys.stdout is sys.__stdout__:  # a child process writes to descriptor 1, not to sys.stdout
                 usual.flush()
                 self._stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=usual.encoding))
                 stack.callback(setattr, self, "_stream", usual)

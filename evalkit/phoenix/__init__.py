@@ -1,26 +1,12 @@
 """Phoenix, the view of a run: the embedded server, publishing and links.
 
-Names load on first use, so that `evalkit.phoenix.spans` costs a production agent no HTTP or protobuf library.
+This file loads none of its modules, so that `spans` costs a production agent no HTTP or protobuf library.
 """
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from evalkit.phoenix.links import Published, turn_link
-    from evalkit.phoenix.publisher import Publisher, publish
-    from evalkit.phoenix.server import Phoenix, connect, connecting
-
-__all__ = ["Phoenix", "Published", "Publisher", "connect", "connecting", "publish", "turn_link"]
-_MODULES = {
-    "Phoenix": "server",
-    "connect": "server",
-    "connecting": "server",
-    "Published": "links",
-    "turn_link": "links",
-    "Publisher": "publisher",
-    "publish": "publisher",
-}
+_MODULES = {"Phoenix": "server", "connect": "server", "Publisher": "publisher", "publish": "publisher"}
 
 
 def __getattr__(name: str) -> Any:

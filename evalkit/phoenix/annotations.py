@@ -1,11 +1,8 @@
 """Brings the annotations of stored spans in line with our marks."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Iterable
 
-from evalkit.phoenix import api as settings
-from evalkit.phoenix.api import Api, PhoenixError, batches
+from evalkit.phoenix.api import Api, batches, until_stored
 from evalkit.phoenix.marks import OURS, Mark
 from evalkit.records import Json
 
@@ -60,22 +57,6 @@ async def confirm(api: Api, project_id: str, marks: Marks) -> None:
         return len(marks)
 
     await until_stored(api, left, "annotations")
-
-
-async def until_stored(api: Api, left: Callable[[], Awaitable[int]], what: str) -> None:
-    """Phoenix accepts first and stores later. This waits for as long as what is left keeps shrinking."""
-    fewest, since, pause = None, time.monotonic(), 0.1
-    while count := await left():
-        if count != fewest:
-            fewest, since = count, time.monotonic()
-        if time.monotonic() - since > settings.PATIENCE:
-            raise LostError(f"{api} accepted {what} but has not stored them")
-        await asyncio.sleep(pause)
-        pause = min(1.5 * pause, 1)
-
-
-class LostError(PhoenixError):
-    """Phoenix took something and dropped it, as it does with its queue when it restarts."""
 
 
 def as_mark(row: Json, kind: str, identifier: str = OURS) -> Mark:

@@ -27,6 +27,10 @@ class PhoenixError(IncompleteError):
     """Phoenix could not be reached, or refused a request."""
 
 
+class LostError(PhoenixError):
+    """Phoenix took something and dropped it, as it does with its queue when it restarts."""
+
+
 class _PassingError(PhoenixError):
     """A failure that may pass."""
 
@@ -137,6 +141,18 @@ class Api:
             return response.json() if response.content else None
         except ValueError:
             raise PhoenixError(f"{self.phoenix.url} does not answer as a Phoenix does") from None
+
+
+async def until_stored(api: Api, left: Callable[[], Awaitable[int]], what: str) -> None:
+    """Phoenix accepts first and stores later. This waits for as long as what is left keeps shrinking."""
+    fewest, since, pause = None, time.monotonic(), 0.1
+    while count := await left():
+        if count != fewest:
+            fewest, since = count, time.monotonic()
+        if time.monotonic() - since > PATIENCE:
+            raise LostError(f"{api} accepted {what} but has not stored them")
+        await asyncio.sleep(pause)
+        pause = min(1.5 * pause, 1)
 
 
 async def each(work: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:

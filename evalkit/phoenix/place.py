@@ -37,9 +37,8 @@ class Place:
 async def prepare(api: Api, run: Run) -> Place:
     """Finds the run's place, or makes it."""
     info, examples = run.info, Examples.of(run)
-    async with _LOCKS.setdefault(
-        asyncio.get_running_loop(), asyncio.Lock()
-    ):  # variants share all but one part
+    lock = _LOCKS.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+    async with lock:  # variants share the project and the dataset, so one makes them while the others wait
         project = await find_project(api, title(info)) or await _make_project(api, title(info))
         await add_colours(api, project["id"])
         found = await find_experiment(api, info)

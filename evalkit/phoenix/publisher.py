@@ -7,8 +7,7 @@ import shlex
 from collections.abc import Awaitable, Iterable
 
 from evalkit.phoenix import place
-from evalkit.phoenix.annotations import LostError
-from evalkit.phoenix.api import Api, PhoenixError, batches
+from evalkit.phoenix.api import Api, LostError, PhoenixError, batches
 from evalkit.phoenix.dataset import has_cases
 from evalkit.phoenix.links import Published, Tally, remember
 from evalkit.phoenix.sender import BATCH, Sender

@@ -2,7 +2,7 @@
 
 from evalkit.phoenix import annotations, marks, otlp, trace
 from evalkit.phoenix.annotations import Marks
-from evalkit.phoenix.api import Api
+from evalkit.phoenix.api import Api, until_stored
 from evalkit.phoenix.experiment import Experiment
 from evalkit.phoenix.place import Place
 from evalkit.phoenix.trace import Span
@@ -63,7 +63,7 @@ class Sender:
             traces = await self._unstored(traces)
             return sum(map(len, traces.values()))
 
-        await annotations.until_stored(self.api, left, "spans")
+        await until_stored(self.api, left, "spans")
 
     async def _unstored(self, traces: Traces) -> Traces:
         condition = f"trace_id in {list(traces)}".replace(", ", ",")

@@ -1,5 +1,6 @@
 """Users' text, made fit for Phoenix."""
 
+import math
 import re
 from typing import Any
 
@@ -19,4 +20,4 @@ def storable(value: Any) -> Any:
         return {storable(key): storable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [storable(item) for item in value]
-    return None if isinstance(value, float) and value - value != 0 else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -127,7 +127,6 @@ def _examples(run: Run, places: dict[str, str]) -> dict[str, ScoredTurn]:
     return found
 
 
-def _more(total: int) -> list[Note]:
-    return [Note(f"{total - MOST_CHAINS:,} more are not shown; `evalkit inspect` prints any.", "quiet")] * (
-        total > MOST_CHAINS
-    )
+def _more(total: int) -> Iterator[Note]:
+    if total > MOST_CHAINS:
+        yield Note(f"{total - MOST_CHAINS:,} more are not shown; `evalkit inspect` prints any.", "quiet")

@@ -7,7 +7,9 @@ import psutil
 import pytest
 
 from evalkit.cli import main
-from evalkit.phoenix import Publisher, connect, embedded, server
+from evalkit.phoenix import embedded, server
+from evalkit.phoenix.publisher import Publisher
+from evalkit.phoenix.server import connect
 from evalkit.records import BadInputError
 from tests.support.phoenix import Stored, get, make_run, rich_turn, use_home
 

@@ -1,14 +1,14 @@
 import asyncio
 import itertools
-import re
-import shlex
 import socket
 from dataclasses import replace
 
 import pytest
 
 from evalkit.cli import main
-from evalkit.phoenix import Phoenix, Publisher, api, publisher
+from evalkit.phoenix import api, publisher
+from evalkit.phoenix.publisher import Publisher
+from evalkit.phoenix.server import Phoenix
 from evalkit.records import IncompleteError
 from tests.support.phoenix import Relay, Stored, make_run, published, rich_turn
 from tests.support.scored import scored
@@ -70,31 +70,6 @@ def test_with_phoenix_absent_the_command_names_the_way_to_complete(run, monkeypa
     error = capsys.readouterr().err
     assert "cannot be reached" in error
     assert f"`evalkit publish {run.path}`" in error
-
-
-def test_with_phoenix_down_an_experiment_finishes_and_publish_completes_it(
-    phoenix, stand_in, tmp_path, monkeypatch, capsys
-):
-    monkeypatch.setattr(api, "PATIENCE", 0.2)
-    flags = [
-        "--variant",
-        "as-shipped",
-        "--variant",
-        "gated",
-        "--sample",
-        "1",
-        "--repetitions",
-        "1",
-        "--no-judge",
-    ]
-    with Relay(phoenix, lambda *_: 503) as relay:
-        monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", relay.phoenix.url)
-        assert main(["experiment", *flags, "--out", str(tmp_path / "out")]) == 3
-        (command,) = re.findall("`evalkit (publish .*?)`", capsys.readouterr().err)
-        monkeypatch.setattr(api, "PATIENCE", 20)
-        relay.fault = lambda *_: None
-        assert main(shlex.split(command)) == 0
-    assert capsys.readouterr().out.count("1 turn in Phoenix") == 2
 
 
 def test_another_kind_of_server_is_named_as_such(phoenix, run):

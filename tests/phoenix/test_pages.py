@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from evalkit.phoenix import turn_link
+from evalkit.phoenix.links import turn_link
 from evalkit.runs.folder import Run
 from tests.support.phoenix import make_run, use_home
 from tests.support.provider import StandIn

@@ -1,7 +1,9 @@
 import asyncio
 
-from evalkit.phoenix import Publisher, dataset, turn_link
+from evalkit.phoenix import dataset
 from evalkit.phoenix.api import Api
+from evalkit.phoenix.links import turn_link
+from evalkit.phoenix.publisher import Publisher
 from evalkit.records import Case, Setup, Tool
 from tests.support.phoenix import HTTP, Relay, Stored, get, make_run, published, rich_turn, wait_until
 from tests.support.scored import scored

@@ -15,8 +15,9 @@ import httpx
 import pytest
 
 from evalkit.cli import main
-from evalkit.phoenix import Phoenix, project
+from evalkit.phoenix import project
 from evalkit.phoenix.embedded import CLOSED
+from evalkit.phoenix.server import Phoenix
 from tests.support.phoenix import HTTP, Stored, make_run, published, rich_turn, wait_until
 from tests.support.scored import scored
 

@@ -1,6 +1,5 @@
 """Routers say which tool comes next, or that none does. One module each."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from evalkit.records import BadInputError
@@ -15,12 +14,23 @@ ROUTERS = ("decisions", "embedding", "logprobs", "evidence")
 
 
 def make_router(name: str, provider: "Provider | None" = None) -> Router:
-    """`embedding` and `evidence` need no provider."""
+    """`embedding` and `evidence` need no provider. Only the chosen router is imported: some load numpy."""
     if name not in ROUTERS:
         raise BadInputError(f"no router is called {name!r}; choose from {', '.join(ROUTERS)}")
-    kind = getattr(importlib.import_module(f"{__name__}.{name}"), f"{name.title()}Router")
-    if name in ("embedding", "evidence"):
-        return kind()  # type: ignore[no-any-return]
+    if name == "embedding":
+        from evalkit.routing.routers.embedding import EmbeddingRouter
+
+        return EmbeddingRouter()
+    if name == "evidence":
+        from evalkit.routing.routers.evidence import EvidenceRouter
+
+        return EvidenceRouter()
     if provider is None:
         raise BadInputError(f"the {name} router needs a model provider")
-    return kind(provider)  # type: ignore[no-any-return]
+    if name == "logprobs":
+        from evalkit.routing.routers.logprobs import LogprobsRouter
+
+        return LogprobsRouter(provider)
+    from evalkit.routing.routers.decisions import DecisionsRouter
+
+    return DecisionsRouter(provider)
