@@ -1,8 +1,11 @@
 """Where a model runs, and which one runs when none is named."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from evalkit.records import BadInputError
 
 OPENAI_URL = "https://api.openai.com/v1"
 HOSTED_MODEL = "gpt-5.4-mini"
@@ -20,4 +23,21 @@ def provider_name(model: str | None) -> str:
     """`local`, or the provider's host. Neither a port, which may change, nor a password is part of it."""
     if is_local(model):
         return "local"
-    return urlsplit(os.environ.get("OPENAI_BASE_URL") or OPENAI_URL).hostname or ""
+    return urlsplit(hosted_url()).hostname or ""
+
+
+def hosted_url() -> str:
+    url = os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
+            return url
+    raise BadInputError("OPENAI_BASE_URL is no URL; write it like http://localhost:8000/v1")
+
+
+def hosted_key() -> str:
+    """The SDK needs a key, though a server may not. It would quote a malformed one in its error."""
+    key = os.environ.get("OPENAI_API_KEY", "").strip() or "none"
+    if not (key.isascii() and key.isprintable()):
+        raise BadInputError("OPENAI_API_KEY holds a line break or a character that is not ASCII")
+    return key

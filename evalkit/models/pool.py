@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 import httpx2
 import openai
 
-from evalkit.models.choice import HOSTED_MODEL, OPENAI_URL, is_local
+from evalkit.models.choice import HOSTED_MODEL, hosted_key, hosted_url, is_local
 from evalkit.models.provider import Provider
 from evalkit.records import Usage
 
@@ -26,17 +26,17 @@ class Pool(AsyncExitStack):
         self._timeout = timeout
         self._on_usage = on_usage
         self._hosted: openai.AsyncOpenAI | None = None
-        self.providers: dict[str, Provider] = {}
+        self._providers: dict[str, Provider] = {}
 
     async def provider(self, model: str) -> Provider:
-        if model not in self.providers:
+        if model not in self._providers:
             local = is_local(model)
             client = await (self._local_client(model) if local else self._hosted_client())
             timeout = self._timeout or (1800 if local else 60)
-            self.providers[model] = Provider(
+            self._providers[model] = Provider(
                 client, model, timeout=timeout, local=local, on_usage=self._on_usage
             )
-        return self.providers[model]
+        return self._providers[model]
 
     async def hosted_default(self) -> str:
         """A server that has one model is asked for that one."""
@@ -53,8 +53,7 @@ class Pool(AsyncExitStack):
     async def _hosted_client(self) -> openai.AsyncOpenAI:
         """One for all models. The SDK keeps only 100 idle connections, and would reopen the others."""
         if self._hosted is None:
-            key = os.environ.get("OPENAI_API_KEY", "").strip() or "none"  # the SDK needs one; servers may not
-            url = os.environ.get("OPENAI_BASE_URL") or OPENAI_URL
+            key, url = hosted_key(), hosted_url()
             http = openai.DefaultAsyncHttpxClient(limits=httpx2.Limits())
             self._hosted = await self.enter_async_context(
                 openai.AsyncOpenAI(api_key=key, base_url=url, http_client=http)

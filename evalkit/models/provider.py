@@ -42,7 +42,7 @@ class Provider:
         self.model = model
         self.local = local
         self.transport = Transport(client)
-        self.unsupported: set[str] = set()
+        self._unsupported: set[str] = set()
         """Optional parameters that the provider rejected, which are left out from then on."""
         self._timeout = timeout
         self._on_usage = on_usage
@@ -55,7 +55,7 @@ class Provider:
 
     async def _send_what_is_supported(self, path: str, body: Json) -> Answer:
         while True:
-            sent = {name: value for name, value in body.items() if name not in self.unsupported}
+            sent = {name: value for name, value in body.items() if name not in self._unsupported}
             try:
                 return await self._send_with_retries(path, sent)
             except RejectedError as error:
@@ -63,7 +63,7 @@ class Provider:
                 blamed = set(re.findall(named, error.param or str(error))) & sent.keys()
                 if not blamed:
                     raise
-                self.unsupported |= blamed
+                self._unsupported |= blamed
 
     async def _send_with_retries(self, path: str, body: Json) -> Answer:
         retrying = AsyncRetrying(

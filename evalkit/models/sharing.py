@@ -37,16 +37,8 @@ async def shared(path: str, body: Json, send: Callable[[], Awaitable[Answer]]) -
     if (scope := _scope.get()) is None:
         return await send()
     answers, sent = scope
-    request = digest(
-        [
-            path,
-            {
-                name: _without_ids(value) if name in ("messages", "input") else value
-                for name, value in body.items()
-            },
-        ],
-        32,
-    )
+    said = {name: _without_ids(body[name]) for name in ("messages", "input") if name in body}
+    request = digest([path, body | said], 32)
     sent[request] += 1
     key = request, sent[request]
     if key not in answers:

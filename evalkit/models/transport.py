@@ -40,11 +40,7 @@ class Transport:
             raise TransientError(message, None if unreachable else 502) from None
         except ValueError:
             raise TransientError(f"{self.host} answered with something other than JSON", 502) from None
-        if (
-            not isinstance(answer, dict)
-            or answer.get("error")
-            or (path == "/chat/completions" and not answer.get("choices"))
-        ):
+        if not isinstance(answer, dict) or _failed(path, answer):
             raise TransientError(self._safe(f"{self.host} answered without a result: {answer}"), 502)
         return answer
 
@@ -73,6 +69,20 @@ class Transport:
         if len(key := self.client.api_key) > 5:
             text = text.replace(key, "[key]")
         return " ".join(text.split())[:300]
+
+
+def _failed(path: str, answer: Json) -> bool:
+    """Gateways send some failures with status 200. Read as answers, they would be the agent's empty reply."""
+    if answer.get("error"):
+        return True
+    if path == "/responses":
+        return not isinstance(answer.get("output"), list) or answer.get("status") == "failed"
+    if path == "/chat/completions":
+        match answer.get("choices"):
+            case [{"message": dict()} as first, *_]:
+                return bool(first.get("error")) or first.get("finish_reason") == "error"
+        return True
+    return False
 
 
 def retry_after(headers: Mapping[str, str]) -> float:

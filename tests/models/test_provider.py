@@ -47,6 +47,38 @@ def test_a_key_that_a_gateway_echoes_is_removed(stand_in):
         post()
 
 
+@pytest.mark.parametrize(
+    ("path", "answer"),
+    [
+        ("/chat/completions", {"choices": [{"finish_reason": "stop"}]}),
+        ("/chat/completions", {"choices": [{"message": {"content": ""}, "finish_reason": "error"}]}),
+        ("/chat/completions", {"choices": [{"message": {"content": "Wh"}, "error": {"code": 502}}]}),
+        ("/chat/completions", {"choices": "busy"}),
+        ("/responses", {"message": "busy"}),
+        ("/responses", {"status": "failed", "output": []}),
+    ],
+)
+def test_a_failure_sent_as_a_success_is_not_taken_for_the_models_answer(stand_in, no_backoff, path, answer):
+    stand_in._objection = lambda *_: JSONResponse(answer)
+    with pytest.raises(ProviderError, match="without a result"):
+        using(lambda provider: provider.post(path, HELLO))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("OPENAI_BASE_URL", "http://127.0.0.1:port/v1"),
+        ("OPENAI_BASE_URL", "http://[::1/v1"),
+        ("OPENAI_API_KEY", "sk-first-half\nsecond-half"),
+        ("OPENAI_API_KEY", "\u201csk-first-half\u201d"),
+    ],
+)
+def test_a_malformed_variable_is_named_and_not_shown(shop, stand_in, no_backoff, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    assert shop.experiment("--variant", "as-shipped") == 2
+    assert name in shop.stderr and "first-half" not in shop.stderr and not shop.out.exists()
+
+
 def test_an_address_where_nothing_listens_stops_quickly(no_backoff):
     with socket.socket() as ours:  # bound, so nobody else has it, but not listening
         ours.bind(("127.0.0.1", 0))
