@@ -1,6 +1,7 @@
 """The admission guard: the check at the moment of execution, whatever was filtered before."""
 
 import time
+from typing import Literal
 
 from evalkit.records import Call, Conversation, Result, Step
 
@@ -9,24 +10,16 @@ def refusal(call: Call, step: Step, conversation: Conversation) -> Result | None
     """What the model is told in place of running the call; None when it may run."""
     setup = conversation.setup
     if call.name not in setup.tools_by_name:
-        return Result(
-            text=f"Error: there is no tool named {call.name}",
-            status="error",
-            source="guard",
-            started=time.time(),
-        )
+        return _refused(f"there is no tool named {call.name}")
     rule = setup.policy.get(call.name)
-    objections = (
-        rule.objections(call.name, conversation.context, conversation.succeeded(step)) if rule else {}
-    )
-    if objections:
-        text = f"Error: not permitted: {'; '.join(objections.values())}"
-        return Result(text=text, status="denied", source="guard", started=time.time())
+    if rule and (
+        objections := rule.objections(call.name, conversation.context, conversation.succeeded(step))
+    ):
+        return _refused(f"not permitted: {'; '.join(objections.values())}", "denied")
     if call.arguments is None:
-        return Result(
-            text="Error: the arguments are not a JSON object",
-            status="error",
-            source="guard",
-            started=time.time(),
-        )
+        return _refused("the arguments are not a JSON object")
     return None
+
+
+def _refused(why: str, status: Literal["error", "denied"] = "error") -> Result:
+    return Result(text=f"Error: {why}", status=status, source="guard", started=time.time())

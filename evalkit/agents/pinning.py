@@ -35,6 +35,7 @@ class Pinner:
     ) -> tuple[Reply, Mechanism]:
         """`ours` names the tools that the router chose among; any others are the agent framework's own."""
         spent, problem = Usage(), ""
+        rejected: list[Mechanism] = []  # misses only if another holds: the request itself may be at fault
         mechanisms = self._mechanisms(request, choice, ours)
         for mechanism in mechanisms:
             last = mechanism == mechanisms[-1]
@@ -44,18 +45,21 @@ class Pinner:
             try:
                 reply = await ask(self._provider, wire, pinned)
             except RejectedError as error:
-                problem, held = str(error), False
-            else:
-                spent = reply.step.usage = spent + (reply.step.usage or Usage())
-                if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
-                    reply = restated(wire, request, reply.response, step)
-                held = _honours(reply.step, choice, ours, last_resort=last)
-                held = held and not (pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip())
-                problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
-            if choice != NO_TOOL:
-                (self._held if held else self._missed)[mechanism] += 1
-            if held:
+                problem = str(error)
+                rejected.append(mechanism)
+                continue
+            spent = reply.step.usage = spent + (reply.step.usage or Usage())
+            if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
+                reply = restated(wire, request, reply.response, step)
+            stopped_at_once = pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip()
+            if _honours(reply.step, choice, ours, last_resort=last) and not stopped_at_once:
+                if choice != NO_TOOL:
+                    self._held[mechanism] += 1
+                    self._missed.update(rejected)
                 return reply, mechanism
+            if choice != NO_TOOL:
+                self._missed[mechanism] += 1
+            problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
         raise ProviderError(f"the model could not be held to the router's pick, {choice}: {problem}")
 
     def first_try(

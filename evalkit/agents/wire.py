@@ -48,11 +48,15 @@ class Wire(ABC):
         tools = {"tools": [self.definition(tool) for tool in setup.tools]} if setup.tools else {}
         return {"model": model, self.transcript: system + said, **tools}
 
+    def items(self, request: Json) -> list[Json]:
+        """The request's messages or input items."""
+        given = request.get(self.transcript) or []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
+
     def continued(self, request: Json, response: Json, step: Step) -> Json:
         """The next request, once the step's calls have their results."""
-        earlier = request[self.transcript]
-        earlier = [{"role": "user", "content": earlier}] if isinstance(earlier, str) else earlier
-        return {**request, self.transcript: [*earlier, *self.output(response), *self.results(step)]}
+        items = [*self.items(request), *self.output(response), *self.results(step)]
+        return {**request, self.transcript: items}
 
     def results(self, step: Step) -> list[Json]:
         """A message for each call that has a result."""

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from opentelemetry import trace
 
 from evalkit.agents.background import wait_for
-from evalkit.agents.production import CLIENT_PROVIDER, Client, Gate
+from evalkit.agents.intercept import Client, intercepted
+from evalkit.agents.production import CLIENT_PROVIDER, Gate
 from evalkit.agents.variants import Variant
 from evalkit.phoenix.spans import emit_decision
 from evalkit.records import BadInputError, Decision, Setup, Tool
@@ -52,4 +53,4 @@ def gate(
         emit_decision(spans, decision, request, metadata)
 
     variant = Variant(CLIENT_PROVIDER, narrower, picker, threshold, narrowed=narrowed)
-    return Gate(variant, setup, timeout, report).wrap(client)
+    return intercepted(client, Gate(variant, setup, timeout, report).respond)

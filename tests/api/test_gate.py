@@ -12,6 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import evalkit
+from evalkit.agents.threads import Threads
 from evalkit.records import NO_TOOL
 from tests.support.agents import Shopkeeper, definitions
 from tests.support.brain import Brain
@@ -43,15 +44,31 @@ def facts(spans):
     return [json.loads(span.attributes["output.value"]) for span in spans.get_finished_spans()]
 
 
+def keep_threads(stand_in):
+    """Make the stand-in honour `previous_response_id`."""
+    threads, answer = {}, stand_in._answer
+
+    def answering(path, body):
+        if path != "responses":
+            return answer(path, body)
+        items = [*threads.get(body.get("previous_response_id"), []), *body["input"]]
+        response = answer(path, {**body, "input": items})
+        threads[response.id] = [*items, *response.model_dump(exclude_none=True)["output"]]
+        return response
+
+    stand_in._answer = answering
+
+
 def called(response):
     return response.choices[0].message.tool_calls[0].function.name
 
 
-@pytest.mark.parametrize("api", ["chat", "responses"])
+@pytest.mark.parametrize("api", ["chat", "responses", "chained"])
 @pytest.mark.parametrize(
     ("threshold", "ran", "pin"), [(0.8, "cancel_order", "tool_choice"), (0.9, "order_status", None)]
 )
-def test_a_confident_pick_holds(spans, api, threshold, ran, pin):
+def test_a_confident_pick_holds(spans, stand_in, api, threshold, ran, pin):
+    keep_threads(stand_in)
     agent = Shopkeeper(api)
     with spans.tracer.start_as_current_span("turn") as parent:
         reply = agent(WHERE, evalkit.gate(openai.OpenAI(), threshold=threshold, tracer=spans.tracer))
@@ -63,6 +80,31 @@ def test_a_confident_pick_holds(spans, api, threshold, ran, pin):
     first = spans.get_finished_spans()[0]
     assert first.attributes["openinference.span.kind"] == "DECISION"
     assert first.parent.span_id == parent.get_span_context().span_id
+
+
+@pytest.mark.parametrize(("ignored", "chained"), [(set(), True), ({"tool_choice"}, False)])
+def test_a_chain_is_spelt_out_only_after_an_answer_that_the_gate_rewrote(spans, stand_in, ignored, chained):
+    keep_threads(stand_in)
+    stand_in.ignores = ignored
+    assert "shipped" in Shopkeeper("chained")(WHERE, evalkit.gate(openai.OpenAI(), threshold=0.5))
+    assert ("previous_response_id" in stand_in.sent("responses")[-1]) == chained
+
+
+def test_a_chain_that_the_gate_has_not_seen_goes_as_it_was(spans, stand_in):
+    tools = definitions("order_status", api="responses")
+    request = {"model": "mine", "input": WHERE, "tools": tools, "previous_response_id": "resp_elsewhere"}
+    evalkit.gate(openai.OpenAI(), threshold=0.5, tracer=spans.tracer).responses.create(**request)
+    assert stand_in.requests == [("responses", request)]
+    assert facts(spans)[0]["fell_back"] and "earlier messages" in facts(spans)[0]["note"]
+
+
+def test_the_gate_forgets_the_oldest_chains(monkeypatch):
+    monkeypatch.setattr("evalkit.agents.threads.LIMIT", 1000)
+    threads = Threads()
+    for name in "abc":
+        threads.remember({"input": name * 400}, {"id": name, "output": []})
+    known = [name for name in "abc" if threads.whole({"previous_response_id": name})]
+    assert known == ["b", "c"]
 
 
 def test_an_async_client_and_a_server_that_ignores_the_pin(spans, stand_in):
@@ -113,6 +155,16 @@ def test_a_pin_that_the_provider_rejects_is_dropped(spans, stand_in, monkeypatch
     with client.chat.completions.with_streaming_response.create(**REQUEST, stream=stream) as response:
         assert response.status_code == 200
     assert facts(spans)[0]["fell_back"]
+
+
+def test_requests_that_are_rejected_in_every_form_do_not_change_later_pins(spans, stand_in):
+    stand_in.rejects = {"seed"}
+    client = evalkit.gate(openai.OpenAI(), threshold=0.5, tracer=spans.tracer)
+    for _ in range(2):
+        with pytest.raises(openai.BadRequestError):
+            client.chat.completions.create(**REQUEST, seed=1)
+    client.chat.completions.create(**REQUEST)
+    assert facts(spans)[-1]["pin"] == "tool_choice"
 
 
 def test_a_request_that_demands_a_call_gets_one(spans, stand_in, monkeypatch):

@@ -8,7 +8,7 @@ from evalkit.agents.asking import Reply, ask, restated
 from evalkit.agents.bridge.offer import Offer
 from evalkit.agents.bridge.recorder import Recorder
 from evalkit.agents.bridge.streams import unstreamed
-from evalkit.agents.bridge.views import Patch, Views, call_ids, keeping, result_items, transcript
+from evalkit.agents.bridge.views import Patch, Views, call_ids, keeping, result_items
 from evalkit.agents.guard import refusal
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import Wire, forced_tool
@@ -51,7 +51,7 @@ class Relay:
         request = self._views.whole(wire, unstreamed(request))
         request.pop("background", None)
         offer = Offer.read(request, self._recorder.registered, self._terms.output_tools)
-        continues = self._recorder.read_results(transcript(wire, request))
+        continues = self._recorder.read_results(wire.items(request))
         steered = not self._recorder.registered.tools_by_name.keys().isdisjoint(offer.setup.tools_by_name)
         sent = self._for_model(wire, request, steered or continues)
         hidden: list[Json] = []
@@ -62,7 +62,7 @@ class Relay:
             if shown or not step.calls:
                 break
             hidden += [*output, *results]
-            sent = {**sent, wire.transcript: [*transcript(wire, sent), *output, *results]}
+            sent = {**sent, wire.transcript: [*wire.items(sent), *output, *results]}
             if forced_tool(sent) or (sent.get("tool_choice") == "required" and not offer.outputs):
                 del sent["tool_choice"]  # it asked for one call, and that has been made
         if hidden or results:
@@ -77,7 +77,7 @@ class Relay:
         if is_step and terms.temperature is not None:
             sent["temperature"] = terms.temperature
         if is_step and self._add_history and self._turn.history:
-            items = transcript(wire, sent)
+            items = wire.items(sent)
             place = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
             earlier = [item for exchange in self._turn.history for item in wire.messages(exchange)]
             sent[wire.transcript] = [*items[:place], *earlier, *items[place:]]
@@ -95,7 +95,7 @@ class Relay:
         else:
             response, step = await ask(terms.variant.provider, wire, request)
         ids = {call.id for call in step.calls}
-        if self._recorder.knows(ids) or any(ids & call_ids(item) for item in transcript(wire, request)):
+        if self._recorder.knows(ids) or any(ids & call_ids(item) for item in wire.items(request)):
             response, step = restated(wire, request, response, step)  # some servers count from 0 each time
         for call in step.calls:
             if call.name not in offer.framework and (result := self._withheld(call, step)):

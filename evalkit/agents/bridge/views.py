@@ -64,14 +64,14 @@ class Views:
             return request
         items = [
             self._items.get(item["id"], item) if item.get("type") == "item_reference" else item
-            for item in transcript(wire, request)
+            for item in wire.items(request)
         ]
         if earlier is not None:
             request = {name: value for name, value in request.items() if name != "previous_response_id"}
         return {**request, wire.transcript: [*(earlier or []), *items]}
 
     def for_model(self, wire: Wire, request: Json) -> Json:
-        items = transcript(wire, request)
+        items = wire.items(request)
         for patch in self.patches:
             items = patch.applied(items)
         return {**request, wire.transcript: items} if self.patches else request
@@ -79,13 +79,8 @@ class Views:
     def remember(self, wire: Wire, request: Json, response: Json) -> None:
         if "output" in response:
             output = wire.output(response)
-            self._threads[str(response.get("id"))] = [*transcript(wire, request), *output]
+            self._threads[str(response.get("id"))] = [*wire.items(request), *output]
             self._items |= {item["id"]: item for item in output if item.get("id")}
-
-
-def transcript(wire: Wire, request: Json) -> list[Json]:
-    given = request.get(wire.transcript) or []
-    return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
 
 
 def result_id(item: Json) -> str | None:
