@@ -9,10 +9,10 @@ from evalkit.agents.background import wait_for
 from evalkit.agents.bridge import spec
 from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.routing import RoutingOptions
-from evalkit.runs.arms import Arm, new_arms, reopened_arms
+from evalkit.runs.arms import Arm, new_arms, reopened_arms, suites_of
 from evalkit.runs.folder import Run
 from evalkit.runs.runner import Ending, finish
-from evalkit.runs.settings import ALL_VARIANTS, Settings, VariantName, checked_settings
+from evalkit.runs.settings import ALL_VARIANTS, VariantName, checked_settings
 from evalkit.suites import Suite
 from evalkit.suites.files import hint
 
@@ -96,7 +96,7 @@ async def play(
     only: Collection[str] | None = None,
 ) -> tuple[list[Run], Ending]:
     """`only` names the cases to run."""
-    for name in options.keys() - Settings.model_fields.keys():
+    for name in options.keys() - Options.__annotations__.keys():
         raise BadInputError(f"there is no option {name!r}{hint(name, Options.__annotations__)}")
     if not variants or isinstance(variants, str):
         raise BadInputError("`variants` is a list of one or more names, such as ['as-shipped', 'gated']")
@@ -112,14 +112,18 @@ async def play(
     wanted = [checked_settings({**shared, "variant": variant}) for variant in variants]
     if shared.get("name") and len(wanted) > 1:
         wanted = [each.but(name=f"{each.name}-{each.variant}") for each in wanted]
-    arms = await new_arms(wanted, Path(out) if out else None)
-    if isinstance(suite, Suite) and suite.hashes != arms[0].suite.hashes and not options.get("profile"):
-        for arm in arms:
-            arm.run.discard()
+    if isinstance(suite, Suite) and suite.hashes != read_suite(suite.path, suite.profile, agent).hashes:
         raise BadInputError(f"this suite differs from its files in {suite.path}, which are what a run reads")
+    arms = await new_arms(wanted, Path(out) if out else None)
     for warning in arms[0].suite.warnings[:10]:
         warnings.warn(warning, stacklevel=1)
     return await _finish(arms if only is None else [_limited(arm, only) for arm in arms])
+
+
+def read_suite(path: str, profile: str | None, agent: Agent) -> Suite:
+    """The suite as a run of this agent would load it."""
+    name = spec.name_of(agent) if callable(agent) else agent
+    return suites_of([checked_settings({"suite": path, "profile": profile, "agent": name})])[0]
 
 
 def _limited(arm: Arm, only: Collection[str]) -> Arm:

@@ -8,12 +8,12 @@ from typing import Unpack
 import pytest
 
 from evalkit.agents.background import wait_for
-from evalkit.api.running import Agent, Options, SuiteName, play
+from evalkit.api.running import Agent, Options, SuiteName, play, read_suite
 from evalkit.records import EvalkitError, Json, ScoredTurn
 from evalkit.reports.blocks import printable
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import VariantName
-from evalkit.suites import Suite, load_suite
+from evalkit.suites import Suite
 
 
 def case_tests(
@@ -23,7 +23,8 @@ def case_tests(
 
     The cases that pytest selected run together, when the first of them is reached.
     """
-    loaded = suite if isinstance(suite, Suite) else load_suite(str(suite), options.get("profile"))
+    loaded = suite if isinstance(suite, Suite) else read_suite(str(suite), options.get("profile"), agent)
+    source = suite if isinstance(suite, Suite) else loaded.path  # a path that holds from any directory
     sample = options.get("sample")
     cases = loaded.sample(sample) if isinstance(sample, int) else loaded.cases
     settings: Json = {"repetitions": 1, **options, "sample": "all"}
@@ -31,7 +32,7 @@ def case_tests(
 
     def run_cases(names: list[str], out: Path) -> None:
         try:
-            [run], ending = wait_for(play(loaded.path, agent, [variant], out, settings, names))
+            [run], ending = wait_for(play(source, agent, [variant], out, settings, names))
         except EvalkitError as error:
             results.update({name: (None, [], str(error)) for name in names})
             return

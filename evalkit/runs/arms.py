@@ -27,8 +27,6 @@ async def new_arms(wanted: Sequence[Settings], out: Path | None, criteria: Json 
     """Every mistake in a suite or a flag is reported before a model is asked or a folder is made."""
     wanted = _with_agents(wanted)
     suites = suites_of(wanted)
-    if len({suite.checks for suite in suites}) > 1:
-        raise BadInputError("these arms' suites have different checks, so their scores could not be compared")
     out = out or fresh_folder(suites[0].name)
     labels = [settings.label for settings in wanted]
     for label in labels:
@@ -87,7 +85,10 @@ def suites_of(arms: Sequence[Settings]) -> list[Suite]:
             from evalkit.agents.bridge.redirect import stand_in_environment
 
             stack.enter_context(stand_in_environment())
-        return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+        suites = [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+    if len({suite.checks for suite in suites}) > 1:
+        raise BadInputError("these runs' suites have different checks, so they cannot run in one command")
+    return suites
 
 
 def _with_agents(arms: Sequence[Settings]) -> list[Settings]:

@@ -63,17 +63,10 @@ class Run:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other commands from writing this run."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.path / ".lock", timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise BadInputError(f"{self.path}: another command is writing this run") from None
-        try:
+        with _lock(self.path):
+            if _read_info(self.path / "run.json").id != self.info.id:
+                raise BadInputError(f"{self.path}: another command has started a run here")
             yield
-        finally:
-            lock.release()
 
     @property
     def has_turns(self) -> bool:
@@ -105,6 +98,8 @@ class Run:
         def scored_turn(row: Json) -> ScoredTurn:
             key, setup = tuple(row.pop("key")), row.pop("setup")
             scored = ScoredTurn.model_validate(row)
+            if setup not in self.setups:  # another command has added to the run since they were read
+                del self.setups
             scored.turn.setup = self.setups[setup]
             scored.judgement = judgements.get(key, scored.judgement)
             return scored
@@ -119,9 +114,12 @@ def fresh_folder(name: str) -> Path:
 
 
 def check_free(path: Path) -> None:
-    """A run that has no turn yet may be replaced; one that has is never written over."""
+    """A run with no turn may be replaced, once its command has ended. No other is ever written over."""
     if (path / "turns.jsonl").exists():
         raise BadInputError(f"{path} already holds a run; choose another --out, or --resume it")
+    if (path / ".lock").exists():
+        with _lock(path):
+            pass
 
 
 def find_runs(paths: Iterable[Path | str]) -> list[Run]:
@@ -133,6 +131,21 @@ def find_runs(paths: Iterable[Path | str]) -> list[Run]:
             raise BadInputError(f"{path}: no run folder here (a run folder holds run.json)")
         runs += sorted((Run(file.parent) for file in files), key=lambda run: run.info.started)
     return runs
+
+
+@contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path / ".lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise BadInputError(f"{path}: another command is writing this run") from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _describe(path: Path, info: RunInfo, cases: Iterable[Case]) -> None:

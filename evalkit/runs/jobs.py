@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalkit.records import ScoredTurn
+from evalkit.records import ScoredTurn, Turn
 from evalkit.runs.arms import Arm
 
 
@@ -15,6 +15,11 @@ class Job(NamedTuple):
     repetition: int
     parts: list[tuple[int, ScoredTurn | None]]
     """An arm's place, and its turn when only the judging is left."""
+
+
+def bypassed(turn: Turn) -> bool:
+    """The user's agent never called the bridge."""
+    return "bypassed" in turn.source
 
 
 def pending(arms: Sequence[Arm]) -> list[Job]:
@@ -34,7 +39,7 @@ def pending(arms: Sequence[Arm]) -> list[Job]:
             key = scored.turn.repetition, scored.turn.case_id
             if arm.settings.judge and scored.awaits_judge:
                 left[key] = scored
-            elif scored.turn.ending != "error" or "bypassed" in scored.turn.source:
+            elif scored.turn.ending != "error" or bypassed(scored.turn):
                 left.pop(key, None)
         for key, unjudged in left.items():
             parts[key].append((place, unjudged))

@@ -10,7 +10,7 @@ from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Turn, Us
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
 from evalkit.runs.folder import Run
-from evalkit.runs.jobs import Job, pending
+from evalkit.runs.jobs import Job, bypassed, pending
 from evalkit.runs.workers import work_through
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ class _Sitting:
         self._settings = arms[0].settings
         self._budget = Budget(self._settings.max_tokens, self._settings.max_cost)
         self._errors: Counter[str] = Counter()
+        """The causes of the errors that a resume would try again."""
 
     async def run(self) -> Ending:
         try:
@@ -66,9 +67,12 @@ class _Sitting:
                 await self._play(jobs)
         except IncompleteError as error:
             return Ending(self._budget.spent, str(error))
-        errors = self._errors.total()
-        cause = errors and self._errors.most_common(1)[0][0]
-        return Ending(self._budget.spent, f"{errors} of the turns met an error ({cause})" if errors else None)
+        if self._errors:
+            [(cause, _)] = self._errors.most_common(1)
+            return Ending(self._budget.spent, f"{self._errors.total()} of the turns met an error ({cause})")
+        if self._settings.agent:
+            _check_something_recorded(self._arms)
+        return Ending(self._budget.spent, None)
 
     async def _play(self, jobs: list[Job]) -> None:
         provenances = [arm.run.info.provenance for arm in self._arms]
@@ -114,11 +118,25 @@ class _Sitting:
             raise IncompleteError(f"cannot write to {arm.run.path}: {error.strerror}") from None
         if judgement and judgement.error:
             self._errors[f"judge: {judgement.note}"] += 1
-        elif scored.turn.ending == "error":
+        elif scored.turn.ending == "error" and not bypassed(scored.turn):
             self._errors[scored.turn.cause] += 1
         if judgement or not (arm.settings.judge and scored.awaits_judge):
             for watcher in self._watchers:
                 watcher.done(arm, scored)
+        if arm.settings.agent and (model := arm.run.info.provenance.model):
+            self._budget.check_prices([model])
+
+
+def _check_something_recorded(arms: Sequence[Arm]) -> None:
+    """An agent that bypassed the bridge in every turn has left nothing to score, and nothing to resume."""
+    cause = None
+    for arm in arms:
+        for scored in arm.run:
+            if not bypassed(scored.turn):
+                return
+            cause = scored.turn.cause
+    if cause:
+        raise BadInputError(cause)
 
 
 def _note_model(run: Run, turn: Turn) -> None:

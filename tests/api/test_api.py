@@ -5,10 +5,13 @@ import dataclasses
 import json
 import subprocess
 import sys
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 import evalkit
+from tests.support.agents import Shopkeeper
 from tests.support.shop import cancelled, write_shop
 
 
@@ -54,6 +57,29 @@ def test_a_bad_option(suite, options, said):
         evalkit.run(suite, **options)
 
 
+def test_run_variants_does_not_ignore_a_variant(suite, stand_in):
+    with pytest.raises(evalkit.BadInputError, match="no option 'variant'"):
+        evalkit.run_variants(suite, variant="gated")
+
+
+def test_a_loaded_suite_can_be_padded(suite, stand_in, tmp_path):
+    (tmp_path / "more.json").write_text(json.dumps([{"name": "weather", "description": "Forecast rain."}]))
+    run = evalkit.run(evalkit.load_suite(str(suite)), catalogue="more.json", tool_count=4, repetitions=1)
+    assert {len(scored.turn.setup.tools) for scored in run} == {4}
+
+
+def test_a_run_in_hand_sees_the_turns_of_a_resume(suite, stand_in):
+    def agent(message, client):  # its prompt is recorded, and differs from turn to turn
+        return Shopkeeper()(f"Hello. {message}", client)
+
+    with pytest.raises(evalkit.IncompleteError):
+        evalkit.run(suite, agent, out="out", repetitions=1, concurrency=1, max_tokens=1)
+    [run] = evalkit.load_runs("out")
+    assert len(list(run)) == 1
+    evalkit.resume("out", agent, max_tokens=10**6)
+    assert len(list(run)) == 3
+
+
 def test_a_suite_changed_in_memory_is_not_run_as_if_it_were_not(suite, stand_in):
     loaded = evalkit.load_suite(str(suite))
     with pytest.raises(evalkit.BadInputError, match="differs from its files"):
@@ -81,3 +107,18 @@ def test_each_case_is_a_pytest_test(suite, stand_in, tmp_path):
     assert "test_shop[where] PASSED" in said and "test_shop[tricky] FAILED" in said
     assert "selection (wrong_tool)" in said and "evalkit inspect" in said
     assert cancelled(suite) == []
+
+
+def test_case_tests_keep_a_loaded_suites_profile(stand_in, tmp_path):
+    test = evalkit.case_tests(evalkit.load_suite("handbook", "overlapping"), sample=1)
+    [case_id] = test.pytestmark[0].args[1]
+    worker = SimpleNamespace(config=SimpleNamespace(workerinput={}))
+    with suppress(pytest.fail.Exception):
+        test(case_id, worker, tmp_path)
+    assert evalkit.load_runs(tmp_path)[0].info.provenance.profile == "overlapping"
+
+
+def test_case_tests_need_no_key_for_a_tools_file_that_makes_a_client(suite):
+    with (suite / "tools.py").open("a") as file:
+        file.write("\nimport openai\nclient = openai.OpenAI()\n")
+    assert evalkit.case_tests(suite, "shop/tools.py:order_status").pytestmark[0].args[1][0] == "where"

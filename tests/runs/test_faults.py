@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalkit.records import BadInputError, RunInfo
 from evalkit.runs.folder import Run, find_runs
 from evalkit.runs.journal import Journal
 from tests.support.shop import CASES, cancelled, write_shop
@@ -98,6 +99,26 @@ def test_a_resume_refuses_what_would_change_the_results(shop, stand_in, monkeypa
         monkeypatch.delenv(name)
     assert shop("experiment", "--resume", shop.out) == 2
     assert "now names local" in shop.stderr
+
+
+def test_a_second_command_does_not_replace_a_run_that_awaits_its_first_turn(shop, stand_in):
+    info = RunInfo(suite="shop", variant="gated", name="gated")
+    first = Run.create(shop.out / "gated", info)
+    with first.locked():
+        assert shop.experiment("--variant", "gated") == 2
+    assert "another command" in shop.stderr and Run(first.path).info.id == info.id
+    Run.create(first.path, info.but(id="second"))
+    with pytest.raises(BadInputError, match="another command"), first.locked():
+        pass
+
+
+def test_runs_with_different_checks_are_not_resumed_together(shop, stand_in, tmp_path):
+    other = write_shop(tmp_path / "other", checks="checks.py")
+    (other / "checks.py").write_text("")
+    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 1) == 3
+    assert shop.experiment("--variant", "gated", "--concurrency", 1, "--max-tokens", 1, "--suite", other) == 3
+    assert shop("experiment", "--resume", shop.out) == 2
+    assert "different checks" in shop.stderr
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="a full disk is played by Linux's /dev/full")

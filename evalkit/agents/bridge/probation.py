@@ -19,12 +19,17 @@ class Probation:
         self._changed = asyncio.Event()
 
     async def start(self) -> None:
-        while not self._heard and self._ended < min(self._started, TRIALS):
+        while self._in_doubt and self._ended < self._started:
             self._changed.clear()
             await self._changed.wait()
         if self._bypassed >= TRIALS and not self._heard:
             raise IncompleteError(NEVER_CALLED)
         self._started += 1
+
+    @property
+    def _in_doubt(self) -> bool:
+        """An agent that only crashes or hangs is let go on: one at a time, its time-outs would take days."""
+        return not self._heard and (self._ended < TRIALS or self._bypassed > 0)
 
     def heard(self) -> None:
         self._heard = True

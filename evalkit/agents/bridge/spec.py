@@ -11,13 +11,14 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from evalkit.agents.bridge.commands import Command
 from evalkit.agents.bridge.functions import Function, failure
 from evalkit.agents.bridge.handover import Handover
-from evalkit.agents.bridge.redirect import stand_in_environment
+from evalkit.agents.bridge.redirect import real_key, stand_in_environment
 from evalkit.records import BadInputError
 from evalkit.suites.files import hint
 from evalkit.suites.imports import import_file
@@ -41,8 +42,11 @@ class Program(Protocol):
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    named = function if hasattr(function, "__qualname__") else getattr(function, "func", type(function))
-    return f"{named.__module__}:{getattr(named, '__qualname__', 'agent')}"
+    """A name with `<` in it is never imported, so a resume cannot lose a partial's arguments."""
+    if isinstance(function, partial):
+        return f"{name_of(function.func)}.<partial>"
+    named = function if hasattr(function, "__qualname__") else type(function)
+    return f"{named.__module__}:{named.__qualname__}"
 
 
 def located(spec: str) -> str:
@@ -51,6 +55,8 @@ def located(spec: str) -> str:
 
 def load(spec: str) -> Program:
     """Raises BadInputError for an agent that could not be started."""
+    if (key := real_key()) and key in spec:
+        raise BadInputError("--agent holds your API key, and the run would store it; the bridge needs none")
     folder, name = _split(spec.strip())
     folder = folder.absolute()
     try:

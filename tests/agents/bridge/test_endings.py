@@ -139,3 +139,35 @@ def test_an_agent_that_never_calls_the_bridge_is_soon_stopped(run, tmp_path):
     with pytest.raises(evalkit.IncompleteError):
         evalkit.resume(tmp_path / "out", lambda message: asked.append(message))
     assert len(set(asked)) == len(asked) == 6  # three more, and none of them again
+
+
+def test_a_resume_is_not_advised_when_only_turns_that_bypassed_the_bridge_remain(shop, stand_in):
+    assert shop.experiment("--variant", "as-shipped", "--agent", "echo Hello") == 2
+    assert "never called the bridge" in shop.stderr and "--resume" not in shop.stderr
+    assert shop("experiment", "--resume", shop.out) == 2
+
+
+def test_one_turn_without_a_model_is_an_error_in_a_finished_run(run):
+    def agent(message, client):
+        return "Hello!" if message == "Hi" else Shopkeeper()(message, client)
+
+    turns = run(agent, [CASES[0], case("greeting", "Hi", "order_status")])
+    outcomes = {scored.turn.case_id: scored.scores.outcome for scored in turns}
+    assert outcomes == {"where": "pass", "greeting": "error"}
+
+
+def test_a_crash_does_not_set_loose_an_agent_that_bypasses_the_bridge(run):
+    asked = []
+
+    def agent(message):
+        asked.append(message)
+        return 1 / (len(asked) - 1)
+
+    with pytest.raises(evalkit.IncompleteError, match="never called the bridge"):
+        run(agent, [case(f"c{n}", f"{n}", "order_status") for n in range(20)])
+    assert len(asked) == 4
+
+
+def test_a_cost_limit_needs_the_price_of_the_agents_own_model(run):
+    with pytest.raises(evalkit.BadInputError, match="no price is known for its-own"):
+        run(Shopkeeper(), max_cost=1)

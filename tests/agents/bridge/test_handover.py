@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import openai
@@ -115,6 +116,12 @@ def test_a_command_gets_the_input_and_never_the_key(run, stand_in, tmp_path, mon
     assert stand_in.key not in environment and "order_status" not in json.dumps(given)
 
 
+def test_a_command_that_spells_out_the_key_is_not_stored(shop, stand_in):
+    assert shop.experiment("--variant", "as-shipped", "--agent", f"OPENAI_API_KEY={stand_in.key} true") == 2
+    assert "holds your API key" in shop.stderr and stand_in.key not in shop.stderr
+    assert not shop.out.exists()
+
+
 @pytest.mark.parametrize(("options", "sent"), [({}, "its-own"), ({"model": "chosen"}, "chosen")])
 def test_which_model(run, stand_in, options, sent):
     stored = run(Shopkeeper(), **options)
@@ -153,6 +160,17 @@ def test_a_resume_finds_the_agent_from_another_folder(shop, stand_in, tmp_path, 
     assert shop("experiment", "--resume", shop.out, "--json") == 0
     assert sorted(line["outcome"] for line in shop.lines) == ["fail", "pass", "pass"]
     assert evalkit.load_runs(shop.out)[0].info.provenance.agent == name
+
+
+def styled(message, client, style="plain"):
+    return f"{style}: {Shopkeeper()(message, client)}"
+
+
+def test_a_resume_does_not_take_a_function_for_its_partial(run, tmp_path):
+    with pytest.raises(evalkit.IncompleteError):
+        run(partial(styled, style="brief"), CASES, concurrency=1, max_tokens=1)
+    with pytest.raises(evalkit.BadInputError, match="cannot be imported"):
+        evalkit.resume(tmp_path / "out")
 
 
 @pytest.mark.parametrize(
