@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from evalkit.phoenix import publish
+from evalkit.phoenix.publisher import publish
 from evalkit.phoenix.links import compare_links
 from evalkit.runs.folder import find_runs
 

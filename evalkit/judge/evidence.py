@@ -32,10 +32,8 @@ class Evidence:
                 lines.append(f"Assistant: {self._data(step.text)}")
             for call in step.calls:
                 arguments = call.raw_arguments if call.arguments is None else call.arguments
-                lines += [
-                    f"Call: {_inert(call.name)[1:-1]} {self._data(arguments)}",
-                    f"Result: {self._result(call)}",
-                ]
+                given = self._data(arguments) if call.arguments_recorded else "(arguments not recorded)"
+                lines += [f"Call: {_inert(call.name)[1:-1]} {given}", f"Result: {self._result(call)}"]
         return [*lines, f"Reply: {'(none)' if exchange.reply is None else self._data(exchange.reply)}"]
 
     def _result(self, call: Call) -> str:

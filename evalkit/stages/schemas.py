@@ -19,7 +19,9 @@ _BY_IDENTITY: dict[int, tuple[Json, "Schema"]] = {}
 class Schema:
     def __init__(self, text: str) -> None:
         self.root: Json = json.loads(text, object_hook=_localised)
-        self._validator = _compile(self.root) or _compile(_sound_part(self.root)) or _compile({})
+        whole = _compile(self.root)
+        self.valid = whole is not None
+        self._validator = whole or _compile(_sound_part(self.root)) or _compile({})
         forms = self.forms(self.root)
         self.names = {name for form in forms for name in _mapping(form, "properties")}
         self._patterns = [pattern for form in forms for pattern in _mapping(form, "patternProperties")]

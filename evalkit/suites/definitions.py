@@ -4,6 +4,7 @@ from pathlib import Path
 
 from evalkit.formats.tools import SCHEMA_KEYS, hosted_tool, is_hosted, read_tool
 from evalkit.records import BadInputError, Json, Tool
+from evalkit.stages.schemas import schema_of
 from evalkit.suites.files import Node, Report, nearest, read_file, settle
 
 _WORDS = {"name": {"type": "string"}, "description": {"type": "string"}}
@@ -40,6 +41,8 @@ def read_tools(nodes: list[Node], report: Report) -> list[Tool]:
         except BadInputError as error:
             report.error(node, str(error))
             continue
+        if not schema_of(tool).valid:
+            report.warn(node, f"{tool.name} has an invalid JSON Schema; only its valid parts are checked")
         if tool.name in tools:
             report.error(node, f"the tool {tool.name!r} is defined twice")
         if hosted:

@@ -91,3 +91,8 @@ def test_phoenixs_tool_selection_evaluator_can_vote(stand_in):
     judgement = judged(turn(), voter="phoenix")
     assert [vote.label for vote in judgement.votes] == ["correct"] * 3
     assert "<available_tools>\nstock" in stand_in.requests[0][1]["messages"][0]["content"]
+
+
+def test_arguments_that_a_trace_left_out_are_not_shown_as_empty():
+    turn = Turn(user="Hi", steps=[Step(calls=[Call(name="look", arguments_recorded=False)])])
+    assert "Call: look (arguments not recorded)" in Evidence(turn, None).actions

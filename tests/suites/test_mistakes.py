@@ -146,6 +146,12 @@ def test_a_providers_own_tool_takes_any_arguments_and_an_output_schema_is_no_mis
     assert "tools.yaml:3: left out: file_search" in warning
 
 
+def test_an_invalid_schema_is_warned_of(tmp_path):
+    text = "- {name: greet, parameters: {properties: {who: {type: str}}}}"
+    (warning,) = load_suite(write_suite(tmp_path, tools="tools.yaml", files={"tools.yaml": text})).warnings
+    assert "tools.yaml:1: greet has an invalid JSON Schema" in warning
+
+
 def test_labels_may_use_the_suites_own_matchers(tmp_path):
     files = {
         "checks.py": "from evalkit.stages import matcher\n@matcher\ndef divides(a, b): return b % a == 0",

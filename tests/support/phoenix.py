@@ -10,7 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import pytest
 
-from evalkit.phoenix import Phoenix, Publisher, connect, embedded
+from evalkit.phoenix import embedded
+from evalkit.phoenix.publisher import Publisher
+from evalkit.phoenix.server import Phoenix, connect
 from evalkit.records import (
     NO_TOOL,
     Call,

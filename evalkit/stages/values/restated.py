@@ -1,7 +1,7 @@
 """Amounts that restate known ones: in another unit, or as one's percentage of another."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from math import isclose
 
@@ -17,7 +17,7 @@ _DURATION = re.compile(
     re.I,
 )
 _BYTES = [base**power for base in (1000, 1024) for power in (1, 2, 3, 4)]
-_UNITS = {
+_UNITS: dict[str, Sequence[float]] = {
     r"[kmgt]i?b": _BYTES,
     r"kg|kilo(?:gram)?s?": [1000, 2.20462],
     r"lbs?|pounds?": [0.453592, 453.592],
