@@ -114,21 +114,16 @@ async def play(
         wanted = [each.but(name=f"{each.name}-{each.variant}") for each in wanted]
     if isinstance(suite, Suite) and suite.hashes != read_suite(suite.path, suite.profile, agent).hashes:
         raise BadInputError(f"this suite differs from its files in {suite.path}, which are what a run reads")
-    arms = await new_arms(wanted, Path(out) if out else None)
+    arms = await new_arms(wanted, Path(out) if out else None, only=only)
     for warning in arms[0].suite.warnings[:10]:
         warnings.warn(warning, stacklevel=1)
-    return await _finish(arms if only is None else [_limited(arm, only) for arm in arms])
+    return await _finish(arms)
 
 
 def read_suite(path: str, profile: str | None, agent: Agent) -> Suite:
     """The suite as a run of this agent would load it."""
     name = spec.name_of(agent) if callable(agent) else agent
     return suites_of([checked_settings({"suite": path, "profile": profile, "agent": name})])[0]
-
-
-def _limited(arm: Arm, only: Collection[str]) -> Arm:
-    info = arm.run.info.but(case_ids=[name for name in arm.run.info.case_ids if name in only])
-    return Arm(arm.settings, arm.suite, Run.create(arm.run.path, info, arm.suite.cases))
 
 
 async def _finish(arms: list[Arm]) -> tuple[list[Run], Ending]:
@@ -147,6 +142,6 @@ def _complete(runs: list[Run], ending: Ending) -> list[Run]:
         raise IncompleteError(
             f"{ending.unfinished}. Finished turns are saved; evalkit.resume({folder!r}) does the rest"
         )
-    if ending.unpublished:
-        raise IncompleteError(ending.unpublished)
+    if ending.shortfall:
+        raise IncompleteError(ending.shortfall)
     return runs

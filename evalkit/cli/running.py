@@ -17,7 +17,6 @@ from evalkit.runs.arms import Arm, new_arms, reopened_arms
 from evalkit.runs.folder import Run
 from evalkit.runs.runner import Ending, finish
 from evalkit.runs.study import read_study
-from evalkit.suites.files import hint
 
 if TYPE_CHECKING:
     from evalkit.phoenix.links import Published
@@ -48,7 +47,7 @@ def conduct(args: argparse.Namespace, defaults: Json, command: list[str]) -> Out
     for run in runs if args.json else ():
         for scored in run:
             args.stdout.json({**scored.line(), "run": run.info.name})
-    incomplete = _resumable(ending.unfinished, arms, command) if ending.unfinished else ending.unpublished
+    incomplete = _resumable(ending.unfinished, arms, command) if ending.unfinished else ending.shortfall
     return Outcome(runs, ending, published, incomplete)
 
 
@@ -68,8 +67,6 @@ async def _conduct(
 ) -> tuple[Ending, list["Published"]]:
     """Adds to `arms` as soon as they exist, so that an interrupted caller knows where the turns are."""
     arms += await _arms(args, defaults)
-    if args.cases:
-        _keep_only(args.cases, arms)
     gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
     with closing(Display(arms)) as display:
         if arms[0].settings.phoenix:
@@ -92,24 +89,11 @@ async def _arms(args: argparse.Namespace, defaults: Json) -> list[Arm]:
     if not args.study:
         if args.agent and not args.suite:
             raise BadInputError("--agent needs --suite, with your agent's tools; `evalkit init` makes one")
-        return await new_arms(flagged_arms(args, defaults | given), args.out)
+        return await new_arms(flagged_arms(args, defaults | given), args.out, only=args.cases)
     if args.variant or args.profile or args.tool_count:
         raise BadInputError("a study names its own arms; leave out --variant, --profile and --tool-count")
     wanted, criteria = read_study(args.study, defaults | given)
-    return await new_arms(wanted, args.out, criteria.data())
-
-
-def _keep_only(names: list[str], arms: list[Arm]) -> None:
-    """Limits new runs to these cases. An unknown one leaves no run behind."""
-    for arm in arms:
-        info = arm.run.info
-        if unknown := [name for name in names if name not in info.case_ids]:
-            for each in arms:
-                each.run.discard()
-            near = hint(unknown[0], info.case_ids)
-            raise BadInputError(f"--case {unknown[0]}: {info.suite} has no such case{near}")
-        info.case_ids = [name for name in info.case_ids if name in names]
-        arm.run.save_info()
+    return await new_arms(wanted, args.out, criteria.data(), args.cases)
 
 
 def _resumable(cause: str, arms: list[Arm], command: list[str]) -> str:

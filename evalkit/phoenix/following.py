@@ -38,7 +38,7 @@ async def finish_and_publish(arms: Sequence[Arm], *watchers: Watcher) -> tuple[E
         try:
             await follower.complete()
         except EvalkitError as error:
-            ending = ending._replace(unpublished=str(error))
+            ending = ending._replace(shortfall=str(error))
         return ending, follower.published
     finally:
         await follower.close()

@@ -1,7 +1,7 @@
 """An arm is one variant with its suite and its run folder: made for a new experiment, or opened again."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +14,7 @@ from evalkit.runs.defaults import Defaults
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.settings import ADJUSTABLE, Settings
 from evalkit.suites import Suite, load_suite, load_tools
+from evalkit.suites.files import hint
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,22 @@ class Arm:
     run: Run
 
 
-async def new_arms(wanted: Sequence[Settings], out: Path | None, criteria: Json | None = None) -> list[Arm]:
-    """Every mistake in a suite or a flag is reported before a model is asked or a folder is made."""
+async def new_arms(
+    wanted: Sequence[Settings],
+    out: Path | None,
+    criteria: Json | None = None,
+    only: Collection[str] | None = None,
+) -> list[Arm]:
+    """Every mistake in a suite or a flag is reported before a model is asked or a folder is made.
+
+    `only` names the cases to run.
+    """
     wanted = _with_agents(wanted)
     suites = suites_of(wanted)
+    for suite in suites:
+        known = dict.fromkeys(case.id for case in suite.cases)
+        if unknown := next((name for name in only or () if name not in known), None):
+            raise BadInputError(f"{suite.name} has no case {unknown!r}{hint(unknown, known)}")
     out = out or fresh_folder(suites[0].name)
     labels = [settings.label for settings in wanted]
     for label in labels:
@@ -43,7 +56,7 @@ async def new_arms(wanted: Sequence[Settings], out: Path | None, criteria: Json 
         Arm(
             settings,
             suite,
-            Run.create(out / settings.label, _info(settings, suite, criteria or {}), suite.cases),
+            Run.create(out / settings.label, _info(settings, suite, criteria or {}, only), suite.cases),
         )
         for settings, suite in zip(resolved, suites, strict=True)
     ]
@@ -119,7 +132,7 @@ def _check_unchanged(arm: Arm) -> None:
         )
 
 
-def _info(settings: Settings, suite: Suite, criteria: Json) -> RunInfo:
+def _info(settings: Settings, suite: Suite, criteria: Json, only: Collection[str] | None) -> RunInfo:
     cases = suite.sample(settings.sample) if isinstance(settings.sample, int) else suite.cases
     provenance = Provenance(
         evalkit=version("evalkit"),
@@ -144,7 +157,7 @@ def _info(settings: Settings, suite: Suite, criteria: Json) -> RunInfo:
         suite_hashes=suite.hashes,
         variant=settings.variant,
         name=settings.label,
-        case_ids=[case.id for case in cases],
+        case_ids=[case.id for case in cases if only is None or case.id in only],
         repetitions=settings.repetitions or 1,
         provenance=provenance,
         settings=settings.but(suite=suite.path, catalogue=catalogue).model_dump(mode="json"),

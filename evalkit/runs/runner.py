@@ -33,8 +33,8 @@ class Ending(NamedTuple):
     """What was really sent, a shared request counted once."""
     unfinished: str | None
     """Why a resume has work to do; None when it has none."""
-    unpublished: str | None = None
-    """Why Phoenix does not hold all of it."""
+    shortfall: str | None = None
+    """What is missing that no resume brings: Phoenix lacks turns, or the agent let none be recorded."""
 
 
 async def finish(arms: Sequence[Arm], *watchers: Watcher) -> Ending:
@@ -70,9 +70,7 @@ class _Sitting:
         if self._errors:
             [(cause, _)] = self._errors.most_common(1)
             return Ending(self._budget.spent, f"{self._errors.total()} of the turns met an error ({cause})")
-        if self._settings.agent:
-            _check_something_recorded(self._arms)
-        return Ending(self._budget.spent, None)
+        return Ending(self._budget.spent, None, _all_bypassed(self._arms) if self._settings.agent else None)
 
     async def _play(self, jobs: list[Job]) -> None:
         provenances = [arm.run.info.provenance for arm in self._arms]
@@ -127,16 +125,15 @@ class _Sitting:
             self._budget.check_prices([model])
 
 
-def _check_something_recorded(arms: Sequence[Arm]) -> None:
-    """An agent that bypassed the bridge in every turn has left nothing to score, and nothing to resume."""
+def _all_bypassed(arms: Sequence[Arm]) -> str | None:
+    """The cause, when the agent bypassed the bridge in every turn."""
     cause = None
     for arm in arms:
         for scored in arm.run:
             if not bypassed(scored.turn):
-                return
+                return None
             cause = scored.turn.cause
-    if cause:
-        raise BadInputError(cause)
+    return cause
 
 
 def _note_model(run: Run, turn: Turn) -> None:

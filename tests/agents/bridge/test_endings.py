@@ -142,9 +142,9 @@ def test_an_agent_that_never_calls_the_bridge_is_soon_stopped(run, tmp_path):
 
 
 def test_a_resume_is_not_advised_when_only_turns_that_bypassed_the_bridge_remain(shop, stand_in):
-    assert shop.experiment("--variant", "as-shipped", "--agent", "echo Hello") == 2
+    assert shop.experiment("--variant", "as-shipped", "--agent", "echo Hello") == 3
     assert "never called the bridge" in shop.stderr and "--resume" not in shop.stderr
-    assert shop("experiment", "--resume", shop.out) == 2
+    assert shop("experiment", "--resume", shop.out) == 3
 
 
 def test_one_turn_without_a_model_is_an_error_in_a_finished_run(run):
