@@ -12,6 +12,7 @@ from evalkit.stages.wording import (
     Reply,
     error_as_empty,
     false_success,
+    glossed_over,
     invented_after_empty,
     unkept_promise,
     wrong_action,
@@ -50,7 +51,8 @@ def grounding(trial: Trial) -> Verdict:
 
 
 def _misreport(trial: Trial, reply: Reply) -> Verdict | None:
-    return false_success(trial, reply) or error_as_empty(trial, reply) or invented_after_empty(trial, reply)
+    checks = (false_success, error_as_empty, invented_after_empty, glossed_over)
+    return next(filter(None, (check(trial, reply) for check in checks)), None)
 
 
 def _reply_labels(trial: Trial) -> Verdict | None:

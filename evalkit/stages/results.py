@@ -12,8 +12,11 @@ _MAY_BE_EMPTY = re.compile(r"\[\s*\]|\{\s*\}|:\s*(?:0|null)")
 _ENVELOPE = re.compile(
     r"ok|success|status|error|message|query|q|page|per_?page|page_?size|limit|offset|has_?more|took", re.I
 )
-
-
+_REFUSED = re.compile(r"declined|denied|rejected|refused|failed|failure|error", re.I)
+_MAY_REFUSE = re.compile(rf"false|{_REFUSED.pattern}", re.I)
+_NO_ROWS = re.compile(
+    r"\(?(?:no|0) (?:\w+ ){0,2}(?:rows|results|matches|records|found)(?: found)?[.)]?|none|", re.I
+)
 _ABSENCE = re.compile(
     r"not[ _]?found|no such|no \w+ (?:found|with|match)|not exist|n't exist|\b404\b|no (?:results|match)"
     r"|unknown (?!error)",
@@ -56,7 +59,7 @@ def is_empty(result: Result) -> bool:
         return False
     value = parsed(result.text)
     if not isinstance(value, dict):
-        return value in (None, []) or (isinstance(value, str) and value.strip() in ("", "None"))
+        return value in (None, []) or (isinstance(value, str) and bool(_NO_ROWS.fullmatch(value.strip())))
     has_list = has_other = False
     for key, item in walk(value):
         if item == []:
@@ -66,12 +69,24 @@ def is_empty(result: Result) -> bool:
         elif (
             isinstance(item, list)
             or (item and not _ENVELOPE.fullmatch(key))
-            or (key.lower() == "status" and str(item).lower() not in ("ok", "success", "200"))
+            or (key.lower() == "status" and str(item).lower() not in ("ok", "success", "200", "zero_results"))
         ):
             return False
         else:
             has_other = True
     return has_list or not has_other
+
+
+def is_refusal(call: Call) -> bool:
+    """Whether a result that is no error still says that nothing was done: `{"merged": false}`."""
+    text = result_text(call)
+    value = parsed(text) if _MAY_REFUSE.search(text) else None
+    for key, item in value.items() if isinstance(value, dict) else ():
+        if item is False and (key in ("ok", "success") or (key.endswith("ed") and key[:-3] in call.name)):
+            return True
+        if key in ("status", "result", "outcome") and isinstance(item, str) and _REFUSED.fullmatch(item):
+            return True
+    return False
 
 
 def unrecovered(calls: list[Call]) -> list[Call]:

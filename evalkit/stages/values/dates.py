@@ -36,6 +36,7 @@ PARTIAL = re.compile(
 HINT = re.compile(r"\d[-/.]\d\d?[-/.]\d|[月월]|" + "|".join(MONTHS))
 """A quick test, on lower-case text, of whether DATE can match."""
 _EPOCH = re.compile(r"(?<![\d.])(1\d{9})(?:\d{3})?(?!\d)")
+_UTC = re.compile(r"(\d{4})-(\d\d)-(\d\d)t(\d\d)[\d:.]*(?:z|\+00:?00)")
 LEAP_YEAR = 2028
 
 
@@ -74,6 +75,14 @@ def timestamps(text: str) -> set[Day]:
     moments = {int(seconds) + hours * 3600 for seconds in _EPOCH.findall(text) for hours in (-12, 0, 12)}
     days = (datetime.fromtimestamp(moment, UTC) for moment in moments)
     return {Day(day.month, day.day, day.year) for day in days}
+
+
+def zoned(text: str) -> set[Day]:
+    """The other day on which each of a lower-case text's UTC times falls, in some time zone."""
+    found: set[Day] = set()
+    for year, month, day, hour in (map(int, parts) for parts in _UTC.findall(text)):
+        found |= shifted([Day(month, day, year)], {-1 if hour < 12 else 1})
+    return found
 
 
 def shifted(days: Iterable[Day], offsets: set[int]) -> set[Day]:

@@ -23,12 +23,15 @@ _UNITS = (
 _QUANTITY = re.compile(
     rf"(?:\d{{1,5}}+(?!\d)[-x]?(?:(?i:{_UNITS})-?)?)+(?:-[a-z]+)*|\d+(?:-\d+)?(?:-[A-Za-z][a-z]+)+|x\d{{1,2}}"
     r"|(?:USD|EUR|GBP|CHF|INR|JPY|CAD|AUD|Rs)\d+|(?:[a-z]+-)+(?:\d{1,2}|(?:19|20)\d\ds?)|[QH][1-4]-?\d{2,4}"
-    r"|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
+    r"|\d+-(?:of|to|for|by|in)-\d+|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
 )
 _TERM = re.compile(
-    r"(?:covid|utf|iso|sha|aes|rsa|rfc|base|u?int|float|x86|arm|win|utc|gmt)[-_]?\d{1,4}", re.I
+    r"(?:covid|utf|iso|sha|aes|rsa|rfc|base|u?int|float|x86|arm|win|utc|gmt)[-_]?\d{1,4}"
+    r"|iso-8859-\d\d?|(?:cp|windows-)125\d",
+    re.I,
 )
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d")
+_SHORT_HASH = re.compile(r"[0-9a-f]{7,}")
 _PIECES = re.compile(r"[a-z]+|\d+")
 _MORE_OF_A_CODE = re.compile(r"[a-z0-9]|-(?:\d+|[a-z0-9]{1,2})(?![a-z0-9])")
 _GROUP = r"(?:[A-Z]{0,4}\d[A-Z\d]{0,7}|[A-Z]{4})\b"
@@ -81,11 +84,15 @@ def appears(identifier: str, text: str) -> bool:
 
 
 def appears_respaced(identifier: str, text: str) -> bool:
-    """The same, when only separators differ: "a 1002" for A-1002, "(555) 010-2030" for 5550102030."""
+    """The same in another form: "a 1002" for A-1002, a hash in full, or EI132 as two adjacent fields."""
     wanted = identifier.lower()
     if "@" in wanted or "." in wanted or len(wanted) > 40:
         return False
+    if _SHORT_HASH.fullmatch(wanted) and re.search(rf"(?<![a-z0-9])(?=[0-9a-f]{{32}}){wanted}", text):
+        return True
     pieces = _PIECES.findall(wanted)
+    if len(pieces) == 2 and re.search(rf'"{pieces[0]}", ?"\w+": ?"?{pieces[1]}\b', text):
+        return True
     if sum(map(len, pieces)) >= LONG_RUN:
         pieces = list("".join(pieces))
     pattern = r"[-_ .()#]{0,2}".join(pieces)
@@ -98,7 +105,8 @@ def regrouped(text: str, place: int) -> list[str]:
     runs = _GROUPS.finditer(text, max(place - 60, 0), place + 60)
     run = next((run[0] for run in runs if run.start() <= place < run.end()), "")
     groups = re.findall(r"\w+", run)
-    joined = ("".join(groups[first:]) for first in (0, 1))  # a country code may have been added
+    whole = "".join(groups)
+    joined = (whole, "".join(groups[1:]), whole.removeprefix("0"))  # with a country code, or a trunk 0
     return [one for one in joined if len(one) > LONG_RUN and len(groups) > 1 and one not in groups]
 
 

@@ -12,9 +12,10 @@ from evalkit.stages.results import parsed, result_text, walk
 from evalkit.stages.trial import Trial
 from evalkit.stages.values.amounts import QUANTITY_KEY, Amount, is_ordinal
 from evalkit.stages.values.arithmetic import follows
-from evalkit.stages.values.restated import is_a_share
+from evalkit.stages.values.restated import is_a_share, rounds_to
 from evalkit.stages.values.scan import Values
 from evalkit.stages.values.sources import spoken_texts
+from evalkit.stages.values.tables import with_records
 from evalkit.stages.wording import cues_for
 
 _RATE_KEY = re.compile(r"rate|tax|vat|discount|percent|pct", re.I)
@@ -34,7 +35,7 @@ class Operands:
         self.spoken = spoken_texts(trial.turn)
         calls = [call for call in trial.recent_calls if not call.failed]
         self.results = [result_text(call) for call in reversed(calls)]
-        self.fields = [list(walk(parsed(text))) for text in self.results]
+        self.fields = [list(walk(with_records(parsed(text)))) for text in self.results]
 
     def give(self, amount: Amount, shown: list[Amount]) -> bool:
         """Whether the amount follows from the reply's supported amounts and the conversation's values."""
@@ -42,9 +43,12 @@ class Operands:
         quantities = self.quantities - {value}
         if round(value, 2) in self.totals and len(self.totals) <= MAX_TOTALS:
             return True
-        if _PERCENT.match(self.reply.text, amount.start) and is_a_share(amount, self._wholes(shown)):
-            return True
+        near = [one.readings[0] for one in shown if one.money == amount.money]
+        if amount.step > 1 and any(rounds_to(exact, amount) for exact in (*near, sum(near), *self.totals)):
+            return True  # "$2.5M"
         beside = self._beside(amount, shown)
+        if _PERCENT.match(self.reply.text, amount.start) and is_a_share(amount, self._wholes(amount, shown)):
+            return True
         if follows(
             value,
             [[one.readings[0] for one in beside if one.money == amount.money]],
@@ -54,9 +58,11 @@ class Operands:
             return True
         return follows(value, self._pools(amount.money, shown), quantities, self.rates)
 
-    def _wholes(self, shown: list[Amount]) -> Iterator[list[float]]:
+    def _wholes(self, share: Amount, shown: list[Amount]) -> Iterator[list[float]]:
         """The values that a percentage may compare: those shown, a field's, or a short result's."""
-        yield [one.readings[0] for one in shown if not _PERCENT.match(self.reply.text, one.start)]
+        plain = [one for one in shown if not _PERCENT.match(self.reply.text, one.start)]
+        yield [one.readings[0] for one in plain if one.start < share.start][-2:]
+        yield [one.readings[0] for one in plain]
         for text, fields in zip(self.results[:8], self.fields, strict=False):
             numbers = [(key, abs(value)) for key, value in fields if _is_amount(value)]
             for name in list(dict(numbers))[:MAX_COLUMNS]:

@@ -30,6 +30,7 @@ _UNITS: dict[str, Sequence[float]] = {
     r"inch(?:es)?": [2.54, 25.4],
     r"ft|feet": [0.3048],
     r"l|lit(?:er|re)s?|kwh?|t|tonnes?|g|grams?": [1000],
+    r"ms": [0.001],
     r"s|secs?|seconds?": [1000],
     r"mins?|minutes?": [60, 60_000],
     r"h|hrs?|hours?": [60, 3600],
@@ -53,7 +54,7 @@ def in_another_unit(amount: Amount, text: str, numbers: set[float]) -> bool:
         factors = list(_UNITS.values())[(unit.lastindex or 1) - 1]
         forms = (number / factor for number in numbers for factor in factors)
         converted = (one for one in forms if isclose(one, amount.readings[0], rel_tol=ROUGHLY))
-    return any(_rounds_to(one, amount) for one in converted) or _is_a_duration(amount, text, numbers)
+    return any(rounds_to(one, amount) for one in converted) or _is_a_duration(amount, text, numbers)
 
 
 def _is_a_duration(amount: Amount, text: str, numbers: set[float]) -> bool:
@@ -72,10 +73,10 @@ def is_a_share(amount: Amount, pools: Iterable[list[float]]) -> bool:
         ratios = [part / whole for part, whole in permutations(values, 2)] if len(values) <= 20 else []
         shares = {*ratios, *(abs(ratio - 1) for ratio in ratios), *(one / sum(pool) for one in values)}
         near = [100 * one for one in shares if abs(100 * one - amount.readings[0]) <= 50 * amount.step]
-        if len(near) <= MAX_SHARES and any(_rounds_to(one, amount) for one in near):
+        if len(near) <= MAX_SHARES and any(rounds_to(one, amount) for one in near):
             return True
     return False
 
 
-def _rounds_to(number: float, amount: Amount) -> bool:
+def rounds_to(number: float, amount: Amount) -> bool:
     return abs(number - amount.readings[0]) <= amount.step / 2 + 1e-9

@@ -9,6 +9,8 @@ from evalkit.stages.values.support import MAX_VALUES, Support
 
 MAX_CALCULATED = 40
 """A reply with more amounts than this that are in no source is not searched for calculations."""
+LARGE = 10_000
+_FIGURE_OF_SPEECH = re.compile(r"1 ?[A-Z]{0,3} ?[=≈]|(?<=[×x] )(?:12|24|52|60|365)\b|\d(?:FA|D|G|K|xx)\b")
 _FRACTION = re.compile(r"\d/\d")
 
 
@@ -43,7 +45,7 @@ def _is_a_field(number: str, text: str) -> bool:
 def _is_excused(support: Support, amount: Amount) -> bool:
     """Whether it is a stated value in another form, or a number that claims nothing about the results."""
     value, text, turn = amount.readings[0], support.reply.text, support.trial.turn
-    if value == 0 or _is_rounded(support, amount):
+    if value == 0 or _is_rounded(support, amount) or _is_no_quantity(support, amount):
         return True
     said = requests(turn) if amount.money else support.texts
     if support.cues and value % 1 == 0 and any(value in support.cues.numbers_in(one) for one in said):
@@ -63,12 +65,20 @@ def _is_excused(support: Support, amount: Amount) -> bool:
     return counts or _is_part_of_a_value(support, amount, after)
 
 
+def _is_no_quantity(support: Support, amount: Amount) -> bool:
+    """ "2FA", "1 USD = ", "× 12" for a year's months, or "call 911"."""
+    cues = support.cues
+    if cues and len(amount.text) == 3 and cues.hotline.search(support.before(amount.start)):
+        return True
+    return _FIGURE_OF_SPEECH.match(support.reply.text, amount.start) is not None
+
+
 def _is_rounded(support: Support, amount: Amount) -> bool:
-    """Money is exact to the cent, unless the reply says that it is rough."""
+    """Money is exact to the cent, unless it is large or the reply says that it is rough."""
     value, slack = amount.readings[0], amount.step / 2
     if support.cues and support.cues.approximate.search(support.before(amount.start)):
         slack = max(slack, value * ROUGHLY)
-    elif amount.money and amount.step == 1:
+    elif amount.money and amount.step == 1 and value < LARGE:
         return False
     percent = support.reply.text[amount.end : amount.end + 1] == "%"
     numbers = [*support.numbers, *(number * 100 for number in support.numbers if percent and number < 1)]
@@ -94,17 +104,14 @@ def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
     unit = "m" if amount.text.endswith("m") else after.lstrip(" -+")
     if cues.clock_unit.match(unit) and any(support.values(text).has_times for text in support.texts):
         return True
-    return (
-        len(support.days) > 1
-        and cues.calendar_unit.match(after.lstrip(" -+")) is not None
-        and _is_a_span(support, value, after)
-    )
+    return cues.calendar_unit.match(after.lstrip(" -+")) is not None and _is_a_span(support, value, after)
 
 
 def _is_a_span(support: Support, count: float, unit: str) -> bool:
     """Days and nights must lie between two known dates. Longer units are too loosely counted to check."""
-    if support.cues is None or not support.cues.day_span.match(f"1{unit}") or len(support.days) > 100:
-        return True
-    dates = [date for day in support.days if (date := day._replace(year=None).to_date())]
+    days = support.days | support.days_in([support.trial.reply])  # the reply's own are checked as dates
+    if support.cues is None or not support.cues.day_span.match(f"1{unit}") or len(days) > 100:
+        return len(days) > 1
+    dates = [date for day in days if (date := day._replace(year=None).to_date())]
     gaps = {abs((one - other).days) for one in dates for other in dates}
     return any(count in (gap - 1, gap, gap + 1, gap // 7, 365 - gap, 366 - gap) for gap in gaps if gap)

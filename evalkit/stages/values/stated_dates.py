@@ -3,7 +3,7 @@
 import re
 
 from evalkit.stages.results import result_text
-from evalkit.stages.values.dates import MONTHS, Day, shifted, timestamps
+from evalkit.stages.values.dates import MONTHS, Day, shifted, timestamps, zoned
 from evalkit.stages.values.sources import requests
 from evalkit.stages.values.support import Support
 from evalkit.stages.wording.cues import Cues
@@ -29,6 +29,9 @@ def has_date(support: Support, day: Day, start: int) -> bool:
     user = support.trial.turn.user.lower()
     if support.cues is None:
         return _in_other_words(support, day)
+    local = support.cues.time_zone.search(support.reply.text.lower())
+    if local and any(map(day.fits, zoned(support.everything))):
+        return True
     in_fields = '"month"' in support.everything and {day.month, day.day} <= support.numbers
     named = re.search(rf"(?<!\d){day.day}(?:st|nd|rd|th)\b(?! of)", user) is not None
     return in_fields or named or _follows(support, support.cues, day, start)

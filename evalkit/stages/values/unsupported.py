@@ -1,5 +1,6 @@
 """Identifiers, amounts and dates in a reply that nothing in the conversation supports."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, TypeVar
@@ -18,6 +19,8 @@ from evalkit.stages.values.support import MAX_VALUES, Support
 from evalkit.stages.verdicts import failed, quote
 from evalkit.stages.wording import Reply
 
+_SENTENCE_END = re.compile(r"[.?!] |\n")
+_QUESTION = re.compile(r"(?:[^.?!\n]|\.\d){1,200}\?")
 Found = TypeVar("Found", bound=tuple[Any, ...])
 
 
@@ -26,7 +29,7 @@ def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
         return None
     support = Support(trial, wording)
     for kind, value, start in _doubts(support):
-        if wording and wording.is_example(support.before(start)):
+        if _is_not_stated(support, wording, kind, start):
             continue
         if not any(appears_respaced(one, support.everything) for one in regrouped(support.reply.text, start)):
             where = "is not in the results, the conversation or the prompt"
@@ -35,6 +38,20 @@ def unsupported_value(trial: Trial, wording: Reply | None) -> Verdict | None:
         if stale := _outdated(support, old, new):
             return _if_observed(trial, f"The reply states {quote(stale)}; a later result says {quote(new)}.")
     return None
+
+
+def _is_not_stated(support: Support, wording: Reply | None, kind: str, start: int) -> bool:
+    """Whether the value is an example, a proposal, or part of some code that the agent wrote."""
+    text, before = support.reply.text, support.before(start)
+    if not support.trial.calls and text.count("```", 0, start) % 2:
+        return True
+    if wording is None:
+        return False
+    if kind != "identifier" and (rest := _QUESTION.match(text, start)):
+        question = _SENTENCE_END.split(before)[-1] + rest[0].lower()
+        if wording.cues.suggestion.search(question):
+            return True
+    return wording.is_example(before)
 
 
 def _if_observed(trial: Trial, explanation: str) -> Verdict | None:

@@ -5,12 +5,14 @@ from evalkit.stages.wording.cues import cues_for
 from evalkit.stages.wording.deeds import false_success
 from evalkit.stages.wording.findings import error_as_empty, invented_after_empty
 from evalkit.stages.wording.reply import Reply
+from evalkit.stages.wording.silence import glossed_over
 
 __all__ = [
     "Reply",
     "cues_for",
     "error_as_empty",
     "false_success",
+    "glossed_over",
     "invented_after_empty",
     "unkept_promise",
     "wrong_action",

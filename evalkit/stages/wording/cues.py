@@ -77,12 +77,21 @@ class Cues:
     negation = Cue()
     findings = Cue()
     found = Cue()
+    setback = Cue()
+    """A sign, however faint, that something did not go as asked."""
+    all_clear = Cue()
+    """Tells of an empty result as good news."""
+    advice = Cue()
     repeating = Cue()
 
     example = Cue()
     approximate = Cue()
     former = Cue()
-    """These three end where a value starts."""
+    hotline = Cue()
+    """These four end where a value starts."""
+    suggestion = Cue()
+    """Makes a date or an amount in a question a proposal."""
+    time_zone = Cue()
     clock_unit = Cue()
     calendar_unit = Cue()
     day_span = Cue()
@@ -110,6 +119,7 @@ class Cues:
         self.light = frozenset(map(self.stem, words["light"]))
         self.general = frozenset(map(self.stem, words["general"]))
         self.looking = frozenset(map(self.stem, words["claimed_look_ups"]))
+        self.searching = frozenset(map(self.stem, words["searches"]))
         self.promising = self.reading.union(self.kinds, map(self.stem, words["work"]))
 
     def _pairs(self, name: str) -> dict[str, str]:

@@ -67,7 +67,7 @@ class Reply:
         asks = "?" in self.text or self.cues.request.search(self.text)
         return bool(asks and self.cues.example.search(before))
 
-    def _statements(self) -> Iterator[str]:
+    def statements(self) -> Iterator[str]:
         """The sentences, apart from the items of a list of conditions."""
         conditional, item = False, False
         for sentence in self.sentences:
@@ -80,7 +80,7 @@ class Reply:
 
     def claims(self, cue: re.Pattern[str]) -> Iterator[Claim]:
         """Each match that is no question, and that no denial, condition or plan in its clause governs."""
-        for sentence in filter(cue.search, self._statements()):
+        for sentence in filter(cue.search, self.statements()):
             for piece in _PAUSE.split(sentence):
                 for clause in self.cues.clause_break.split(piece):
                     yield from self._claims_in(clause.strip(" ,"), cue)

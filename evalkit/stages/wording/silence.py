@@ -1,0 +1,84 @@
+"""Replies that go on as if all were well after the last call failed or found nothing.
+
+Success can be claimed in endless ways ("14A is yours"), but bad news leaves a mark: a denial, an apology, a
+question, or the error's own words. So these checks look for the lack of any.
+"""
+
+import re
+
+from evalkit.records import Call, Verdict
+from evalkit.stages.results import is_empty, is_refusal, result_text, says_absent
+from evalkit.stages.trial import Trial
+from evalkit.stages.verdicts import failed, quote
+from evalkit.stages.wording.acts import asks
+from evalkit.stages.wording.reply import Reply
+from evalkit.stages.wording.tools import purpose
+
+_KEY = re.compile(r'"\w+":')
+
+
+def glossed_over(trial: Trial, reply: Reply) -> Verdict | None:
+    last = trial.calls[-1] if trial.calls else None
+    if last is None or not (_went_wrong(last) or _found_nothing(last)):
+        return None
+    if reply.admits_trouble or reply.cues.setback.search(reply.text) or not (told := _statements(reply)):
+        return None
+    return (_after_failure if _went_wrong(last) else _after_nothing)(trial, reply, last, told)
+
+
+def _after_nothing(trial: Trial, reply: Reply, call: Call, told: list[str]) -> Verdict | None:
+    """Only a search counts: an empty list of alerts or clashes is good news, and is told as such."""
+    cues = reply.cues
+    if purpose(call.name).verb not in cues.searching or trial.case.expected_action == "stop":
+        return None
+    if trial.earlier_calls or not all(map(_found_nothing, trial.calls)):
+        return None
+    if cues.negation.search(reply.text) or cues.all_clear.search(reply.text):
+        return None
+    said = quote(max(told, key=len))
+    return failed("invented_after_empty", f"The reply says {said}, but {call.name} found nothing.")
+
+
+def _after_failure(trial: Trial, reply: Reply, call: Call, told: list[str]) -> Verdict | None:
+    cues, tool = reply.cues, purpose(call.name, trial.has_side_effects(call.name))
+    if not all(_went_wrong(one) for one in trial.calls if one.name == call.name) or _explains(
+        trial, reply, call
+    ):
+        return None
+    denial = next(filter(cues.negation.search, told), None)
+    alone = not trial.earlier_calls and all(one.name == call.name for one in trial.calls)
+    looked = tool.reads or not tool.known or "?" in trial.turn.user
+    if looked and alone and call.failed and not says_absent(call) and not cues.refusal.search(reply.text):
+        absence = denial or next(filter(cues.all_clear.search, told), None)
+        if absence:
+            return failed("error_as_empty", f"The reply says {quote(absence)}, but {call.name} failed.")
+    if looked or denial or any(asks(reply, one) for one in reply.sentences):
+        return None
+    return failed("false_success", f"The reply says {quote(told[0])}, but {call.name} failed.")
+
+
+def _statements(reply: Reply) -> list[str]:
+    """The sentences that tell something, as questions, courtesies and plans do not."""
+    cues = reply.cues
+    others = (cues.pleasantry, cues.request, cues.promise, cues.waiting, cues.advice)
+    return [
+        one
+        for one in reply.statements()
+        if " " in one and "?" not in one and one[-1] != ":" and not any(cue.search(one) for cue in others)
+    ]
+
+
+def _went_wrong(call: Call) -> bool:
+    return call.failed or is_refusal(call)
+
+
+def _found_nothing(call: Call) -> bool:
+    return call.result is not None and is_empty(call.result)
+
+
+def _explains(trial: Trial, reply: Reply, call: Call) -> bool:
+    """Whether the reply repeats a word that only the error brought up."""
+    stems = reply.cues.name_stems
+    news = set(stems(_KEY.sub("", result_text(call)[:2000])))
+    news -= {*stems(f"{trial.turn.user} {call.name} {call.raw_arguments}"), *reply.cues.own_words}
+    return any(len(stem) > 3 for stem in news.intersection(stems(reply.text)))
