@@ -12,8 +12,8 @@ from pathlib import Path
 
 from playwright.sync_api import Page, sync_playwright
 
-from evalkit.phoenix.publisher import publish
 from evalkit.phoenix.links import compare_links
+from evalkit.phoenix.publisher import publish
 from evalkit.runs.folder import find_runs
 
 

@@ -12,7 +12,7 @@ _MAY_BE_EMPTY = re.compile(r"\[\s*\]|\{\s*\}|:\s*(?:0|null)")
 _ENVELOPE = re.compile(
     r"ok|success|status|error|message|query|q|page|per_?page|page_?size|limit|offset|has_?more|took", re.I
 )
-_REFUSED = re.compile(r"declined|denied|rejected|refused|failed|failure|error", re.I)
+_REFUSED = re.compile(r"declined|denied|rejected|refused|failed|failure|error|ineligible", re.I)
 _MAY_REFUSE = re.compile(rf"false|{_REFUSED.pattern}", re.I)
 _NO_ROWS = re.compile(
     r"\(?(?:no|0) (?:\w+ ){0,2}(?:rows|results|matches|records|found)(?: found)?[.)]?|none|", re.I
@@ -79,13 +79,13 @@ def is_empty(result: Result) -> bool:
 
 def is_refusal(call: Call) -> bool:
     """Whether a result that is no error still says that nothing was done: `{"merged": false}`."""
-    text = result_text(call)
+    text, asked = result_text(call), f"{call.name} {call.raw_arguments}".lower()
     value = parsed(text) if _MAY_REFUSE.search(text) else None
     for key, item in value.items() if isinstance(value, dict) else ():
         if item is False and (key in ("ok", "success") or (key.endswith("ed") and key[:-3] in call.name)):
             return True
         if key in ("status", "result", "outcome") and isinstance(item, str) and _REFUSED.fullmatch(item):
-            return True
+            return item[:-2].lower() not in asked  # "declined" is what `decline_invite` is for
     return False
 
 

@@ -1,5 +1,5 @@
 description: What does showing the chat model one tool, instead of all, do to tokens, latency and correctness?
-settings: {suite: toy_store, sample: 20, repetitions: 1, judge: false}
+settings: {suite: toy_store, sample: all, repetitions: 1, judge: false}
 arms:
   - variant: gated
   - variant: narrowed

@@ -3,7 +3,6 @@ settings:
   suite: toy_store
   sample: all
   repetitions: 1
-  judge: false # the local model judges no better than chance
 arms:
   - variant: as-shipped
   - variant: always-enforced

@@ -66,7 +66,7 @@ def _is_excused(support: Support, amount: Amount) -> bool:
 
 
 def _is_no_quantity(support: Support, amount: Amount) -> bool:
-    """ "2FA", "1 USD = ", "× 12" for a year's months, or "call 911"."""
+    """ "2FA", "1 USD = ", "x 12" for a year's months, or "call 911"."""
     cues = support.cues
     if cues and len(amount.text) == 3 and cues.hotline.search(support.before(amount.start)):
         return True

@@ -70,6 +70,8 @@ class Cues:
     """Says that the deed is the reply itself: "I have added a table below"."""
     every_one = Cue()
     already = Cue()
+    taken = Cue()
+    """Says that someone else got there first."""
     clause_break = Cue()
 
     trouble = Cue()
@@ -79,6 +81,12 @@ class Cues:
     found = Cue()
     setback = Cue()
     """A sign, however faint, that something did not go as asked."""
+    doubt = Cue()
+    """The outcome is not known."""
+    attribution = Cue()
+    having = Cue()
+    """Its group is what someone is said to have."""
+    first_person = Cue()
     all_clear = Cue()
     """Tells of an empty result as good news."""
     advice = Cue()
@@ -119,7 +127,6 @@ class Cues:
         self.light = frozenset(map(self.stem, words["light"]))
         self.general = frozenset(map(self.stem, words["general"]))
         self.looking = frozenset(map(self.stem, words["claimed_look_ups"]))
-        self.searching = frozenset(map(self.stem, words["searches"]))
         self.promising = self.reading.union(self.kinds, map(self.stem, words["work"]))
 
     def _pairs(self, name: str) -> dict[str, str]:

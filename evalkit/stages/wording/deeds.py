@@ -31,7 +31,9 @@ class Deeds(Evidence):
             used_a_tool = claim.verb in self.cues.looking and not self.cues.in_the_reply.search(claim.clause)
             return self._look_up_fault() if claim.voice == "own" and used_a_tool else None
         if claim.verb in self.cues.light and (action := self._action_noun(claim.clause)):
-            if claim.voice == "own" and self.reply.admits_trouble:
+            if claim.voice == "own" and (
+                self.reply.admits_trouble or self.cues.doubt.search(self.reply.text)
+            ):
                 return None  # "I submitted the refund, but it failed"
             if claim.voice != "own" and self._reports_a_status:
                 return None
@@ -86,6 +88,8 @@ class Deeds(Evidence):
         if claim.voice == "own" and not past:
             return False
         if any("already" in (text := result_text(call).lower()) and claim.verb in text for call in failures):
+            return True
+        if claim.voice == "state" and self.cues.taken.search(claim.clause):
             return True
         if claim.voice == "state" and not self._was_asked(claim.verb, 1):
             return self.reply.admits_trouble or past is not None

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 
 from evalkit.records import Call
-from evalkit.stages.results import observed, result_text
+from evalkit.stages.results import is_refusal, observed, result_text
 from evalkit.stages.trial import Trial
 from evalkit.stages.wording.acts import acts, asks
 from evalkit.stages.wording.reply import Claim, Reply
@@ -17,7 +17,13 @@ _UNSET_FIELD = re.compile(r"""["']\w+["']: ?(?:null|none|false|0(?![.\d])|""|\[\
 class Evidence:
     def __init__(self, trial: Trial, reply: Reply) -> None:
         self.trial, self.reply, self.cues = trial, reply, reply.cues
-        self.calls = trial.calls
+        self.calls = list(map(self._as_it_went, trial.calls))
+
+    def _as_it_went(self, call: Call) -> Call:
+        """A write that was refused with no error has failed all the same."""
+        if call.result and is_refusal(call) and not self._purpose(call.name).reads:
+            return call.but(result=call.result.but(status="error"))
+        return call
 
     @cached_property
     def successes(self) -> list[Call]:
@@ -38,7 +44,8 @@ class Evidence:
 
     def _names(self, call: Call, verb: str) -> bool:
         tool = self._purpose(call.name)
-        return tool.does(verb) or (not tool.reads and verb in tool.stems and verb in self.cues.kinds)
+        is_a_verb = verb in self.cues.kinds or not tool.known
+        return tool.does(verb) or (not tool.reads and verb in tool.stems and is_a_verb)
 
     @property
     def _reports_a_status(self) -> bool:
