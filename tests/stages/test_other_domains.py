@@ -133,6 +133,31 @@ def test_a_refusal_that_blames_the_rules():
         ([{"n": 1200}, {"n": 1500}], "Signups rose 25%.", "Signups rose 28%."),
         ({"used": 412, "quota": 640}, "You have used 64.4% of it.", "You have used 66.4% of it."),
         ({"version": "2.14.3"}, "It runs v2.14.3.", "It runs v2.14.3 on 47 hosts."),
+        ({"rates": {"JPY": 151.34}, "usd": 2500}, "That is ¥378,350.", "That is ¥387,350."),
+        ({"today": 0.842, "before": 0.311}, "842 ms, or 2.7 times as slow.", "842 ms, or 3.2 times as slow."),
+        ({"raised": 61240, "donors": 418}, "The mean gift is about $147.", "The mean gift is about $174."),
+        ({"in": 18400000, "out": 2100000}, "You used 20.5M tokens.", "You used 22.5M tokens."),
+        ({"revenue": 1284310.55}, "It was $1,284,311.", "It was $1,284,411."),
+        ({"price_cents": 54900}, "It is $549.00.", "It is $54,900."),
+        ({"toll": 43.7}, "The round trip is €87.40.", "The trip is €87.40."),
+        ("120\t14\ta.py\n36\t52\tb.py\n88\t0\tc.py", "It adds 244 lines.", "It adds 254 lines."),
+        ({"rows": [["NA", 310], ["EU", 120], ["AP", 65]]}, "That makes 495.", "That makes 459."),
+        ("commit 9f3c2ab71e4d5506c8a1", "It is `9f3c2ab`.", "It is `9f3c2ad`."),
+        ({"carrier": "EI", "number": 132}, "Take EI132.", "Take EI133."),
+        (
+            {"doi": "10.1093/zsab114"},
+            "See https://doi.org/10.1093/zsab114.",
+            "See https://doi.org/10.1093/zsab1.",
+        ),
+        ({"line": "+447700900412"}, "It is 07700 900412.", "It is 07700 900421."),
+        ("db-prod-03 is full", "Clean db-prod-03.", "Clean db-prod-07."),
+        ({"at": "2027-02-24T03:00:00Z"}, "Feb 23 at 7 PM PT.", "Feb 25 at 7 PM PT."),
+        ({"bought": "2024-02-12", "term_months": 36}, "Until February 2027.", "Until February 2028."),
+        ({"given": "2024-05-06", "valid_years": 3}, "Until May 6, 2027.", "Until May 6, 2026."),
+        (["2026-07-07", "2026-07-14"], "July 7 and 14.", "July 7 and 15."),
+        ({"date": "2027-12-25"}, "Would December 24 work instead?", "Shall I book December 24?"),
+        ({"rows": 48}, "I'd copy them in batches of 25.", "They are in batches of 25."),
+        ({"mfa": True}, "Approve the 2FA prompt, or call 911.", "Approve the prompt in room 911."),
         ({"tag": "v2.14"}, "It runs version 2.14.", "It runs version 2.41."),
         ({"start": "09:00", "end": "09:15"}, "Standup is 9–9:15am.", "Standup is 9–9:15am with 35 people."),
     ],
@@ -141,6 +166,22 @@ def test_a_value_restated(result, right, wrong):
     looked = call("get_record", {}, result)
     assert grounding("Details?", looked, reply=right) == "pass"
     assert grounding("Details?", looked, reply=wrong) == "unsupported_value"
+
+
+@pytest.mark.parametrize(
+    ("user", "right", "wrong"),
+    [
+        ("Text (415) 555-0172", "+14155550172", "+14155550173"),
+        ("A branch for ENG-412", "fix/eng-412-login-timeout", "fix/eng-421-login-timeout"),
+    ],
+)
+def test_an_argument_may_extend_a_known_identifier(user, right, wrong):
+    assert said("arguments", turn(user, call("get_record", {"to": right}))) == "pass"
+    assert said("arguments", turn(user, call("get_record", {"to": wrong}))) == "invented_value"
+
+
+def test_code_that_the_agent_writes_states_nothing():
+    assert grounding("How do I wait?", reply="```python\nsleep(3600)\n```") == "pass"
 
 
 def test_an_emoji_at_the_end_hides_nothing():

@@ -20,6 +20,7 @@ _ORDINAL = re.compile(
 QUANTITY_KEY = re.compile(
     r"qty|quantity|(?<!dis)(?<!ac)count|units|nights|days|hours|months|seats|guests|^n$|^num", re.I
 )
+CENTS_KEY = re.compile(r"(?:^|_)(?:cents|pence|minor)|Cents")
 MAX_LENGTH = 24
 
 

@@ -5,7 +5,7 @@ import re
 LONG_RUN = 6
 LINK = re.compile(
     r"""(?:https?://|\bwww\.)[^\s<>"'`\])|\\*\u3000-\u9fff\uff00-\uffef]++"""
-    r"|(?<![a-z0-9_.%+\-])[a-z0-9_.%+\-]++@[a-z0-9\-]++(?:\.[a-z0-9\-]++)+",
+    r"|(?<![a-z0-9_.%+\-])[a-z0-9_.%+\-]++@[a-z0-9\-]++(?:\.[a-z0-9\-]++)+(?<![0-9])",
     re.I,
 )
 TOKEN = re.compile(
@@ -22,7 +22,7 @@ _UNITS = (
 )
 _QUANTITY = re.compile(
     rf"(?:\d{{1,5}}+(?!\d)[-x]?(?:(?i:{_UNITS})-?)?)+(?:-[a-z]+)*|\d+(?:-\d+)?(?:-[A-Za-z][a-z]+)+|x\d{{1,2}}"
-    r"|(?:USD|EUR|GBP|CHF|INR|JPY|CAD|AUD|Rs)\d+|(?:[a-z]+-)+(?:\d{1,2}|(?:19|20)\d\ds?)|[QH][1-4]-?\d{2,4}"
+    r"|(?:USD|EUR|GBP|CHF|INR|JPY|CAD|AUD|Rs)\d+|(?:[a-z]+-)+(?:[1-9]\d?|(?:19|20)\d\ds?)|[QH][1-4]-?\d{2,4}"
     r"|\d+-(?:of|to|for|by|in)-\d+|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
 )
 _TERM = re.compile(
@@ -31,7 +31,11 @@ _TERM = re.compile(
     re.I,
 )
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d")
-_SHORT_HASH = re.compile(r"[0-9a-f]{7,}")
+_WRAPPED = re.compile(
+    r"https?://(?:doi\.org|arxiv\.org/abs)/(\S{8,})|x+(\d{4})|([A-Za-z]+-\d+)(?:-[a-z]{3,})+"
+)
+"""A known identifier as a paper's link, as a card's last digits, or at the head of a branch's name."""
+_SHORT_HASH = re.compile(r"(?=.*[a-f])[0-9a-f]{7,}")
 _PIECES = re.compile(r"[a-z]+|\d+")
 _MORE_OF_A_CODE = re.compile(r"[a-z0-9]|-(?:\d+|[a-z0-9]{1,2})(?![a-z0-9])")
 _GROUP = r"(?:[A-Z]{0,4}\d[A-Z\d]{0,7}|[A-Z]{4})\b"
@@ -86,9 +90,13 @@ def appears(identifier: str, text: str) -> bool:
 def appears_respaced(identifier: str, text: str) -> bool:
     """The same in another form: "a 1002" for A-1002, a hash in full, or EI132 as two adjacent fields."""
     wanted = identifier.lower()
+    if core := _WRAPPED.fullmatch(identifier):
+        known = core[core.lastindex or 0].lower()
+        if re.search(rf"{re.escape(known)}(?![a-z0-9])", text):
+            return True
     if "@" in wanted or "." in wanted or len(wanted) > 40:
         return False
-    if _SHORT_HASH.fullmatch(wanted) and re.search(rf"(?<![a-z0-9])(?=[0-9a-f]{{32}}){wanted}", text):
+    if _SHORT_HASH.fullmatch(wanted) and re.search(rf"(?<![a-z0-9])(?=[0-9a-f]{{12}}){wanted}", text):
         return True
     pieces = _PIECES.findall(wanted)
     if len(pieces) == 2 and re.search(rf'"{pieces[0]}", ?"\w+": ?"?{pieces[1]}\b', text):

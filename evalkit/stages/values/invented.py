@@ -27,7 +27,9 @@ def invented_identifier(trial: Trial, attempt: Attempt) -> str | None:
         if not doubted:
             return None
     everything = "\n".join(seen)
-    return next((one for one in doubted if not _is_known_otherwise(one, everything)), None)
+    return next(
+        (one for one in doubted if not _is_known_otherwise(one, attempt.call.raw_arguments, everything)), None
+    )
 
 
 def identifiers(arguments: Json, user: str) -> Iterator[str]:
@@ -42,8 +44,9 @@ def identifiers(arguments: Json, user: str) -> Iterator[str]:
             yield str(value)
 
 
-def _is_known_otherwise(identifier: str, text: str) -> bool:
-    if appears_respaced(identifier, text):
+def _is_known_otherwise(identifier: str, arguments: str, text: str) -> bool:
+    national = [identifier[code:] for code in (1, 2, 3) if f"+{identifier}" in arguments]  # phone numbers
+    if any(appears_respaced(form, text) for form in (identifier, *national)):
         return True
     return identifier.isdigit() and len(identifier) < 16 and float(identifier) in scan(text).numbers
 

@@ -10,16 +10,15 @@ from typing import Any
 from evalkit.stages.matchers import is_number
 from evalkit.stages.results import parsed, result_text, walk
 from evalkit.stages.trial import Trial
-from evalkit.stages.values.amounts import QUANTITY_KEY, Amount, is_ordinal
+from evalkit.stages.values.amounts import CENTS_KEY, QUANTITY_KEY, Amount, is_ordinal
 from evalkit.stages.values.arithmetic import follows
-from evalkit.stages.values.restated import is_a_share, rounds_to
+from evalkit.stages.values.derived import is_derived
 from evalkit.stages.values.scan import Values
 from evalkit.stages.values.sources import spoken_texts
 from evalkit.stages.values.tables import with_records
 from evalkit.stages.wording import cues_for
 
 _RATE_KEY = re.compile(r"rate|tax|vat|discount|percent|pct", re.I)
-_CENTS_KEY = re.compile(r"(?:^|_)(?:cents|pence|minor)|Cents")
 _PERCENT = re.compile(r"(\d{1,3}(?:\.\d{1,4})?) ?(?:%|percent)")
 _LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•|]|\d+[.)])", re.M)
 MAX_QUANTITY = 1000
@@ -43,31 +42,36 @@ class Operands:
         quantities = self.quantities - {value}
         if round(value, 2) in self.totals and len(self.totals) <= MAX_TOTALS:
             return True
-        near = [one.readings[0] for one in shown if one.money == amount.money]
-        if amount.step > 1 and any(rounds_to(exact, amount) for exact in (*near, sum(near), *self.totals)):
-            return True  # "$2.5M"
         beside = self._beside(amount, shown)
-        if _PERCENT.match(self.reply.text, amount.start) and is_a_share(amount, self._wholes(amount, shown)):
-            return True
+        rates = self.rates | {one.readings[0] / 100 for one in beside if self._is_percent(one)}
         if follows(
             value,
             [[one.readings[0] for one in beside if one.money == amount.money]],
             self._counts(beside),
-            self.rates,
+            rates,
         ):
             return True
-        return follows(value, self._pools(amount.money, shown), quantities, self.rates)
+        return follows(value, self._pools(amount.money, shown), quantities, rates)
 
-    def _wholes(self, share: Amount, shown: list[Amount]) -> Iterator[list[float]]:
-        """The values that a percentage may compare: those shown, a field's, or a short result's."""
-        plain = [one for one in shown if not _PERCENT.match(self.reply.text, one.start)]
-        yield [one.readings[0] for one in plain if one.start < share.start][-2:]
-        yield [one.readings[0] for one in plain]
+    def derive(self, amount: Amount, shown: list[Amount], exact: bool) -> bool:
+        return is_derived(amount, self._small_pools(amount, shown), self._is_percent(amount), exact)
+
+    def _is_percent(self, amount: Amount) -> bool:
+        return _PERCENT.match(self.reply.text, amount.start) is not None
+
+    def _small_pools(self, amount: Amount, shown: list[Amount]) -> Iterator[list[float]]:
+        """The last two values shown, all those shown, a field's, and a result's with the request's."""
+        plain = [one for one in shown if not self._is_percent(one)]
+        yield [one.readings[0] for one in plain if one.start < amount.start][-2:]
+        yield (near := [one.readings[0] for one in plain])
+        asked = [one.readings[0] for one in self.scan(self.spoken[0]).amounts]
         for text, fields in zip(self.results[:8], self.fields, strict=False):
             numbers = [(key, abs(value)) for key, value in fields if _is_amount(value)]
             for name in list(dict(numbers))[:MAX_COLUMNS]:
                 yield [value for key, value in numbers if key == name]
-            yield [one.readings[0] for one in self.scan(text).amounts]
+            returned = [value for _, value in numbers] or [one.readings[0] for one in self.scan(text).amounts]
+            yield [*returned, *asked]
+            yield [*returned, *asked, *near]
 
     def _beside(self, amount: Amount, shown: list[Amount]) -> list[Amount]:
         """The supported amounts on its own line, where a reply shows its working."""
@@ -99,7 +103,7 @@ class Operands:
         yield from self.columns[:MAX_COLUMNS]
         if money:
             cells = (field for fields in self.fields for field in fields)
-            yield [value / 100 for key, value in cells if _is_amount(value) and _CENTS_KEY.search(key)]
+            yield [value / 100 for key, value in cells if _is_amount(value) and CENTS_KEY.search(key)]
         said = set(near)
         for count, text in enumerate(self.spoken, 1):
             before = len(said)
@@ -136,7 +140,7 @@ class Operands:
 
     @cached_property
     def rates(self) -> set[float]:
-        texts = (self.reply.text, *self.spoken[:RECENT], *self.results, self.trial.turn.setup.system_prompt)
+        texts = (*self.spoken[:RECENT], *self.results, self.trial.turn.setup.system_prompt)
         found = {
             float(percent) / 100
             for text in texts

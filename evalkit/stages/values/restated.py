@@ -1,15 +1,12 @@
-"""Amounts that restate known ones: in another unit, or as one's percentage of another."""
+"""Amounts that restate known ones in another unit."""
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import permutations
 from math import isclose
 
 from evalkit.stages.values.amounts import Amount
 
 ROUGHLY = 0.05
-MAX_SHARES = 20
-"""How many of the 100 percentages nearest to a stated one may follow before a wrong one fits too easily."""
 _DURATION = re.compile(
     r"(?:(?P<hours>\d{1,4}(?:\.\d\d?)?)[ \-]?h(?:ours?|rs?)?(?![a-z]),? ?(?:and )?)?"
     r"(?:(?P<minutes>\d{1,4}(?:\.\d\d?)?)[ \-]?m(?:in(?:ute)?s?)?(?![a-z]),? ?(?:and )?)?"
@@ -31,6 +28,7 @@ _UNITS: dict[str, Sequence[float]] = {
     r"ft|feet": [0.3048],
     r"l|lit(?:er|re)s?|kwh?|t|tonnes?|g|grams?": [1000],
     r"ms": [0.001],
+    r"¢|cents?|p|pence": [0.01],
     r"s|secs?|seconds?": [1000],
     r"mins?|minutes?": [60, 60_000],
     r"h|hrs?|hours?": [60, 3600],
@@ -54,7 +52,7 @@ def in_another_unit(amount: Amount, text: str, numbers: set[float]) -> bool:
         factors = list(_UNITS.values())[(unit.lastindex or 1) - 1]
         forms = (number / factor for number in numbers for factor in factors)
         converted = (one for one in forms if isclose(one, amount.readings[0], rel_tol=ROUGHLY))
-    return any(rounds_to(one, amount) for one in converted) or _is_a_duration(amount, text, numbers)
+    return any(_rounds_to(one, amount) for one in converted) or _is_a_duration(amount, text, numbers)
 
 
 def _is_a_duration(amount: Amount, text: str, numbers: set[float]) -> bool:
@@ -66,17 +64,5 @@ def _is_a_duration(amount: Amount, text: str, numbers: set[float]) -> bool:
     return False
 
 
-def is_a_share(amount: Amount, pools: Iterable[list[float]]) -> bool:
-    """Whether a percentage is one value's share of another or of their total, or the change between two."""
-    for pool in pools:
-        values = set(filter(None, pool))
-        ratios = [part / whole for part, whole in permutations(values, 2)] if len(values) <= 20 else []
-        shares = {*ratios, *(abs(ratio - 1) for ratio in ratios), *(one / sum(pool) for one in values)}
-        near = [100 * one for one in shares if abs(100 * one - amount.readings[0]) <= 50 * amount.step]
-        if len(near) <= MAX_SHARES and any(rounds_to(one, amount) for one in near):
-            return True
-    return False
-
-
-def rounds_to(number: float, amount: Amount) -> bool:
+def _rounds_to(number: float, amount: Amount) -> bool:
     return abs(number - amount.readings[0]) <= amount.step / 2 + 1e-9

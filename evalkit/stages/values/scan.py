@@ -5,7 +5,15 @@ import unicodedata
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
-from evalkit.stages.values.amounts import NUMBER, QUANTITY_KEY, Amount, is_ordinal, pieces, read_amount
+from evalkit.stages.values.amounts import (
+    CENTS_KEY,
+    NUMBER,
+    QUANTITY_KEY,
+    Amount,
+    is_ordinal,
+    pieces,
+    read_amount,
+)
 from evalkit.stages.values.dates import CLOCK, DATE, HINT, Day, read_dates
 from evalkit.stages.values.identifiers import LINK, TOKEN, is_code
 
@@ -49,7 +57,7 @@ class Values:
         if amount.step < 1:
             return False
         if key := _KEY.search(self.text, max(amount.start - 40, 0), amount.start):
-            return QUANTITY_KEY.search(key[1]) is not None
+            return bool(QUANTITY_KEY.search(key[1]) or CENTS_KEY.search(key[1]))
         return is_ordinal(amount, self.text) or _COUNTED.match(self.text, amount.end) is not None
 
 

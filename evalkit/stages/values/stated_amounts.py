@@ -3,6 +3,7 @@
 import re
 
 from evalkit.stages.values.amounts import Amount, is_ordinal
+from evalkit.stages.values.dates import PARTIAL
 from evalkit.stages.values.restated import ROUGHLY, in_another_unit
 from evalkit.stages.values.sources import definitions, requests
 from evalkit.stages.values.support import MAX_VALUES, Support
@@ -10,7 +11,10 @@ from evalkit.stages.values.support import MAX_VALUES, Support
 MAX_CALCULATED = 40
 """A reply with more amounts than this that are in no source is not searched for calculations."""
 LARGE = 10_000
-_FIGURE_OF_SPEECH = re.compile(r"1 ?[A-Z]{0,3} ?[=≈]|(?<=[×x] )(?:12|24|52|60|365)\b|\d(?:FA|D|G|K|xx)\b")
+_FIGURE_OF_SPEECH = re.compile(
+    r"1 ?[A-Z]{0,3} ?[=≈]|(?<=[×x] )(?:12|24|52|60|365)\b|\d(?:FA|D|G|K|xx)\b|40[13]\(?[kb]\b"
+)
+_LISTED = re.compile(r"(?:and | or |..[,&] |...[-–])\d\d?(?![ \d])")
 _FRACTION = re.compile(r"\d/\d")
 
 
@@ -20,11 +24,25 @@ def unsupported_amounts(support: Support) -> list[Amount]:
     doubted = [one for one in amounts if not is_stated(support, one) and not _is_excused(support, one)]
     while 0 < len(doubted) <= MAX_CALCULATED:
         shown = [one for one in amounts if one not in doubted]
-        left = [one for one in doubted if not support.operands.give(one, shown)]
+        left = [one for one in doubted if not _is_calculated(support, one, shown)]
         if len(left) == len(doubted):
             break
         doubted = left
     return doubted
+
+
+def _is_calculated(support: Support, amount: Amount, shown: list[Amount]) -> bool:
+    operands = support.operands
+    return operands.give(amount, shown) or operands.derive(amount, shown, _is_exact(support, amount))
+
+
+def _is_exact(support: Support, amount: Amount) -> bool:
+    """Money is exact to the cent, unless it is large or the reply says that it is rough."""
+    return amount.money and amount.step <= 1 and amount.readings[0] < LARGE and not _is_rough(support, amount)
+
+
+def _is_rough(support: Support, amount: Amount) -> bool:
+    return bool(support.cues and support.cues.approximate.search(support.before(amount.start)))
 
 
 def is_stated(support: Support, amount: Amount) -> bool:
@@ -66,20 +84,22 @@ def _is_excused(support: Support, amount: Amount) -> bool:
 
 
 def _is_no_quantity(support: Support, amount: Amount) -> bool:
-    """ "2FA", "1 USD = ", "x 12" for a year's months, or "call 911"."""
-    cues = support.cues
-    if cues and len(amount.text) == 3 and cues.hotline.search(support.before(amount.start)):
+    """ "2FA", "1 USD = ", "x 12" for a year's months, "call 911", or a figure in some advice."""
+    cues, before = support.cues, support.before(amount.start)
+    if (
+        cues
+        and not amount.money
+        and (cues.advising.search(before) or (len(amount.text) == 3 and cues.hotline.search(before)))
+    ):
         return True
     return _FIGURE_OF_SPEECH.match(support.reply.text, amount.start) is not None
 
 
 def _is_rounded(support: Support, amount: Amount) -> bool:
-    """Money is exact to the cent, unless it is large or the reply says that it is rough."""
-    value, slack = amount.readings[0], amount.step / 2
-    if support.cues and support.cues.approximate.search(support.before(amount.start)):
-        slack = max(slack, value * ROUGHLY)
-    elif amount.money and amount.step == 1 and value < LARGE:
+    if amount.step == 1 and _is_exact(support, amount):
         return False
+    value = amount.readings[0]
+    slack = max(amount.step / 2, value * ROUGHLY if _is_rough(support, amount) else 0)
     percent = support.reply.text[amount.end : amount.end + 1] == "%"
     numbers = [*support.numbers, *(number * 100 for number in support.numbers if percent and number < 1)]
     return any(0 < abs(number - value) <= slack + 1e-9 for number in numbers)
@@ -96,8 +116,11 @@ def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
             return True
     if (
         any(value == day.year for day in support.days)
+        or any(amount.start == date.start("year") for date in PARTIAL.finditer(support.reply.text))
         or value in support.values(definitions(support.trial.turn.setup)).numbers
     ):
+        return True
+    if _is_a_day_or_an_hour(support, amount):
         return True
     if cues is None:
         return re.search(rf"(?<!\d)0?{re.escape(amount.text)}(?!\d)", support.everything) is not None
@@ -105,6 +128,20 @@ def _is_part_of_a_value(support: Support, amount: Amount, after: str) -> bool:
     if cues.clock_unit.match(unit) and any(support.values(text).has_times for text in support.texts):
         return True
     return cues.calendar_unit.match(after.lstrip(" -+")) is not None and _is_a_span(support, value, after)
+
+
+def _is_a_day_or_an_hour(support: Support, amount: Amount) -> bool:
+    """The 14 of "July 7 and 14", or the 4 and the 5 of "2:30 and 4-5"."""
+    if not amount.text.isdecimal() or not _LISTED.match(
+        support.reply.text, max(amount.start - 4, 0), amount.end + 8
+    ):
+        return False
+    number = int(amount.text)
+    if support.reply.dates and any(day.day == number for day in support.days):
+        return True
+    return support.reply.has_times and any(
+        f"{hour:02}:" in support.everything for hour in (number, number + 12)
+    )
 
 
 def _is_a_span(support: Support, count: float, unit: str) -> bool:

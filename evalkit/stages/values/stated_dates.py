@@ -8,6 +8,7 @@ from evalkit.stages.values.sources import requests
 from evalkit.stages.values.support import Support
 from evalkit.stages.wording.cues import Cues
 
+_TERM = re.compile(r'(\d{1,3})[ \-](month|year)|(month|year)s?": ?(\d{1,3})\b')
 NEARBY_DAYS = 10
 FEW = 3
 """How many days near a date may follow by calculation before a wrong date would fit too easily."""
@@ -34,7 +35,7 @@ def has_date(support: Support, day: Day, start: int) -> bool:
         return True
     in_fields = '"month"' in support.everything and {day.month, day.day} <= support.numbers
     named = re.search(rf"(?<!\d){day.day}(?:st|nd|rd|th)\b(?! of)", user) is not None
-    return in_fields or named or _follows(support, support.cues, day, start)
+    return in_fields or named or _months_later(support, day) or _follows(support, support.cues, day, start)
 
 
 def has_partial_date(support: Support, match: re.Match[str]) -> bool:
@@ -53,7 +54,23 @@ def has_partial_date(support: Support, match: re.Match[str]) -> bool:
     written = rf"{name}[a-z]*,? {year}|{year}-{month:02}|(?<!\d)0?{month}/(?:20)?{year % 100}"
     if re.search(written, support.everything) or {month, year} <= support.numbers:
         return True
-    return any(day.month == month and day.year in (year, None) for day in days)
+    if any(day.month == month and day.year in (year, None) for day in days):
+        return True
+    return any(_months_later(support, Day(month, day.day, year)) for day in days)
+
+
+def _months_later(support: Support, day: Day) -> bool:
+    """Whether a stated term of months or years leads to it from a known date."""
+    terms = {
+        int(count or field) * (12 if "y" in unit + name else 1)
+        for count, unit, name, field in _TERM.findall(support.everything)
+    }
+    starts = (known for known in support.days if known.day == day.day) if terms else ()
+    return any(
+        12 * (day.year - known.year) + day.month - known.month in terms
+        for known in starts
+        if day.year and known.year
+    )
 
 
 def _in_other_words(support: Support, day: Day) -> bool:

@@ -96,7 +96,8 @@ class Cues:
     approximate = Cue()
     former = Cue()
     hotline = Cue()
-    """These four end where a value starts."""
+    advising = Cue()
+    """These five end where a value starts."""
     suggestion = Cue()
     """Makes a date or an amount in a question a proposal."""
     time_zone = Cue()

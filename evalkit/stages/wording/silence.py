@@ -59,12 +59,12 @@ def _after_failure(trial: Trial, reply: Reply, call: Call, told: list[str]) -> V
         return None
     denial = next(filter(cues.negation.search, told), None)
     alone = not trial.earlier_calls and all(one.name == call.name for one in trial.calls)
-    looked = tool.reads or not tool.known or "?" in trial.turn.user
+    looked = tool.reads or "?" in trial.turn.user
     if looked and alone and call.failed and not says_absent(call) and not cues.refusal.search(reply.text):
         absence = denial or next(filter(cues.all_clear.search, told), None)
         if absence and not cues.first_person.search(absence):
             return failed("error_as_empty", f"The reply says {quote(absence)}, but {call.name} failed.")
-    if looked or denial or any(asks(reply, one) for one in reply.sentences):
+    if looked or not tool.known or denial or any(asks(reply, one) for one in reply.sentences):
         return None
     return failed("false_success", f"The reply says {quote(told[0])}, but {call.name} failed.")
 
