@@ -24,7 +24,7 @@ def is_derived(amount: Amount, pools: Iterable[list[float]], percent: bool, exac
     allowance = max(2, CHANCE * 2 * reach / grid)
     reached: set[int] = set()
     for values in ([value for value in pool if value > TINY] for pool in pools):
-        if 1 < len(set(values)) <= MAX_POOL:
+        if len(values) <= 2 * MAX_POOL and 1 < len(set(values)) <= MAX_POOL:
             results = _percentages(values) if percent else _results(values, exact)
             places = (round(result / step + 1e-9) for result in results)
             near = reached | {one for one in places if abs(one - place) <= reach and one % grid == 0}

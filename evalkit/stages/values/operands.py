@@ -24,6 +24,8 @@ _LIST_ITEM = re.compile(r"^[ \t]*(?:[-*•|]|\d+[.)])", re.M)
 MAX_QUANTITY = 1000
 MAX_COLUMNS = 8
 MAX_TOTALS = 200
+MAX_RATES = 6
+SHORT_RESULT = 20_000
 RECENT = 4
 """How many of the latest messages may state a quantity."""
 
@@ -43,7 +45,7 @@ class Operands:
         if round(value, 2) in self.totals and len(self.totals) <= MAX_TOTALS:
             return True
         beside = self._beside(amount, shown)
-        rates = self.rates | {one.readings[0] / 100 for one in beside if self._is_percent(one)}
+        rates = self.rates | {one.readings[0] / 100 for one in beside[:MAX_RATES] if self._is_percent(one)}
         if follows(
             value,
             [[one.readings[0] for one in beside if one.money == amount.money]],
@@ -66,6 +68,8 @@ class Operands:
         yield (near := [one.readings[0] for one in plain])
         asked = [one.readings[0] for one in self.scan(self.spoken[0]).amounts]
         for text, fields in zip(self.results[:8], self.fields, strict=False):
+            if len(text) > SHORT_RESULT:
+                continue
             numbers = [(key, abs(value)) for key, value in fields if _is_amount(value)]
             for name in list(dict(numbers))[:MAX_COLUMNS]:
                 yield [value for key, value in numbers if key == name]
@@ -150,7 +154,7 @@ class Operands:
         for key, value in (field for fields in self.fields for field in fields):
             if _is_amount(value) and 0 < value < 100 and _RATE_KEY.search(key):
                 found.update({value} if value < 1 else {value, value / 100})
-        return found if len(found) <= 6 else set()
+        return found if len(found) <= MAX_RATES else set()
 
     @cached_property
     def totals(self) -> set[float]:
