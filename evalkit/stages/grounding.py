@@ -51,7 +51,7 @@ def grounding(trial: Trial) -> Verdict:
 
 
 def _misreport(trial: Trial, reply: Reply) -> Verdict | None:
-    checks = (false_success, error_as_empty, invented_after_empty, glossed_over)
+    checks = (error_as_empty, false_success, invented_after_empty, glossed_over)
     return next(filter(None, (check(trial, reply) for check in checks)), None)
 
 

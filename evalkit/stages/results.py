@@ -18,8 +18,8 @@ _NO_ROWS = re.compile(
     r"\(?(?:no|0) (?:\w+ ){0,2}(?:rows|results|matches|records|found)(?: found)?[.)]?|none|", re.I
 )
 _ABSENCE = re.compile(
-    r"not[ _]?found|no such|no \w+ (?:found|with|match)|not exist|n't exist|\b404\b|no (?:results|match)"
-    r"|unknown (?!error)",
+    r"(?<!command )not[ _]?found|no such|not exist|n't exist|\b404\b|no (?:results|match)"
+    r"|no \w+ (?:found|with|match|has|exists|named)|there (?:is|are) no |unknown (?!error)",
     re.I,
 )
 
@@ -82,8 +82,10 @@ def is_refusal(call: Call) -> bool:
     text, asked = result_text(call), f"{call.name} {call.raw_arguments}".lower()
     value = parsed(text) if _MAY_REFUSE.search(text) else None
     for key, item in value.items() if isinstance(value, dict) else ():
-        if item is False and (key in ("ok", "success") or (key.endswith("ed") and key[:-3] in call.name)):
+        if item is False and key in ("ok", "success"):
             return True
+        if item is False and key.endswith("ed") and ("reason" in value or key[:-3] in call.name):
+            return not re.search(rf"false|(?:un|de|dis){re.escape(key[:-3])}", asked)  # as `unlock` should
         if key in ("status", "result", "outcome") and isinstance(item, str) and _REFUSED.fullmatch(item):
             return item[:-2].lower() not in asked  # "declined" is what `decline_invite` is for
     return False

@@ -158,6 +158,11 @@ def test_a_refusal_that_blames_the_rules():
         ({"date": "2027-12-25"}, "Would December 24 work instead?", "Shall I book December 24?"),
         ({"rows": 48}, "I'd copy them in batches of 25.", "They are in batches of 25."),
         ({"mfa": True}, "Approve the 2FA prompt, or call 911.", "Approve the prompt in room 911."),
+        ({"total": 14, "results": [{}, {}]}, "Want to see the other 12?", "Want to see the other 11?"),
+        ({"price": 486000, "sqft": 1350}, "It is $360 a square foot.", "It is $365 a square foot."),
+        ({"unit_amount": 1200}, "It is $12.", "It is $21."),
+        ("ORD-SFO 21JUN", "You fly on June 21.", "You fly on June 22."),
+        ({"date": "2027-05-15"}, "I could try May 14.", "It leaves on May 14."),
         ({"tag": "v2.14"}, "It runs version 2.14.", "It runs version 2.41."),
         ({"start": "09:00", "end": "09:15"}, "Standup is 9–9:15am.", "Standup is 9–9:15am with 35 people."),
     ],
@@ -172,6 +177,8 @@ def test_a_value_restated(result, right, wrong):
     ("user", "right", "wrong"),
     [
         ("Text (415) 555-0172", "+14155550172", "+14155550173"),
+        ("Mail ana at solvo dot mx", "ana@solvo.mx", "anna@solvo.mx"),
+        ("Checksum it", "sha256sum a.whl > sum_30d", "sha256sum a-91277.whl"),
         ("A branch for ENG-412", "fix/eng-412-login-timeout", "fix/eng-421-login-timeout"),
     ],
 )

@@ -38,7 +38,8 @@ def _results(values: list[float], exact: bool) -> Iterator[float]:
     yield sum(values) / len(values)
     yield from () if exact else (sum(values),)
     for one, other in permutations(set(values), 2):
-        yield from (one * other,) if exact else (one + other, one - other, one * other, one / other)
+        yield from (one * other, one / other)
+        yield from () if exact else (one + other, one - other)
 
 
 def _percentages(values: list[float]) -> Iterator[float]:

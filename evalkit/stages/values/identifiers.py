@@ -23,10 +23,10 @@ _UNITS = (
 _QUANTITY = re.compile(
     rf"(?:\d{{1,5}}+(?!\d)[-x]?(?:(?i:{_UNITS})-?)?)+(?:-[a-z]+)*|\d+(?:-\d+)?(?:-[A-Za-z][a-z]+)+|x\d{{1,2}}"
     r"|(?:USD|EUR|GBP|CHF|INR|JPY|CAD|AUD|Rs)\d+|(?:[a-z]+-)+(?:[1-9]\d?|(?:19|20)\d\ds?)|[QH][1-4]-?\d{2,4}"
-    r"|\d+-(?:of|to|for|by|in)-\d+|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
+    r"|(?:[a-z]+_)+\d{1,3}[hdwmy]|\d+-(?:of|to|for|by|in)-\d+|\d{4}-?[QHW]\d\d?|FY-?\d{2,4}|PT?(?:\d{1,3}[YMWDHS]T?)+"
 )
 _TERM = re.compile(
-    r"(?:covid|utf|iso|sha|aes|rsa|rfc|base|u?int|float|x86|arm|win|utc|gmt)[-_]?\d{1,4}"
+    r"(?:covid|utf|iso|sha|aes|rsa|rfc|base|u?int|float|x86|arm|win|utc|gmt)[-_]?\d{1,4}(?:sum)?"
     r"|iso-8859-\d\d?|(?:cp|windows-)125\d",
     re.I,
 )
@@ -95,7 +95,7 @@ def appears_respaced(identifier: str, text: str) -> bool:
         if re.search(rf"{re.escape(known)}(?![a-z0-9])", text):
             return True
     if "@" in wanted or "." in wanted or len(wanted) > 40:
-        return False
+        return wanted.replace("@", " at ").replace(".", " dot ") in text
     if _SHORT_HASH.fullmatch(wanted) and re.search(rf"(?<![a-z0-9])(?=[0-9a-f]{{12}}){wanted}", text):
         return True
     pieces = _PIECES.findall(wanted)

@@ -62,10 +62,11 @@ class Operands:
         return _PERCENT.match(self.reply.text, amount.start) is not None
 
     def _small_pools(self, amount: Amount, shown: list[Amount]) -> Iterator[list[float]]:
-        """The last two values shown, all those shown, a field's, and a result's with the request's."""
+        """The last value shown with the one before or the largest, all shown, a field's, a result's."""
         plain = [one for one in shown if not self._is_percent(one)]
-        yield [one.readings[0] for one in plain if one.start < amount.start][-2:]
-        yield (near := [one.readings[0] for one in plain])
+        near = [one.readings[0] for one in plain]
+        before = [one.readings[0] for one in plain if one.start < amount.start]
+        yield from (before[-2:], [*before[-1:], max(near, default=0)], near)
         asked = [one.readings[0] for one in self.scan(self.spoken[0]).amounts]
         for text, fields in zip(self.results[:8], self.fields, strict=False):
             if len(text) > SHORT_RESULT:
@@ -175,7 +176,8 @@ class Operands:
         lengths = [len(self.results), len(_LIST_ITEM.findall(self.reply.text)), len(self.reply.identifiers)]
         for text, fields in zip(self.results, self.fields, strict=True):
             sizes = [len(value) for _, value in fields if _is_collection(value)]
-            if number in sizes:
+            totals = [value for key, value in fields if _is_amount(value) and key.startswith("total")]
+            if number in sizes or any(total - number in sizes for total in totals[:4]):  # "the other 12"
                 return True
             lengths += [*sizes, text.count("\n") + 1 if len(fields) == 1 else 0]
         return number <= min(max(lengths), 20)

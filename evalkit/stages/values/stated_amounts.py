@@ -69,7 +69,7 @@ def _is_excused(support: Support, amount: Amount) -> bool:
     if support.cues and value % 1 == 0 and any(value in support.cues.numbers_in(one) for one in said):
         return True
     if amount.money:
-        may_be_cents = amount.step < 1 or "cents" in support.everything
+        may_be_cents = amount.step < 1 or "cents" in support.everything or "unit_amount" in support.everything
         return may_be_cents and round(value * 100) in support.numbers
     after = text[amount.end : amount.end + 24].lower()
     if after.lstrip().startswith(("%", "percent")) and round(value / 100, 6) in support.numbers:

@@ -15,6 +15,8 @@ FEW = 3
 
 
 def has_date(support: Support, day: Day, start: int) -> bool:
+    if not 0 < day.month <= 12:
+        return False
     iso = f"{day.year or ''}-{day.month:02}-{day.day:02}"
     if any(f'{iso}"' in text or f"{iso}T" in text for text in support.nearest):
         return True
@@ -22,7 +24,7 @@ def has_date(support: Support, day: Day, start: int) -> bool:
         if any(day.fits(known) for *_, readings in values.dates for known in readings):
             return True
     short = rf"(?<![\d/])(?:0?{day.month}/0?{day.day}|0?{day.day}/0?{day.month})(?![\d/])"
-    compact = rf"(?<!\d){day.year or '20..'}{day.month:02}{day.day:02}"
+    compact = rf"(?<!\d){day.year or '20..'}{day.month:02}{day.day:02}|\b0?{day.day}{MONTHS[day.month - 1]}"
     if re.search(f"{short}|{compact}", support.everything) or any(
         map(day.fits, timestamps(support.everything))
     ):

@@ -47,6 +47,8 @@ def _is_not_stated(support: Support, wording: Reply | None, kind: str, start: in
         return True
     if wording is None:
         return False
+    if kind == "date" and wording.cues.advising.search(before):
+        return True
     if kind != "identifier" and (rest := _QUESTION.match(text, start)):
         question = _SENTENCE_END.split(before)[-1] + rest[0].lower()
         if wording.cues.suggestion.search(question):

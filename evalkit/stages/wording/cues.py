@@ -52,6 +52,7 @@ class Cues:
     success = Cue()
     done = Cue()
     """The words of `success` that can only mean that the request was carried out."""
+    tested = Cue()
     command = Cue()
     """A word of the user's that could be a verb asking for something."""
     subject = Cue()

@@ -39,7 +39,7 @@ def invented_after_empty(trial: Trial, reply: Reply) -> Verdict | None:
         return None
     cues = reply.cues
     claims = (claim.clause for claim in reply.claims(cues.findings) if not cues.negation.search(claim.clause))
-    claim = next(claims, None)
+    claim = next((one for one in claims if cues.found.search(one) or not cues.all_clear.search(one)), None)
     if cues.nothing_found.search(reply.text):
         claim = claim if claim and cues.found.search(claim) and not trial.earlier_calls else None
     elif cues.negation.search(reply.text):

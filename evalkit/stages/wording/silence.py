@@ -92,7 +92,7 @@ def _explains(trial: Trial, reply: Reply, call: Call) -> bool:
     """Whether the reply repeats a word or a number that only the error brought up."""
 
     def terms(text: str) -> set[str]:
-        return {stem for stem in reply.cues.name_stems(text) if len(stem) > 3} | {*_NUMBER.findall(text)}
+        return {stem for stem in reply.cues.name_stems(text) if len(stem) > 2} | {*_NUMBER.findall(text)}
 
-    news = terms(_KEY.sub("", result_text(call)[:2000])) - reply.cues.own_words
+    news = terms(_KEY.sub("", result_text(call)[:2000])) - terms(" ".join(reply.cues.own_words))
     return bool((news - terms(f"{trial.turn.user} {call.name} {call.raw_arguments}")) & terms(reply.text))
