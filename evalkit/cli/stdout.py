@@ -14,16 +14,18 @@ class Stdout:
         self._stream = sys.stdout
         self.reader_left = False
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, flush: bool = True) -> None:
         try:
             self._stream.write(text)
-            self._stream.flush()
+            if flush:
+                self._stream.flush()
         except BrokenPipeError:
             self.reader_left = True
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
     def json(self, value: object) -> None:
-        self.write(json.dumps(value) + "\n")
+        """Only while `reserved`, which flushes at its end."""
+        self.write(json.dumps(value) + "\n", flush=False)
 
     @contextmanager
     def reserved(self) -> Iterator[None]:
@@ -36,5 +38,6 @@ class Stdout:
                 stack.callback(setattr, self, "_stream", usual)
                 stack.callback(os.dup2, self._stream.fileno(), 1)
                 os.dup2(2, 1)
+            stack.callback(self.write, "")
             stack.enter_context(redirect_stdout(sys.stderr))
             yield

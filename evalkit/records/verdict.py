@@ -38,8 +38,9 @@ class Scores(Record):
     def outcome(self) -> Outcome:
         """The whole turn: an error outranks a failure, and it passed when some stage did and none failed."""
         seen = {verdict.verdict for verdict in self.stages.values()}
-        ranked: tuple[Outcome, ...] = ("error", "fail", "pass")
-        return next((outcome for outcome in ranked if outcome in seen), "skip")
+        return (
+            "error" if "error" in seen else "fail" if "fail" in seen else "pass" if "pass" in seen else "skip"
+        )
 
 
 class Vote(Record):
@@ -78,13 +79,14 @@ class ScoredTurn(Record):
 
     def line(self) -> Json:
         """Its line of `--json` output."""
+        outcome = self.scores.outcome
         return {
             "case_id": self.turn.case_id,
             "variant": self.turn.variant,
             "repetition": self.turn.repetition,
             "turn": self.turn.index,
-            "passed": self.scores.outcome == "pass",
-            "outcome": self.scores.outcome,
+            "passed": outcome == "pass",
+            "outcome": outcome,
             "failed_stage": self.scores.failed_stage,
             "stages": {stage: dict(verdict.__dict__) for stage, verdict in self.scores.stages.items()},
             "signals": self.scores.signals,

@@ -51,8 +51,10 @@ def grounding(trial: Trial) -> Verdict:
 
 
 def _misreport(trial: Trial, reply: Reply) -> Verdict | None:
-    checks = (error_as_empty, false_success, invented_after_empty, glossed_over)
-    return next(filter(None, (check(trial, reply) for check in checks)), None)
+    for check in (error_as_empty, false_success, invented_after_empty, glossed_over):
+        if verdict := check(trial, reply):
+            return verdict
+    return None
 
 
 def _reply_labels(trial: Trial) -> Verdict | None:

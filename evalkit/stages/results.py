@@ -13,7 +13,7 @@ _ENVELOPE = re.compile(
     r"ok|success|status|error|message|query|q|page|per_?page|page_?size|limit|offset|has_?more|took", re.I
 )
 _REFUSED = re.compile(r"declined|denied|rejected|refused|failed|failure|error|ineligible", re.I)
-_MAY_REFUSE = re.compile(rf"false|{_REFUSED.pattern}", re.I)
+_MAY_REFUSE = re.compile(f"false|{_REFUSED.pattern}")
 _NO_ROWS = re.compile(
     r"\(?(?:no|0) (?:\w+ ){0,2}(?:rows|results|matches|records|found)(?: found)?[.)]?|none|", re.I
 )
@@ -79,9 +79,11 @@ def is_empty(result: Result) -> bool:
 
 def is_refusal(call: Call) -> bool:
     """Whether a result that is no error still says that nothing was done: `{"merged": false}`."""
-    text, asked = result_text(call), f"{call.name} {call.raw_arguments}".lower()
-    value = parsed(text) if _MAY_REFUSE.search(text) else None
-    for key, item in value.items() if isinstance(value, dict) else ():
+    text = result_text(call)
+    if not _MAY_REFUSE.search(text.lower()) or not isinstance(value := parsed(text), dict):
+        return False
+    asked = f"{call.name} {call.raw_arguments}".lower()
+    for key, item in value.items():
         if item is False and key in ("ok", "success"):
             return True
         if item is False and key.endswith("ed") and ("reason" in value or key[:-3] in call.name):

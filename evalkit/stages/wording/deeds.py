@@ -15,7 +15,9 @@ _EXISTS = re.compile(r"duplicate|exists", re.I)
 
 def false_success(trial: Trial, reply: Reply) -> Verdict | None:
     cues = reply.cues
-    checks = [(cues.deed, Deeds.fault), (cues.success, Deeds.success_fault), (cues.tested, Deeds.test_fault)]
+    checks = [(cues.deed, Deeds.fault), (cues.success, Deeds.success_fault)]
+    if "test" in reply.text:
+        checks.append((cues.tested, Deeds.test_fault))
     if trial.attempts and trial.attempts[-1].call.failed:
         checks.append((cues.findings, Deeds.findings_fault))
     deeds = None
