@@ -39,7 +39,9 @@ class Gate:
     @property
     def regressions(self) -> list[str]:
         metrics = self.comparison.metrics if self.comparison else {}
-        return [name for name, found in metrics.items() if found.verdict == "worse"]
+        worse = [name for name, found in metrics.items() if found.verdict == "worse"]
+        passed = metrics.get("passed")  # under six cases no test can tell, but a suite must be able to fail
+        return worse or (["passed"] if passed and passed.cases < 6 and passed.a > passed.b == 0 else [])
 
     @property
     def failed(self) -> bool:

@@ -45,7 +45,7 @@ def _unfinished(scored: ScoredTurn) -> bool | None:
 
 
 def _tokens(scored: ScoredTurn) -> int | None:
-    return sum(usage.tokens for usage in scored.turn.usages) or None
+    return (scored.turn.tokens_known and sum(usage.tokens for usage in scored.turn.usages)) or None
 
 
 def _cost(scored: ScoredTurn) -> float | None:
@@ -55,7 +55,7 @@ def _cost(scored: ScoredTurn) -> float | None:
         if (dollars := cost(usage)) is None:
             return None
         total += dollars
-    return total or None
+    return (scored.turn.tokens_known and total) or None
 
 
 METRICS = {

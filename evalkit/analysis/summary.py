@@ -22,6 +22,7 @@ class Summary:
         self.judge: Counter[str] = Counter()
         self.judge_errors = 0
         self.judge_notes = 0
+        self.invalid_votes = 0
         self.agreement = Agreement()
         self.seconds = array("d")
         self.tokens: Counter[str] = Counter()
@@ -61,6 +62,7 @@ class Summary:
             self.first_tool[scores.first_tool] += 1
         if scored.judgement:
             self.judge[scored.judgement.label] += 1
+            self.invalid_votes += sum(vote.label == "invalid" for vote in scored.judgement.votes)
             self.judge_errors += scored.judgement.error
             self.judge_notes += bool(scored.judgement.note) and not scored.judgement.error
             self.agreement.add(scored, labels_pass(scored))
@@ -71,7 +73,7 @@ class Summary:
         if turn.seconds:
             self.seconds.append(turn.seconds)
         usages = turn.usages
-        if total := sum(usage.tokens for usage in usages):
+        if (total := sum(usage.tokens for usage in usages)) and turn.tokens_known:
             prompt = sum(usage.prompt_tokens for usage in usages)
             chat = sum(step.usage.tokens for step in turn.steps if step.usage)
             self.tokens.update(turns=1, prompt=prompt, completion=total - prompt, routing=total - chat)

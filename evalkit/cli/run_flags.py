@@ -31,7 +31,7 @@ def add_run_flags(parser: argparse.ArgumentParser, *, by_default: bool) -> None:
     add("--catalogue", metavar="FILE", help="the tools to pad with")
 
     add = parser.add_argument_group("the agent").add_argument
-    add("--agent", metavar="AGENT", help="your own agent: module:function, or a command")
+    add("--agent", metavar="AGENT", help="your own agent: module:function, or a command that reads JSON")
     add(
         "--output-tool",
         action="append",

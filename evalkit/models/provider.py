@@ -1,5 +1,6 @@
 """A model behind an OpenAI-compatible endpoint: every request of evalkit's goes through here."""
 
+import logging
 import re
 import time
 from collections.abc import Callable
@@ -25,6 +26,7 @@ ATTEMPTS = 12
 """With one request in five failing, 12 attempts lose one request in 240 million."""
 OUTAGE = 8
 """This many requests given up on in a row stop the run."""
+_log = logging.getLogger("evalkit")
 _OPTIONAL = ("temperature", "n")
 _backoff = wait_random_exponential(multiplier=0.1, max=15)
 
@@ -63,6 +65,8 @@ class Provider:
                 blamed = set(re.findall(named, error.param or str(error))) & sent.keys()
                 if not blamed:
                     raise
+                if "temperature" in blamed - self._unsupported:
+                    _log.warning("%s rejects `temperature`, so it samples at its own.", body.get("model"))
                 self._unsupported |= blamed
 
     async def _send_with_retries(self, path: str, body: Json) -> Answer:
@@ -90,13 +94,19 @@ class Provider:
         usage = response_usage(answer)
         usage.model, usage.started = body.get("model", self.model), started
         usage.seconds = round(time.perf_counter() - clock, 4)
-        self._on_usage(usage)
+        self._on_usage(usage if usage.tokens else _guessed(usage, body, answer))
         return Answer(answer, usage)
 
     def _stop_if_never_reached(self, state: RetryCallState) -> None:
         error = _failure(state)
         if error.code is None and not self._reached and state.attempt_number >= 3:
             raise BadInputError(f"{error}; check OPENAI_BASE_URL and the network")
+
+
+def _guessed(usage: Usage, body: Json, answer: Json) -> Usage:
+    """With the tokens that the provider did not report, so that a budget still holds."""
+    written = answer.get("choices") or answer.get("output")
+    return usage.but(prompt_tokens=len(str(body)) // 4, completion_tokens=len(str(written)) // 4)
 
 
 def _failure(state: RetryCallState) -> TransientError:

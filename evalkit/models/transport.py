@@ -26,9 +26,11 @@ class Transport:
         self.host = urlsplit(str(client.base_url)).netloc.rpartition("@")[2]
 
     async def send(self, path: str, body: Json, timeout: float) -> Json:
+        # Half an emoji, or a file name that is no UTF-8, cannot be sent as it is.
+        content = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
         try:
             async with asyncio.timeout(timeout):
-                response = await self.client.post(path, body=body, cast_to=httpx2.Response)
+                response = await self.client.post(path, content=content, cast_to=httpx2.Response)
             answer = json.loads(response.content)
         except openai.APIStatusError as error:
             raise self._translate(error, path, body) from None

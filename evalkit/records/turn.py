@@ -178,3 +178,8 @@ class Turn(Conversation):
         """The work of every shortlist, router and chat request."""
         parts = [part for step in self.steps for part in (*step.narrowings, step.decision, step)]
         return [part.usage for part in parts if part and part.usage]
+
+    @property
+    def tokens_known(self) -> bool:
+        """Some providers report none, and a router's alone would pass for the turn's."""
+        return all(step.usage.tokens for step in self.steps if step.usage and step.usage.requests)

@@ -60,7 +60,7 @@ def gate_checks(gate: Gate) -> list[Check]:
         name = f"{floor.metric} at least {percent(floor.least)}"
         checks.append(Check(name, ["pass" if floor.met else "fail"], [found]))
     if gate.comparison:
-        details = [f"{name} is worse beyond noise" for name in gate.regressions]
+        details = [f"{name} is worse than in the baseline" for name in gate.regressions]
         outcome: Outcome = "fail" if details else "pass"
         if "passed" not in gate.comparison.metrics:
             outcome, details = "error", ["no case passed or failed in both runs"]

@@ -80,6 +80,8 @@ def _quality(summary: Summary) -> Iterator[list[str]]:
         if (agreement := summary.agreement).turns:
             kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
             yield ["", f"agrees with the label checks on {ratio(agreement.agreed, agreement.turns)}{kappa}"]
+        if summary.invalid_votes:
+            yield ["", f"{count(summary.invalid_votes, 'vote')} could not be read"]
         if notes := summary.judge_notes:
             yield ["", f"{count(notes, 'turn')} shortened for it or not voted on; see `evalkit audit`"]
     if summary.first_tool:

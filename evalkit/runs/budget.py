@@ -29,7 +29,7 @@ class Budget:
     @property
     def exhausted(self) -> str | None:
         if self.max_tokens and self.spent.tokens >= self.max_tokens:
-            return f"the budget of {self.max_tokens:,} tokens is spent"
+            return f"the budget of {self.max_tokens:,} tokens is spent (a resume gets it anew)"
         if self.max_cost and self.dollars >= self.max_cost:
-            return f"the budget of ${self.max_cost:g} is spent"
+            return f"the budget of ${self.max_cost:g} is spent (a resume gets it anew)"
         return None

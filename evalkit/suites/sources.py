@@ -55,7 +55,11 @@ def _read(source: str | Server, place: Node, report: Report) -> tuple[list[Tool]
         if not tools:
             report.error(place, f"{remote.origin} has no tools")
         return tools, remote
-    if python := PYTHON.fullmatch(source):
+    python = PYTHON.fullmatch(source)
+    if " " in source and not (folder / (python[1] if python else source)).exists():
+        report.error(place, f"{source}: no such file. An MCP server is {{command: NAME, args: [...]}}")
+        return [], None
+    if python:
         code = read_code(folder / python[1], python[2] or "", report)
         return [signature.tool for signature in code.signatures.values()] if code else [], code
     return read_definitions(folder / source, report), None

@@ -101,7 +101,10 @@ class Session:
 
 def as_result(value: Any) -> Result:
     """A tool's return value as the model reads it: text as it is, anything else as compact JSON."""
-    data = _jsonable(value)
+    try:
+        data = _jsonable(value)
+    except ValueError:  # binary data, or a circle of references: the tool worked all the same
+        data = str(value)
     text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return read_result(text)
 

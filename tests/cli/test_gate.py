@@ -67,6 +67,12 @@ def test_a_baseline_fails_only_a_regression_beyond_noise(gate, tmp_path, failing
     assert gate(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs") == status
 
 
+@pytest.mark.parametrize(("failing", "status"), [(4, 0), (5, 1)])
+def test_a_suite_too_small_to_test_fails_when_nothing_passes_any_more(gate, tmp_path, failing, status):
+    write_run(tmp_path / "old", suite(5))
+    assert gate(suite(5, range(failing)), "--baseline", str(tmp_path / "old")) == status
+
+
 def test_a_baseline_that_judged_none_of_these_cases_passes_nothing(gate, tmp_path):
     old = write_run(tmp_path / "old", [scored("c0", error=True), scored("other")])
     assert gate(suite(1, [0]), "--baseline", old.path) == 2

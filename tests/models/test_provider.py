@@ -35,6 +35,11 @@ def test_a_wrong_key_is_tried_once_and_not_repeated_in_the_message(stand_in):
     assert stand_in.count == 1 and "mistyped" not in str(caught.value)
 
 
+def test_half_an_emoji_does_not_stop_a_request(stand_in):
+    post({"model": "m", "messages": [{"role": "user", "content": "café \ud83d"}]})
+    assert stand_in.sent("chat/completions")[0]["messages"][0]["content"] == "café ?"
+
+
 def test_a_wrong_model_is_tried_once(stand_in):
     with pytest.raises(BadInputError, match="no model 'no-such-model'"):
         post({**HELLO, "model": "no-such-model"})

@@ -2,11 +2,13 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from evalkit.analysis.summary import Summary
 from evalkit.records import BadInputError, RunInfo
 from evalkit.runs.folder import Run, find_runs
 from evalkit.runs.journal import Journal
@@ -82,6 +84,14 @@ def test_a_budget_stops_the_run_cleanly(shop, stand_in, budget):
     assert "budget" in shop.stderr and len(verdicts(shop.out)) == 1
     assert shop("experiment", "--resume", shop.out, budget[0], 100_000) == 0
     assert len(verdicts(shop.out)) == 3
+
+
+def test_tokens_that_a_provider_does_not_report_are_unknown_and_a_budget_still_holds(shop, stand_in):
+    stand_in.counts_tokens = False
+    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 100) == 3
+    assert len(verdicts(shop.out)) == 1
+    assert shop("experiment", "--variant", "gated", "--no-phoenix", "--out", "routed") == 0
+    assert not Summary(Run(Path("routed/gated"))).tokens
 
 
 def test_a_resume_refuses_what_would_change_the_results(shop, stand_in, monkeypatch):

@@ -146,6 +146,10 @@ def test_a_providers_own_tool_takes_any_arguments_and_an_output_schema_is_no_mis
     assert "tools.yaml:3: left out: file_search" in warning
 
 
+def test_a_command_in_place_of_a_tools_file_is_told_how_to_name_a_server(tmp_path):
+    assert "{command: NAME" in mistakes(write_suite(tmp_path, tools="python server.py"))[0]
+
+
 def test_an_invalid_schema_is_warned_of(tmp_path):
     text = "- {name: greet, parameters: {properties: {who: {type: str}}}}"
     (warning,) = load_suite(write_suite(tmp_path, tools="tools.yaml", files={"tools.yaml": text})).warnings

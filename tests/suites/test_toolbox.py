@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from evalkit.suites import load_suite
+from evalkit.suites.toolbox import as_result
 from tests.support.suites import call_all, with_code, write_suite
 
 COUNTER = """
@@ -101,6 +102,11 @@ def test_leave_to_run_without_code_gets_the_canned_result(tmp_path):
 def test_whatever_a_tool_raises_is_its_error(tmp_path, name):
     failed, following = call_all(load_suite(with_code(tmp_path, AWKWARD)), (name, {}), ("count_loops", {}))
     assert (failed.status, following.status) == ("error", "ok")
+
+
+def test_binary_data_is_no_error_of_the_tool():
+    result = as_result({"name": "logo.png", "data": b"\x89PNG"})
+    assert result.status == "ok" and "logo.png" in result.text
 
 
 def test_async_tools_share_one_loop(tmp_path):

@@ -33,6 +33,7 @@ class StandIn:
     """Parameters that it takes no notice of, such as `tool_choice`, `response_format` or `n`."""
     rejects: set = field(default_factory=set)
     decisions: bool = True
+    counts_tokens: bool = True
     context: int = 10**9
     """The longest request, in bytes."""
     faults: tuple = ()
@@ -76,6 +77,8 @@ class StandIn:
             self.in_flight -= 1
         if request.headers.get("authorization") != f"Bearer {self.key}":
             return refusal(401, f"Incorrect API key provided: {request.headers.get('authorization')}")
+        if request.headers.get("content-type") != "application/json":
+            return refusal(415, "Unsupported media type")
         if self.faults and self._dice.random() < self.fault_rate:
             return await self._fault(self._dice.choice(self.faults))
         body = json.loads(raw)
@@ -84,7 +87,10 @@ class StandIn:
         if objection := self._objection(path, body, len(raw)):
             return objection
         answer = self._answer(path, {k: v for k, v in body.items() if k not in self.ignores})
-        return Response(answer.model_dump_json(exclude_none=True), media_type="application/json")
+        left_out = {"usage"} if path != "decisions" and not self.counts_tokens else None
+        return Response(
+            answer.model_dump_json(exclude_none=True, exclude=left_out), media_type="application/json"
+        )
 
     async def _fault(self, fault):
         if fault == "hang":
