@@ -1,5 +1,5 @@
 description: The same cases when the tools' names and descriptions are clear, overlapping or persuasive.
-settings: {suite: handbook, sample: all, repetitions: 1, judge: false}
+settings: {suite: handbook, sample: 20, repetitions: 1, judge: false}
 arms:
   - {name: clear, profile: clear}
   - {name: overlapping, profile: overlapping}
