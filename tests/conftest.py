@@ -1,5 +1,7 @@
 """Tests mirror the package; shared fixtures live here."""
 
+import signal
+
 import pytest
 
 from tests.support.provider import StandIn
@@ -33,3 +35,9 @@ def shop(tmp_path, capsys, monkeypatch):
 @pytest.fixture
 def no_backoff(monkeypatch):
     monkeypatch.setattr("evalkit.models.provider._backoff", lambda state: 0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
