@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from evalkit import formats, stages
 from evalkit.records import (
@@ -24,6 +24,8 @@ from evalkit.suites import load_cases, load_tools
 from evalkit.suites.files import Plain, Report, read_file, settle, validate
 
 File = Path | str
+
+T = TypeVar("T")
 
 
 class Scorer:
@@ -92,9 +94,26 @@ class Scorer:
         )
 
     def _scored(self, turns: Iterable[tuple[Turn, Case | None]]) -> Iterator[ScoredTurn]:
-        for turn, case in turns:
-            self._unused.pop(turn.case_id, None)
-            yield ScoredTurn(turn=turn, case=case, scores=stages.score(turn, case))
+        return _in_bursts(self._score(turn, case) for turn, case in _in_bursts(turns))
+
+    def _score(self, turn: Turn, case: Case | None) -> ScoredTurn:
+        self._unused.pop(turn.case_id, None)
+        return ScoredTurn(turn=turn, case=case, scores=stages.score(turn, case))
+
+
+def _in_bursts(items: Iterable[T], size: int = 48) -> Iterator[T]:
+    """The same items. Reading many, then scoring many, keeps each part's code in the processor's caches."""
+    burst: list[T] = []
+    try:
+        for item in items:
+            burst.append(item)
+            if len(burst) == size:
+                yield from burst
+                burst = []
+    except Exception:
+        yield from burst  # what was read before a failure is not lost
+        raise
+    yield from burst
 
 
 def keep(
