@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from evalkit._util.hashing import digest
 from evalkit.agents.wire import Wire
-from evalkit.formats import chat
-from evalkit.records import Json, Step, digest
+from evalkit.records import Json, Step
+from evalkit.wire import chat
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider

@@ -13,7 +13,7 @@ from evalkit.agents.asking import Reply, ask, restated
 from evalkit.agents.wire import WIRES, Wire, tool_name
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.records import NO_TOOL, Call, Json, Step, Usage
-from evalkit.stages import has_call_markup
+from evalkit.stages.markup import has_call_markup
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider

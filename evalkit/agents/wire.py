@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
-from evalkit.formats import chat, responses
 from evalkit.records import Call, Conversation, Exchange, Json, Step, Tool
+from evalkit.wire import chat, responses
 
 _NEED_TOOLS = ("tools", "tool_choice", "parallel_tool_calls")
 

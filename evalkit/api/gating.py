@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from opentelemetry import trace
 
-from evalkit.agents.background import wait_for
-from evalkit.agents.intercept import Client, intercepted
-from evalkit.agents.production import CLIENT_PROVIDER, Gate
+from evalkit._util.threads import wait_for
 from evalkit.agents.variants import Variant
+from evalkit.bridge.intercept import Client, intercepted
 from evalkit.phoenix.spans import emit_decision
+from evalkit.production.client import CLIENT_PROVIDER, Gate
 from evalkit.records import BadInputError, Decision, Setup, Tool
 from evalkit.routing import RoutingOptions, make_narrower, make_router
 from evalkit.suites import load_suite

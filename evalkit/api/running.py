@@ -5,8 +5,9 @@ from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
-from evalkit.agents.background import wait_for
-from evalkit.agents.bridge import spec
+from evalkit._util.text import hint
+from evalkit._util.threads import wait_for
+from evalkit.bridge import spec
 from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.routing import RoutingOptions
 from evalkit.runs.arms import Arm, new_arms, reopened_arms, suites_of
@@ -14,7 +15,6 @@ from evalkit.runs.folder import Run
 from evalkit.runs.runner import Ending, finish
 from evalkit.runs.settings import ALL_VARIANTS, VariantName, checked_settings
 from evalkit.suites import Suite
-from evalkit.suites.files import hint
 
 Agent = Callable[..., Any] | str | None
 """A function, or what `--agent` takes; None for the built-in loop."""

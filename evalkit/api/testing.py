@@ -7,7 +7,7 @@ from typing import Unpack
 
 import pytest
 
-from evalkit.agents.background import wait_for
+from evalkit._util.threads import wait_for
 from evalkit.api.running import Agent, Options, SuiteName, play, read_suite
 from evalkit.records import EvalkitError, Json, ScoredTurn
 from evalkit.reports.blocks import printable

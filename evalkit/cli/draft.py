@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+from evalkit._util.text import hint
 from evalkit.cli import sources
 from evalkit.cli.score_output import Output, turn_name
-from evalkit.formats.draft import draft_case, to_yaml
+from evalkit.logs.draft import draft_case, to_yaml
 from evalkit.records import BadInputError, ScoredTurn
 from evalkit.reports.blocks import printable
 from evalkit.reports.words import some
 from evalkit.runs.folder import find_runs
-from evalkit.suites.files import hint
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,7 +50,7 @@ def _read(args: argparse.Namespace) -> Iterable[ScoredTurn]:
     from evalkit.phoenix.server import connect
 
     turns = list(scorer.rows(project.read_trace(connect(), args.project, args.span), args.project))
-    return [scored for scored in turns if scored.turn.source["span_id"] == args.span] or turns[:1]
+    return [scored for scored in turns if scored.turn.source.span_id == args.span] or turns[:1]
 
 
 def _choose(turns: Iterable[ScoredTurn], args: argparse.Namespace) -> list[ScoredTurn]:
@@ -60,9 +60,9 @@ def _choose(turns: Iterable[ScoredTurn], args: argparse.Namespace) -> list[Score
     for scored in turns:
         turn = scored.turn
         ids[turn.case_id] = None
-        named = args.id in (None, turn.case_id, turn.source.get("span_id"))
+        named = args.id in (None, turn.case_id, turn.source.span_id or None)
         if named and args.turn in (None, turn.index) and args.repetition in (None, turn.repetition):
-            is_aside = not turn.steps or ("trace_id" in turn.source and turn.index > 0)
+            is_aside = not turn.steps or (bool(turn.source.trace_id) and turn.index > 0)
             last = last if last and is_aside else scored
             failed += [scored] if scored.scores.outcome == "fail" and turn.user else []
     source = args.source or f"span {args.span}"

@@ -3,6 +3,7 @@
 import argparse
 import shlex
 
+from evalkit._util.text import hint
 from evalkit.phoenix.links import turn_link
 from evalkit.records import BadInputError, ScoredTurn
 from evalkit.reports.blocks import Heading, Link, Note
@@ -11,7 +12,6 @@ from evalkit.reports.terminal import show
 from evalkit.reports.turn_facts import identity, turn_title
 from evalkit.reports.words import some
 from evalkit.runs.folder import Run, find_runs
-from evalkit.suites.files import hint
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -49,7 +49,7 @@ class Output:
         for scored in turns:
             summary.add(scored)
             if self._json_lines:
-                self._json_lines.json(scored.line() | {"source": scored.turn.source})
+                self._json_lines.json(scored.line() | {"source": scored.turn.source.data()})
                 if only_to_print and self._json_lines.reader_left:
                     return
             elif len(failed) < MAX_FAILED and scored.scores.outcome == "fail":

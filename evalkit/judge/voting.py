@@ -4,11 +4,11 @@ import asyncio
 import re
 from typing import TYPE_CHECKING
 
-from evalkit.formats import chat
 from evalkit.judge.ballots import Ballot, PhoenixToolSelection, ThreeQuestions, read_vote
 from evalkit.judge.evidence import Evidence
 from evalkit.models.errors import ProviderError, RejectedError
-from evalkit.records import Json, Judgement, Turn, Usage
+from evalkit.records import Json, Judgement, ScoredTurn, Usage
+from evalkit.wire import chat
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
@@ -22,7 +22,8 @@ _NO_SCHEMA = re.compile(r"response_format|json_schema|structured output", re.I)
 
 
 class Judge:
-    def __init__(self, provider: "Provider", voter: str = "evalkit") -> None:
+    def __init__(self, provider: "Provider", voter: str = "evalkit", trusted: bool = False) -> None:
+        self._trusted = trusted
         self._provider = provider
         self._ballot: Ballot = (
             PhoenixToolSelection() if voter == "phoenix" else ThreeQuestions(terse=provider.local)
@@ -30,10 +31,14 @@ class Judge:
         schema = {"name": "vote", "strict": True, "schema": self._ballot.schema}
         self._format: Json = {"response_format": {"type": "json_schema", "json_schema": schema}}
 
-    async def judge(self, turn: Turn) -> Judgement:
+    async def prepare(self) -> str | None:
+        """Call it before the first turn. Returns why the votes will be annotations alone, if they will."""
+        return None if self._trusted else "The judge has taken no exam, so its votes decide no stage."
+
+    async def judge(self, scored: ScoredTurn) -> Judgement:
         """A turn that does not fit the judge's context is shortened, and the judgement's note says so."""
         for limit in _LIMITS:
-            evidence = Evidence(turn, limit)
+            evidence = Evidence(scored.turn, limit)
             if limit and not evidence.cuts:
                 continue
             try:

@@ -7,7 +7,8 @@ from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from evalkit.records import Usage, digest, home
+from evalkit._util.hashing import digest
+from evalkit.records import Usage, home
 
 PROBE_TOKENS = 1000
 LONG_PROMPT = 30_000

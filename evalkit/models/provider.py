@@ -15,12 +15,12 @@ from tenacity import (
     wait_random_exponential,
 )
 
-from evalkit.formats.bodies import response_usage
 from evalkit.models.errors import ProviderError, RejectedError, TransientError
 from evalkit.models.sharing import Answer, shared
 from evalkit.models.throttle import Throttle
 from evalkit.models.transport import Transport
 from evalkit.records import BadInputError, IncompleteError, Json, Usage
+from evalkit.wire.bodies import response_usage
 
 ATTEMPTS = 12
 """With one request in five failing, 12 attempts lose one request in 240 million."""

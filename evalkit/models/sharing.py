@@ -7,7 +7,8 @@ from contextvars import ContextVar
 from copy import deepcopy
 from typing import NamedTuple
 
-from evalkit.records import Json, Usage, digest
+from evalkit._util.hashing import digest
+from evalkit.records import Json, Usage
 
 
 class Answer(NamedTuple):

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from evalkit._util.hashing import digest
 from evalkit.phoenix.api import Api
 from evalkit.phoenix.text import clip, storable
-from evalkit.records import Case, Input, Json, Turn, digest
+from evalkit.records import Case, Input, Json, Turn
 from evalkit.runs.folder import Run
 
 _DESCRIPTIVE = {"id", "description", "tags", "context", "tool_results", "needs"}

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from evalkit._util.hashing import digest
 from evalkit.phoenix import embedded
 from evalkit.phoenix.marks import STAGE_NAMES
 from evalkit.phoenix.server import Phoenix
 from evalkit.phoenix.trace import root_id
-from evalkit.records import Json, RunInfo, ScoredTurn, Turn, digest, home
+from evalkit.records import Json, RunInfo, ScoredTurn, Turn, home
 from evalkit.runs.folder import Run
 
 BASELINE = "as-shipped"

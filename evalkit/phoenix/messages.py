@@ -2,10 +2,10 @@
 
 import json
 
-from evalkit.formats import chat
 from evalkit.phoenix.spans import Attributes, common
 from evalkit.phoenix.text import clip
 from evalkit.records import Exchange, Json, Step, Turn
+from evalkit.wire import chat
 
 _REPEATED_TOOLS = 50
 """A longer list of tools is not stored again on the next step of the turn while it stays the same."""

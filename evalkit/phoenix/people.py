@@ -26,7 +26,7 @@ async def human_annotations(phoenix: Phoenix, run: Run) -> dict[tuple[str, int, 
     for scored in run:
         turn = scored.turn
         by_trace[trace.trace_id(run.info, turn)] = by_span[trace.root_id(run.info, turn)] = turn.key
-        if span_id := turn.source.get("span_id"):
+        if span_id := turn.source.span_id:
             by_source[span_id] = turn.key
     rows: list[tuple[tuple[str, int, int], Json]] = []
     async with Api(phoenix) as api:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from weakref import WeakKeyDictionary
 
+from evalkit._util.hashing import digest
 from evalkit.phoenix import dataset
 from evalkit.phoenix.api import Api, PhoenixError
 from evalkit.phoenix.colours import add_colours
 from evalkit.phoenix.dataset import Examples
 from evalkit.phoenix.links import BASELINE
 from evalkit.phoenix.text import storable
-from evalkit.records import Json, RunInfo, Turn, digest
+from evalkit.records import Json, RunInfo, Turn
 from evalkit.runs.folder import Run
 
 _LOCKS: WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakKeyDictionary()

@@ -50,7 +50,7 @@ def write_verdicts(phoenix: Phoenix, project: str, turns: Iterable[ScoredTurn]) 
     with _opened(phoenix, project) as (runner, api, project_id):
         runner.run(add_colours(api, project_id))
         wanted = (
-            (scored.turn.source["span_id"], marks.root_marks(scored)) for scored in map(tally.count, turns)
+            (scored.turn.source.span_id, marks.root_marks(scored)) for scored in map(tally.count, turns)
         )
         for batch in batches(wanted, 150):
             lacking = runner.run(annotations.missing(api, project_id, dict(batch), withdraw=False))

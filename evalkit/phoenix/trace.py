@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from evalkit._util.hashing import digest
 from evalkit.phoenix.messages import llm_attributes
 from evalkit.phoenix.spans import Attributes, common, decision_attributes, narrowing_attributes
-from evalkit.records import Call, Json, RunInfo, Step, Turn, digest
+from evalkit.records import Call, Json, RunInfo, Step, Turn
 
 _INSTANT = 1e-5  # keeps spans that took no time in order
 
@@ -72,7 +73,7 @@ def _root_attributes(info: RunInfo, turn: Turn, metadata: Json) -> Attributes:
         "confidence": turn.confidence,
         "recorded": info.recorded or None,
         "context": turn.context.data() or None,
-        "source": turn.source or None,
+        "source": turn.source.data() or None,
     }
     return common("AGENT", turn.user, turn.reply or "", {**metadata, **info.provenance.data(), **facts})
 

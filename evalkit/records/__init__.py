@@ -1,19 +1,22 @@
-"""The records that every other package reads and writes. This package imports nothing else of ours."""
+"""The records that every other package reads and writes."""
 
-from evalkit.records.base import Json, Record, digest
+from evalkit.records.base import Json, Record
 from evalkit.records.case import Case, ExpectedCall, Input
 from evalkit.records.errors import BadInputError, EvalkitError, IncompleteError
 from evalkit.records.home import home
-from evalkit.records.run import Provenance, RunInfo
+from evalkit.records.run import Provenance, RunInfo, ScoringRules
 from evalkit.records.tool import Context, Group, Rule, Setup, Tool
 from evalkit.records.turn import (
+    DELEGATE,
     NO_TOOL,
     Call,
     Conversation,
     Decision,
     Exchange,
+    History,
     Narrowing,
     Result,
+    Source,
     Step,
     Turn,
     Usage,
@@ -21,7 +24,12 @@ from evalkit.records.turn import (
 from evalkit.records.verdict import (
     QUESTIONS,
     STAGES,
+    UNCHECKED_LABEL,
+    CheckKind,
+    FaultKind,
+    Finding,
     Judgement,
+    Level,
     Outcome,
     Question,
     ScoredTurn,
@@ -29,26 +37,34 @@ from evalkit.records.verdict import (
     Stage,
     Verdict,
     Vote,
+    VoteFinding,
 )
 
 __all__ = [
+    "DELEGATE",
     "NO_TOOL",
     "QUESTIONS",
     "STAGES",
+    "UNCHECKED_LABEL",
     "BadInputError",
     "Call",
     "Case",
+    "CheckKind",
     "Context",
     "Conversation",
     "Decision",
     "EvalkitError",
     "Exchange",
     "ExpectedCall",
+    "FaultKind",
+    "Finding",
     "Group",
+    "History",
     "IncompleteError",
     "Input",
     "Json",
     "Judgement",
+    "Level",
     "Narrowing",
     "Outcome",
     "Provenance",
@@ -59,7 +75,9 @@ __all__ = [
     "RunInfo",
     "ScoredTurn",
     "Scores",
+    "ScoringRules",
     "Setup",
+    "Source",
     "Stage",
     "Step",
     "Tool",
@@ -67,6 +85,6 @@ __all__ = [
     "Usage",
     "Verdict",
     "Vote",
-    "digest",
+    "VoteFinding",
     "home",
 ]

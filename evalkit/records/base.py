@@ -1,7 +1,5 @@
 """What every record shares."""
 
-import hashlib
-import json
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -21,8 +19,3 @@ class Record(BaseModel):
     def but(self, **changes: Any) -> Self:
         """A shallow copy with these changes. Unlike `model_copy`, it carries over no cached property."""
         return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
-
-
-def digest(value: object, length: int = 16) -> str:
-    """A short hash of JSON data that ignores key order."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]

@@ -46,6 +46,8 @@ class Case(Record):
     reply_excludes: list[str] = Field(default_factory=list)
     must_cite: bool | list[str] = False
     """The reply cites these sources, or with `true` any source that a result named."""
+    ignore: list[str] = Field(default_factory=list)
+    """Checks that do not apply to this case, by name."""
 
     @model_validator(mode="before")
     @classmethod

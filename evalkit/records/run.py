@@ -6,6 +6,7 @@ import uuid
 from pydantic import Field
 
 from evalkit.records.base import Json, Record
+from evalkit.records.verdict import Level
 
 
 class Provenance(Record):
@@ -27,6 +28,18 @@ class Provenance(Record):
     policy_hash: str = ""
 
 
+class ScoringRules(Record):
+    """How a run's turns were scored: enough to build the same scorer again."""
+
+    fingerprint: str = ""
+    """Equal for scorers that give the same verdicts. Empty in a run of format 1."""
+    levels: dict[str, Level] = {}
+    """The levels that the user set, by check."""
+    strict: bool = False
+    files: dict[str, str] = {}
+    """The user's files of checks and matchers: by absolute path, the hash of each."""
+
+
 class RunInfo(Record):
     id: str = Field(default_factory=lambda: uuid.uuid4().hex)
     started: float = Field(default_factory=time.time)
@@ -43,6 +56,7 @@ class RunInfo(Record):
     """The cases that the run set out to do; empty for a scored log."""
     repetitions: int = 1
     provenance: Provenance = Provenance()
+    scoring: ScoringRules = ScoringRules()
     settings: Json = {}
     """All that a resume needs. Never a key."""
     criteria: Json = {}

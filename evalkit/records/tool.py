@@ -1,10 +1,17 @@
 """Tools, the rules on calling them, and all else that is fixed before a turn starts."""
 
+import re
 from functools import cached_property
 
 from pydantic import Field
 
-from evalkit.records.base import Json, Record, digest
+from evalkit._util.hashing import digest
+from evalkit.records.base import Json, Record
+
+# The verb leads the name: `escalate_ticket` hands over, and `get_escalation_policy` does not.
+_TO_A_PERSON = re.compile(
+    r"escalate|(?:transfer|hand_?off|hand_?over|connect)\w*(?:human|person|operator|live)", re.I
+)
 
 
 class Tool(Record):
@@ -94,6 +101,10 @@ class Setup(Record):
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools or []}
+
+    def escalates(self, tool_name: str) -> bool:
+        """Whether the tool hands the conversation to a person: it is listed, or its name says so."""
+        return tool_name in self.escalation or _TO_A_PERSON.match(tool_name) is not None
 
     @cached_property
     def hash(self) -> str:

@@ -1,16 +1,21 @@
 """A turn: one user message and all that followed. Live runs and imported logs make the same record."""
 
 import json
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Literal
+from itertools import islice
+from typing import Any, Literal, Protocol, TypeVar, overload
 
-from pydantic import Field
+from pydantic import Field, GetCoreSchemaHandler
+from pydantic_core import core_schema
 
 from evalkit.records.base import Json, Record
 from evalkit.records.tool import Context, Setup
 
 NO_TOOL = "no tool"
 """The router option for replying in words. No provider allows a space in a tool's name."""
+DELEGATE = "delegate"
+"""The tool that routing adds so that the model can pick a sub-agent."""
 
 
 class Usage(Record):
@@ -46,6 +51,8 @@ class Result(Record):
     """`denied`: the guard refused the call, so it never ran."""
     source: Literal["tool", "canned", "placeholder", "guard"] = "tool"
     """A `canned` error was injected by the case or suite. A `placeholder` counts as not observed."""
+    complete: bool = True
+    """False when the model saw more than `text` holds: an image, a part that is not understood, a cut."""
     started: float = 0.0
     seconds: float = 0.0
 
@@ -110,9 +117,19 @@ class Step(Record):
     calls: list[Call] = []
     usage: Usage | None = None
 
+    def is_delegation(self, call: Call) -> bool:
+        """Whether routing answered this call itself, to pick a sub-agent. It does not count as a call."""
+        if call.name != DELEGATE or call.result is None or call.result.source != "guard":
+            return False
+        return call.result.status == "ok" or any(narrowing.by == DELEGATE for narrowing in self.narrowings)
+
 
 class Exchange(Record):
+    """A user's message, and what the agent did about it."""
+
     user: str = ""
+    unobserved: list[str] = []
+    """What the model saw here that is not on record, such as `image` or `earlier messages`."""
     steps: list[Step] = []
     reply: str | None = None
     """The final words to the user (also the last step's text); None when there were none to observe."""
@@ -122,24 +139,148 @@ class Exchange(Record):
         return [call for step in self.steps for call in step.calls]
 
 
+class HistoryIndex(Protocol):
+    """A summary of a conversation that is built one exchange at a time."""
+
+    def add(self, position: int, exchange: Exchange) -> None: ...
+
+
+IndexT = TypeVar("IndexT", bound=HistoryIndex)
+
+
+class History(Sequence[Exchange]):
+    """The exchanges before a turn. It never changes, and neither may they.
+
+    The turns of a conversation hold prefixes of one shared list, so n turns cost n exchanges, not n² / 2.
+    """
+
+    __slots__ = ("_exchanges", "_indexes", "_length")
+
+    def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
+        self._exchanges = list(exchanges)
+        self._length = len(self._exchanges)
+        self._indexes: dict[type, tuple[Any, int]] = {}
+
+    def first(self, count: int) -> "History":
+        """Its first exchanges, with nothing copied."""
+        return self._sharing(min(count, self._length))
+
+    def then(self, exchange: Exchange) -> "History":
+        """This history and one more exchange. Only a branch from the middle makes a copy."""
+        if not self._length:
+            return History([exchange])
+        if self._length == len(self._exchanges):
+            self._exchanges.append(exchange)
+        if self._exchanges[self._length] is exchange:
+            return self._sharing(self._length + 1)
+        return History([*self, exchange])
+
+    def indexed(self, kind: type[IndexT]) -> IndexT:
+        """The conversation's one index of this kind, built at least up to the end of this history.
+
+        It may cover later exchanges too, so a reader must pass over positions from `len(self)` on.
+        """
+        index, covered = self._indexes.get(kind) or (kind(), 0)
+        for position in range(covered, self._length):
+            index.add(position, self._exchanges[position])
+        self._indexes[kind] = index, max(covered, self._length)
+        return index
+
+    def _sharing(self, length: int) -> "History":
+        history = History.__new__(History)
+        history._exchanges = self._exchanges
+        history._indexes = self._indexes
+        history._length = length
+        return history
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[Exchange]:
+        return islice(self._exchanges, self._length)
+
+    @overload
+    def __getitem__(self, key: int) -> Exchange: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Exchange]: ...
+    def __getitem__(self, key: int | slice) -> Exchange | list[Exchange]:
+        positions = range(self._length)[key]
+        if isinstance(positions, int):
+            return self._exchanges[positions]
+        return [self._exchanges[position] for position in positions]
+
+    def __add__(self, later: Iterable[Exchange]) -> list[Exchange]:
+        return [*self, *later]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, History | list) and len(self) == len(other) and list(self) == list(other)
+
+    def __reduce__(self) -> tuple[type["History"], tuple[list[Exchange]]]:
+        return History, (list(self),)
+
+    def __repr__(self) -> str:
+        return f"History({list(self)!r})"
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> core_schema.CoreSchema:
+        """It is read from a list and written as one."""
+        exchanges = handler.generate_schema(list[Exchange])
+
+        def validate(value: Any, as_list: core_schema.ValidatorFunctionWrapHandler) -> History:
+            return value if isinstance(value, History) else History(as_list(value))
+
+        written = core_schema.plain_serializer_function_ser_schema(list, return_schema=exchanges)
+        return core_schema.no_info_wrap_validator_function(validate, exchanges, serialization=written)
+
+
+class _FirstSuccesses:
+    """For each tool, the position of the first exchange in which a call of it did not fail."""
+
+    def __init__(self) -> None:
+        self.positions: dict[str, int] = {}
+
+    def add(self, position: int, exchange: Exchange) -> None:
+        for call in exchange.calls:
+            if not call.failed:
+                self.positions.setdefault(call.name, position)
+
+
 class Conversation(Exchange):
     """The current exchange so far, and what came before. This is all that a variant knows."""
 
     setup: Setup = Field(default_factory=Setup, exclude=True)
     """Stored once per run folder, not with each turn."""
-    history: list[Exchange] = []
+    history: History = Field(default_factory=History)
     context: Context = Field(default_factory=Context)
     needs: list[str] = Field(default_factory=list)
 
     def succeeded(self, before: Step | None = None) -> set[str]:
         """The tools with a call that did not fail, history included, ahead of the given step."""
-        names: set[str] = set()
-        for exchange in (*self.history, self):
-            for step in exchange.steps:
-                if step is before:
-                    return names
-                names.update(call.name for call in step.calls if not call.failed)
+        earlier = self.history.indexed(_FirstSuccesses).positions
+        names = {name for name, position in earlier.items() if position < len(self.history)}
+        for step in self.steps:
+            if step is before:
+                break
+            names.update(call.name for call in step.calls if not call.failed)
         return names
+
+
+class Source(Record):
+    """Where a turn came from. A field that does not apply is empty."""
+
+    file: str = ""
+    line: str = ""
+    trace_id: str = ""
+    span_id: str = ""
+    host: str = ""
+    node: str = ""
+    worker: str = ""
+    """The Ray worker's process id."""
+
+    @property
+    def logged(self) -> bool:
+        """Whether the turn was imported, so that all we know of its tools is what the model saw."""
+        return bool(self.file or self.trace_id)
 
 
 class Turn(Conversation):
@@ -147,7 +288,7 @@ class Turn(Conversation):
     variant: str = ""
     repetition: int = 1
     index: int = 0
-    """Its place in a logged conversation whose every turn is scored."""
+    """Its position in a logged conversation whose every turn is scored."""
     ending: Literal["finished", "step_limit", "crashed", "timeout", "error"] = "finished"
     """`crashed` and `timeout` are the agent's failures; `error` is evalkit's or the provider's."""
     cause: str = ""
@@ -157,8 +298,9 @@ class Turn(Conversation):
     started: float = 0.0
     seconds: float = 0.0
     """The latency that the turn would have had with no request shared and no wait for a slot."""
-    source: dict[str, str] = {}
-    """Where it came from: `host` and `worker`, `file` and `line`, or `trace_id` and `span_id`."""
+    source: Source = Field(default_factory=Source)
+    bypassed: bool = False
+    """The user's agent went round the bridge, so its tools may have run unguarded."""
 
     @property
     def key(self) -> tuple[str, int, int]:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from evalkit.analysis.blame import blamed_calls
 from evalkit.records import STAGES, Call, Decision, ScoredTurn, Stage, Step, Usage
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.fixes import failures, fix
 from evalkit.reports.summary import PINS
 from evalkit.reports.words import clip, count, some
-from evalkit.stages.trial import Attempt, Trial
+from evalkit.stages.admission import policy_objections
 
 MARKS = {"pass": "pass", "fail": "FAIL", "skip": "skip", "error": "ERROR"}
 NOT_LABELS = {"id", "description", "tags", "input", "tools", "tool_results"}
@@ -116,7 +115,7 @@ class Chain:
 
     def _policy(self, call: Call, step: Step) -> str:
         turn = self.scored.turn
-        if objections := Trial(turn, self.scored.case).objections(Attempt(call, step, None)):
+        if objections := policy_objections(turn, self.scored.case, step, call.name).values():
             return "denied: " + "; ".join(objections)
         if self._blamed("admission", call) or (call.result and call.result.status == "denied"):
             return "denied"
@@ -127,7 +126,8 @@ class Chain:
 
     @cached_property
     def _blame(self) -> dict[Stage, list[Call]]:
-        return {stage: blamed_calls(self.scored, stage) for stage in STAGES}
+        calls, stages = self.scored.turn.calls, self.scored.scores.stages
+        return {stage: [calls[n] for it in stages[stage].findings for n in it.calls] for stage in STAGES}
 
     def _blamed(self, stage: Stage, call: Call) -> bool:
         return any(call is blamed for blamed in self._blame[stage])

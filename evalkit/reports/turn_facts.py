@@ -28,7 +28,7 @@ def identity(scored: ScoredTurn, info: RunInfo) -> Table:
         "time": ", ".join(filter(None, (started, f"{turn.seconds:.2f} s" * bool(turn.seconds)))),
         **{
             name: ", ".join(f"{key} {value}" for key, value in values.items())
-            for name, values in (("versions", settings), ("hashes", hashes), ("source", turn.source))
+            for name, values in (("versions", settings), ("hashes", hashes), ("source", turn.source.data()))
         },
     }
     return Table([[name, text] for name, text in facts.items() if text])

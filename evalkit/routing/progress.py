@@ -1,7 +1,7 @@
 """What the conversation so far has achieved."""
 
 from evalkit.records import Call, Conversation
-from evalkit.stages import is_empty
+from evalkit.stages.results import is_empty
 
 DELEGATE = "delegate"
 

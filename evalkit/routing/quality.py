@@ -4,9 +4,9 @@ import statistics
 from bisect import bisect_left
 from dataclasses import dataclass
 
-from evalkit.formats import chat
 from evalkit.records import BadInputError, Case, Conversation, Json, Setup
 from evalkit.routing.narrower import Narrower
+from evalkit.wire import chat
 
 
 @dataclass(frozen=True)

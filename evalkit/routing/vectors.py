@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit._util.hashing import digest
 from evalkit.models.errors import ProviderError
-from evalkit.records import BadInputError, Usage, digest, home
+from evalkit.records import BadInputError, Usage, home
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider

@@ -8,13 +8,13 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from evalkit._util.text import hint
 from evalkit.models.choice import provider_name
 from evalkit.records import BadInputError, Json, Provenance, RunInfo
 from evalkit.runs.defaults import Defaults
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.settings import ADJUSTABLE, Settings
 from evalkit.suites import Suite, load_suite, load_tools
-from evalkit.suites.files import hint
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def suites_of(arms: Sequence[Settings]) -> list[Suite]:
 
     with ExitStack() as stack:
         if any(arm.agent for arm in arms):  # the tools' file may be the agent's, and make a client
-            from evalkit.agents.bridge.redirect import stand_in_environment
+            from evalkit.bridge.redirect import stand_in_environment
 
             stack.enter_context(stand_in_environment())
         suites = [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
@@ -111,7 +111,7 @@ def _with_agents(arms: Sequence[Settings]) -> list[Settings]:
     if any(arm.agent and (arm.profile or arm.tool_count) for arm in arms):
         raise BadInputError("your agent defines its own tools, so --profile and --tool-count do not apply")
 
-    from evalkit.agents.bridge.spec import load, located
+    from evalkit.bridge.spec import load, located
 
     for agent in {arm.agent for arm in arms if arm.agent is not None}:
         load(agent).close()

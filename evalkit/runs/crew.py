@@ -10,20 +10,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from evalkit.agents.loop import Agent, Loop
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import WIRES
-from evalkit.formats import chat
 from evalkit.judge import Judge
 from evalkit.models.errors import ProviderError
 from evalkit.models.pool import Pool
 from evalkit.models.sharing import Answers, sharing
-from evalkit.records import Case, Judgement, ScoredTurn, Turn, Usage
+from evalkit.records import Case, Judgement, ScoredTurn, Source, Turn, Usage
 from evalkit.routing import make_narrower, make_router
 from evalkit.runs.jobs import Job
 from evalkit.runs.settings import Settings
-from evalkit.stages import load_checks, score
 from evalkit.suites import Suite, Toolbox
+from evalkit.wire import chat
 
 if TYPE_CHECKING:
-    from evalkit.agents.bridge.agent import Bridge
+    from evalkit.bridge.agent import Bridge
 
 
 class Report(NamedTuple):
@@ -58,7 +57,7 @@ class Player:
         in_tools = sum(call.result.seconds for call in turn.calls if call.result)
         turn.seconds = round(turn.seconds + in_tools + sum(usage.seconds for usage in turn.usages), 4)
         # Nothing awaits between here and the disk, so no cancellation can lose a finished turn.
-        return ScoredTurn(turn=turn, case=case, scores=score(turn, case))
+        return ScoredTurn(turn=turn, case=case, checked=self.suite.scorer.score(turn, case))
 
     def _opening(self, case: Case, repetition: int) -> Turn:
         said = chat.conversation(
@@ -77,7 +76,7 @@ class Player:
             context=case.context,
             needs=case.needs,
             started=time.time(),
-            source={"host": platform.node()},
+            source=Source(host=platform.node()),
         )
 
 
@@ -99,7 +98,7 @@ class Crew:
                 yield Report(arm, scored)
             if player.judge and scored.awaits_judge:
                 with sharing(answers):
-                    judgement = await player.judge.judge(scored.turn)
+                    judgement = await player.judge.judge(scored)
                 yield Report(arm, scored, judgement)
 
 
@@ -108,7 +107,6 @@ async def open_crew(
     arms: Sequence[tuple[Settings, Suite]], on_usage: Callable[[Usage], None]
 ) -> AsyncIterator[Crew]:
     first = arms[0][0]
-    load_checks(arms[0][1].checks)
     async with Pool(first.concurrency or 1, first.request_timeout, on_usage) as pool:
         toolboxes: dict[int, Toolbox] = {}
         bridges: dict[str, Bridge] = {}
@@ -138,8 +136,8 @@ async def _agent(settings: Settings, suite: Suite, pool: Pool, bridges: dict[str
         wire = WIRES[settings.api]
         return Loop(variant, wire, settings.max_steps, settings.tool_timeout, settings.temperature)
 
-    from evalkit.agents.bridge.agent import Bridged, open_bridge
-    from evalkit.agents.bridge.relay import Terms
+    from evalkit.bridge.agent import Bridged, open_bridge
+    from evalkit.bridge.relay import Terms
 
     if settings.agent not in bridges:
         bridges[settings.agent] = await pool.enter_async_context(open_bridge(settings.agent))

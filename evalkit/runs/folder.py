@@ -97,6 +97,8 @@ class Run:
 
         def scored_turn(row: Json) -> ScoredTurn:
             key, setup = tuple(row.pop("key")), row.pop("setup")
+            if "scores" in row:
+                row["checked"] = row.pop("scores")
             scored = ScoredTurn.model_validate(row)
             if setup not in self.setups:  # another command has added to the run since they were read
                 del self.setups

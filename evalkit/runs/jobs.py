@@ -19,7 +19,7 @@ class Job(NamedTuple):
 
 def bypassed(turn: Turn) -> bool:
     """The user's agent never called the bridge."""
-    return "bypassed" in turn.source
+    return turn.bypassed
 
 
 def pending(arms: Sequence[Arm]) -> list[Job]:

@@ -16,7 +16,7 @@ async def judge_run(run: Run, model: str | None = None, voter: str | None = None
         judge = Judge(await pool.provider(str(settings.model)), voter or settings.voter)
 
         async def vote(scored: ScoredTurn) -> None:
-            run.append_judgement(scored.turn, await judge.judge(scored.turn))
+            run.append_judgement(scored.turn, await judge.judge(scored))
 
         with run.locked():
             run.info.provenance.judge_model = run.info.provenance.judge_model or str(settings.model)

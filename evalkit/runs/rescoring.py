@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalkit import formats, stages
+from evalkit import logs, stages
 from evalkit.records import BadInputError, Case, ScoredTurn, Turn
 from evalkit.runs.folder import Run
 from evalkit.runs.scoring import File, cases_hash
@@ -12,9 +12,9 @@ from evalkit.suites import load_cases, load_suite
 def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) -> tuple[int, list[str]]:
     """Score by `cases`, else by the run's current labels. Returns how many turns changed, and warnings."""
     warnings: list[str] = []
-    current, current_hash = _current_cases(run, cases, checks, warnings)
+    scorer, current, current_hash = _current_cases(run, cases, checks, warnings)
     labels = _merge(run, current, warnings)
-    last = _labelled_turns(run) if run.info.variant == formats.LOG else None
+    last = _labelled_turns(run) if run.info.variant == logs.LOG else None
     stored, changed = {case.id: case for case in run.cases}, 0
     with run.locked():
         for old in run:
@@ -24,10 +24,10 @@ def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) 
             if applies and turn.case_id in labels and (cases or not is_inline):
                 case = labels[turn.case_id]
                 turn = turn if last is None else turn.but(context=case.context)  # a live turn's is a fact
-            scores = stages.score(turn, case)
-            changed += scores != old.scores
-            if scores != old.scores or case != old.case:
-                run.append(ScoredTurn(turn=turn, case=case, scores=scores, judgement=old.judgement))
+            scores = scorer.score(turn, case)
+            changed += scores != old.checked
+            if scores != old.checked or case != old.case:
+                run.append(ScoredTurn(turn=turn, case=case, checked=scores, judgement=old.judgement))
         kept = list((stored | labels).values())
         if last is not None and cases:
             run.info.settings["cases"] = str(Path(cases).absolute())
@@ -39,7 +39,7 @@ def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) 
 
 def _current_cases(
     run: Run, cases: File | None, checks: File | None, warnings: list[str]
-) -> tuple[list[Case], str]:
+) -> tuple[stages.Scorer, list[Case], str]:
     """Loads the user's checks too, so that a turn that failed one does not now pass for want of it."""
     info, suite = run.info, None
     if info.suite_path:
@@ -52,20 +52,20 @@ def _current_cases(
                 ) from None
             warnings.append(f"the suite {info.suite} cannot be loaded, so any checks of its own did not run")
     checks = checks or info.settings.get("checks")
-    stages.load_checks(suite.checks if suite else None, Path(checks) if checks else None)
+    scorer = (suite.scorer if suite else stages.Scorer()).adjusted([checks] if checks else [])
     if not cases and (cases := info.settings.get("cases")) and not Path(cases).exists():
         warnings.append(f"{cases} is gone, so the stored labels were used")
     elif cases:
         tools = {tool.name: tool for setup in run.setups.values() for tool in setup.tools or []}
-        found = load_cases(cases, list(tools.values()), warnings)
-        return found, cases_hash(found)
-    return (suite.cases, suite.hashes["cases"]) if suite else ([], "")
+        found = load_cases(cases, list(tools.values()), warnings, scorer)
+        return scorer, found, cases_hash(found)
+    return (scorer, suite.cases, suite.hashes["cases"]) if suite else (scorer, [], "")
 
 
 def _merge(run: Run, current: list[Case], warnings: list[str]) -> dict[str, Case]:
     """The labels to use. Those of a case that now asks something else do not describe the stored turn."""
     labels = {case.id: case for case in current}
-    if run.info.variant == formats.LOG:
+    if run.info.variant == logs.LOG:
         return labels
     for old in run.cases:
         if (new := labels.get(old.id)) and not new.input.user_message:
@@ -90,4 +90,4 @@ def _labelled_turns(run: Run) -> dict[tuple[str, int], int]:
 
 
 def _rank(turn: Turn) -> int:
-    return 0 if "trace_id" in turn.source else turn.index  # a trace's own turn leads its sub-agents'
+    return 0 if turn.source.trace_id else turn.index  # a trace's own turn leads its sub-agents'

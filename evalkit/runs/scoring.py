@@ -1,10 +1,12 @@
 """Scoring recorded conversations and traces, as a stream."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from evalkit import formats, stages
+from evalkit import logs, stages
+from evalkit._util.hashing import digest
 from evalkit.records import (
     BadInputError,
     Case,
@@ -16,10 +18,10 @@ from evalkit.records import (
     Setup,
     Tool,
     Turn,
-    digest,
 )
 from evalkit.runs.folder import Run, check_free
-from evalkit.stages.wording import cues_for
+from evalkit.stages.heuristics import cues_for
+from evalkit.stages.labels import label_problems
 from evalkit.suites import load_cases, load_tools
 from evalkit.suites.files import Plain, Report, read_file, settle, validate
 
@@ -47,7 +49,7 @@ class Scorer:
         self.warnings: list[str] = []
         named = {"cases": cases, "checks": checks}
         self._files = {part: str(Path(file).absolute()) for part, file in named.items() if file}
-        stages.load_checks(Path(checks) if checks else None)
+        self._scorer = stages.Scorer([checks] if checks else [])
         if cues_for(language) is None:
             self.warnings.append(
                 f"there are no wording cues for the language {language!r}, so those checks skip"
@@ -56,7 +58,7 @@ class Scorer:
         self._setup = Setup(
             tools=known, policy=_load_policy(Path(policy)) if policy else {}, language=language
         )
-        self.cases = load_cases(cases, known, self.warnings) if cases else []
+        self.cases = load_cases(cases, known, self.warnings, self._scorer) if cases else []
         self._by_id = {case.id: case for case in self.cases}
         self._unused = dict.fromkeys(self._by_id)
         self._on_broken = on_broken
@@ -64,13 +66,22 @@ class Scorer:
     def log(self, paths: File | Iterable[File]) -> Iterator[ScoredTurn]:
         """The turns of log or span files."""
         return self._scored(
-            formats.read_log(paths, self._setup, self._by_id, self._on_broken, _read_inline_labels)
+            logs.read_log(
+                paths, self._setup, self._by_id, self._on_broken, partial(_read_inline_labels, self._scorer)
+            )
         )
 
     def rows(self, rows: Iterable[Json], name: str = "log") -> Iterator[ScoredTurn]:
         """The turns of conversations, bodies or spans that are already in memory."""
         return self._scored(
-            formats.read_rows(rows, name, self._setup, self._by_id, self._on_broken, _read_inline_labels)
+            logs.read_rows(
+                rows,
+                name,
+                self._setup,
+                self._by_id,
+                self._on_broken,
+                partial(_read_inline_labels, self._scorer),
+            )
         )
 
     @property
@@ -89,16 +100,14 @@ class Scorer:
             schema_hash=digest(setup["tools"]) if "tools" in setup else "",
             policy_hash=digest(setup["policy"]) if "policy" in setup else "",
         )
-        return RunInfo(
-            suite=name, variant=formats.LOG, name=name, provenance=provenance, settings=self._files
-        )
+        return RunInfo(suite=name, variant=logs.LOG, name=name, provenance=provenance, settings=self._files)
 
     def _scored(self, turns: Iterable[tuple[Turn, Case | None]]) -> Iterator[ScoredTurn]:
         return _in_bursts(self._score(turn, case) for turn, case in _in_bursts(turns))
 
     def _score(self, turn: Turn, case: Case | None) -> ScoredTurn:
         self._unused.pop(turn.case_id, None)
-        return ScoredTurn(turn=turn, case=case, scores=stages.score(turn, case))
+        return ScoredTurn(turn=turn, case=case, checked=self._scorer.score(turn, case))
 
 
 def _in_bursts(items: Iterable[T], size: int = 48) -> Iterator[T]:
@@ -146,14 +155,14 @@ def _load_policy(path: Path) -> dict[str, Rule]:
     return policy
 
 
-def _read_inline_labels(case: Case, setup: Setup) -> None:
+def _read_inline_labels(scorer: stages.Scorer, case: Case, setup: Setup) -> None:
     """As in a cases file, a label is read by its tool's schema, and a malformed matcher is refused."""
     for call in case.expected_calls or ():
         tool = setup.tools_by_name.get(call.name)
         if call.arguments and tool and not _is_plain_text(call.arguments, tool):
             call.arguments = settle(_unquoted(call.arguments), tool.parameters, label=True)
         if "$" in repr(call.arguments):
-            for problem in stages.label_problems(call, None):
+            for problem in label_problems(call, None, scorer.matchers):
                 if problem.severity == "error":
                     raise BadInputError(f"case: {problem.message}")
 

@@ -44,6 +44,7 @@ class Settings(Record):
     judge: bool = True
     judge_model: str | None = None
     voter: Literal["evalkit", "phoenix"] = "evalkit"
+    trust_judge: bool = False
 
     concurrency: PositiveInt | None = None
     request_timeout: PositiveFloat | None = None

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from pydantic import Field
 
+from evalkit._util.text import hint
 from evalkit.records import Json, Record
 from evalkit.records.criteria import Criteria
 from evalkit.runs.settings import Settings
-from evalkit.suites.files import Report, hint, read_file, validate
+from evalkit.suites.files import Report, read_file, validate
 
 
 class Study(Record):

@@ -1,23 +1,15 @@
-"""The six evaluators. Each is a pure function of a turn and its case."""
+"""The six stages: named checks that read a turn and its case, and the scorer that weighs what they find."""
 
-from evalkit.stages.custom import check, load_checks, matcher
-from evalkit.stages.labels import Problem, label_problems
-from evalkit.stages.markup import has_call_markup
-from evalkit.stages.results import is_empty
-from evalkit.stages.scoring import score
-from evalkit.stages.trial import Attempt, Trial
-from evalkit.stages.verdicts import failed, passed, skipped
+from evalkit.stages.checks import check, failed, matcher, passed, skipped
+from evalkit.stages.context import CheckContext, CheckedCall
+from evalkit.stages.scorer import Scorer, score
 
 __all__ = [
-    "Attempt",
-    "Problem",
-    "Trial",
+    "CheckContext",
+    "CheckedCall",
+    "Scorer",
     "check",
     "failed",
-    "has_call_markup",
-    "is_empty",
-    "label_problems",
-    "load_checks",
     "matcher",
     "passed",
     "score",

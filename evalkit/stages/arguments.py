@@ -1,58 +1,103 @@
 """Stage 3: are the arguments well formed, within the schema, as labelled, and not made up?"""
 
-from evalkit.records import Verdict
-from evalkit.stages.labels import differences
+from collections.abc import Iterator
+
+from evalkit._util.text import one_line, quote
+from evalkit.records import Finding, Verdict
+from evalkit.stages.checks import check, found, passed, passed_by_label, skipped, unchecked
+from evalkit.stages.context import CheckContext, CheckedCall, per_turn
+from evalkit.stages.heuristics import invented_value
+from evalkit.stages.pairing import labels_of, misses
 from evalkit.stages.schemas import describe, schema_of
-from evalkit.stages.trial import Attempt, Trial
-from evalkit.stages.values import invented_identifier
-from evalkit.stages.verdicts import clip, failed, passed, quote, skipped
+from evalkit.stages.selection import known_calls
 
 NO_CALL = skipped("No call of a registered tool has arguments on record.")
 SOUND = passed("The arguments of every call are sound.")
+AS_LABELLED = passed_by_label(SOUND.explanation)
 INVALID = ("malformed", "schema", "unknown_parameter")
+"""The reasons that need no label."""
 
 
-def arguments(trial: Trial) -> Verdict:
-    judged = [
-        attempt for attempt in trial.attempts if not attempt.unknown and attempt.call.arguments_recorded
-    ]
+def verdict(context: CheckContext) -> Verdict:
+    labels = labels_of(context)
+    by_label = False
+    if labels and context.case.match_mode != "exact_name_only":
+        for checked in known_calls(context):
+            label = labels.get(checked.position)
+            if label is None or (label.arguments is None and context.case.match_mode != "exact"):
+                continue
+            if label.arguments and not checked.call.arguments_recorded:
+                return unchecked(f"The label of {label.name}", "its arguments were not recorded")
+            by_label = True
+    if not _recorded(context):
+        return NO_CALL
+    return AS_LABELLED if by_label else SOUND
+
+
+@check("arguments")
+def malformed(context: CheckContext) -> Iterator[Finding]:
+    for reason, finding in _invalid(context):
+        if reason == "malformed":
+            yield finding
+
+
+@check("arguments")
+def schema(context: CheckContext) -> Iterator[Finding]:
+    for reason, finding in _invalid(context):
+        if reason == "schema":
+            yield finding
+
+
+@check("arguments")
+def unknown_parameter(context: CheckContext) -> Iterator[Finding]:
+    for reason, finding in _invalid(context):
+        if reason == "unknown_parameter":
+            yield finding
+
+
+@check("arguments")
+def wrong_value(context: CheckContext) -> Iterator[Finding]:
+    labels = labels_of(context)
+    if not labels:
+        return
+    for checked in _recorded(context):
+        label = labels.get(checked.position)
+        if label and (missed := misses(context, checked, label)):
+            yield found(f"In the call of {checked.call.name}, {'; '.join(missed[:3])}.", checked)
+
+
+CHECKS = [malformed, schema, unknown_parameter, wrong_value, invented_value]
+
+
+@per_turn
+def _recorded(context: CheckContext) -> list[CheckedCall]:
+    return [checked for checked in known_calls(context) if checked.call.arguments_recorded]
+
+
+@per_turn
+def _invalid(context: CheckContext) -> list[tuple[str, Finding]]:
+    """Each call is validated once, for the three checks that need no label."""
     faults = []
-    for attempt in judged:
-        if fault := _invalid(attempt) or _wrong(trial, attempt):
-            attempt.charged = True
-            faults.append(fault)
-    if not faults:
-        return SOUND if judged else NO_CALL
-    if any(fault.reason in INVALID for fault in faults):
-        trial.signals.append("invalid_arguments")
-    return faults[0]
+    for checked in _recorded(context):
+        for reason, problem in _problems(checked):
+            faults.append((reason, found(problem, checked)))
+    return faults
 
 
-def _invalid(attempt: Attempt) -> Verdict | None:
-    call = attempt.call
+def _problems(checked: CheckedCall) -> Iterator[tuple[str, str]]:
+    call = checked.call
     if call.arguments is None:
-        return failed(
-            "malformed", f"The arguments of {call.name} are no JSON object: {clip(call.raw_arguments)}"
-        )
-    if attempt.tool is None:
-        return None
-    schema = schema_of(attempt.tool)
+        yield "malformed", f"The arguments of {call.name} are no JSON object: {one_line(call.raw_arguments)}"
+        return
+    if checked.tool is None:
+        return
+    tool_schema = schema_of(checked.tool)
     try:
-        error = next(schema.errors(call.arguments), None)
+        error = next(tool_schema.errors(call.arguments), None)
     except ValueError as cause:  # half a surrogate pair, or nesting beyond the validator's limit
-        return failed("malformed", f"The arguments of {call.name} cannot be read: {clip(str(cause))}.")
+        yield "malformed", f"The arguments of {call.name} cannot be read: {one_line(str(cause))}."
+        return
     if error:
-        return failed("schema", f"The arguments of {call.name} break its schema: {describe(error)}.")
-    if unknown := schema.unknown(call.arguments):
-        return failed("unknown_parameter", f"{call.name} has no parameter {quote(unknown[0])}.")
-    return None
-
-
-def _wrong(trial: Trial, attempt: Attempt) -> Verdict | None:
-    call, label = attempt.call, attempt.label
-    if label and (missed := differences(call.arguments, label, attempt.tool, trial.case.match_mode)):
-        return failed("wrong_value", f"In the call of {call.name}, {'; '.join(missed[:3])}.")
-    if invented := invented_identifier(trial, attempt):
-        where = "appears nowhere in the conversation, the schema or earlier results"
-        return failed("invented_value", f"{call.name} was given {quote(invented)}, which {where}.")
-    return None
+        yield "schema", f"The arguments of {call.name} break its schema: {describe(error)}."
+    if unknown := tool_schema.unknown(call.arguments):
+        yield "unknown_parameter", f"{call.name} has no parameter {quote(unknown[0])}."

@@ -2,13 +2,12 @@
 
 import json
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any, Literal, NamedTuple
 
+from evalkit._util.text import nearest, quote
 from evalkit.records import ExpectedCall, Json, Tool
-from evalkit.stages.matchers import ABSENT, MATCHERS, is_matcher, is_number, matches
+from evalkit.stages.matchers import ABSENT, BUILT_IN_MATCHERS, Matchers, is_matcher, is_number
 from evalkit.stages.schemas import Schema, describe, schema_of
-from evalkit.stages.verdicts import quote
 
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", type(None): "null"}
 
@@ -18,7 +17,9 @@ class Problem(NamedTuple):
     message: str
 
 
-def differences(arguments: Json | None, expected: ExpectedCall, tool: Tool | None, mode: str) -> list[str]:
+def differences(
+    arguments: Json | None, expected: ExpectedCall, tool: Tool | None, mode: str, matchers: Matchers
+) -> list[str]:
     """How a call's arguments miss their label."""
     if mode == "exact_name_only":
         return []
@@ -28,7 +29,9 @@ def differences(arguments: Json | None, expected: ExpectedCall, tool: Tool | Non
     found = []
     for name, label in wanted.items():
         value = arguments.get(name, ABSENT)
-        if not matches(value, label) and not matches(value, label := _by_schema(name, label, tool)):
+        if not matchers.matches(value, label) and not matchers.matches(
+            value, label := _by_schema(name, label, tool)
+        ):
             found.append(difference(name, value, label))
     if mode == "exact":
         found += [
@@ -91,13 +94,15 @@ def _read_scalar(label: Any, types: set[str | None]) -> Any:
     return value if _JSON_TYPES.get(type(value)) in types else label
 
 
-def label_problems(expected: ExpectedCall, tool: Tool | None) -> list[Problem]:
+def label_problems(
+    expected: ExpectedCall, tool: Tool | None, matchers: Matchers = BUILT_IN_MATCHERS
+) -> list[Problem]:
     """Errors for unknown or malformed matchers; warnings for values that the tool's schema rejects."""
     wanted = expected.arguments or {}
     problems = [
         Problem("error", f"{expected.name}.{name}: {message}")
         for name, label in wanted.items()
-        for message in _matcher_mistakes(label)
+        for message in _matcher_mistakes(label, matchers)
     ]
     if tool is None or problems:
         return problems
@@ -118,18 +123,20 @@ def _is_literal(label: Any) -> bool:
     return not is_matcher(label) and all(map(_is_literal, _children(label)))
 
 
-def _matcher_mistakes(label: Any) -> Iterator[str]:
+def _matcher_mistakes(label: Any, matchers: Matchers) -> Iterator[str]:
     if is_matcher(label):
-        yield from filter(None, (_operand_mistake(name, operand) for name, operand in label.items()))
-    elif isinstance(label, dict) and (mixed := [key for key in label if key in MATCHERS]):
+        yield from filter(
+            None, (_operand_mistake(name, operand, matchers) for name, operand in label.items())
+        )
+    elif isinstance(label, dict) and (mixed := [key for key in label if key in matchers.by_name]):
         yield f"{mixed[0]} cannot stand beside plain keys"
     for child in _children(label):
-        yield from _matcher_mistakes(child)
+        yield from _matcher_mistakes(child, matchers)
 
 
-def _operand_mistake(name: str, operand: Any) -> str | None:
-    if name not in MATCHERS:
-        return f"{name} is no matcher; the nearest is {get_close_matches(name, MATCHERS, 1, 0)[0]}"
+def _operand_mistake(name: str, operand: Any, matchers: Matchers) -> str | None:
+    if name not in matchers.by_name:
+        return f"{name} is no matcher; the nearest is {nearest(name, matchers.by_name, 0)}"
     if name == "$regex":
         return _pattern_mistake(operand)
     needs = {

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeGuard
 
-from evalkit.stages.assignment import assign
+from evalkit._util.matching import maximum_matching
 
 Matcher = Callable[[Any, Any], bool]
 """Takes the agent's value and what the label wrote after the matcher's name."""
@@ -25,29 +25,71 @@ def is_number(value: object) -> TypeGuard[int | float]:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def matches(value: Any, label: Any) -> bool:
-    if isinstance(label, str):
-        return isinstance(value, str) and (value == label or _nfc(value) == _nfc(label))
-    if is_matcher(label):
-        return all(_apply(name, value, operand) for name, operand in label.items())
-    if isinstance(label, dict):
-        if not isinstance(value, dict):
+class Matchers:
+    """The built-in matchers, and those of a user's files."""
+
+    def __init__(self, *own: Mapping[str, Matcher]) -> None:
+        self.by_name: dict[str, Matcher] = {
+            "$any_of": lambda value, options: any(self.matches(value, option) for option in options),
+            "$text": lambda value, wanted: isinstance(value, str) and _loose(value) == _loose(wanted),
+            "$contains": self._contains,
+            "$regex": regex,
+            "$range": _within,
+            "$unordered": self._unordered,
+            "$optional": lambda value, label: value is ABSENT or self.matches(value, label),
+            "$absent": lambda value, wanted: (value is ABSENT) == wanted,
+            "$any": lambda value, _: True,
+        }
+        for table in own:
+            self.by_name.update(table)
+
+    def matches(self, value: Any, label: Any) -> bool:
+        """Whether the value is what the label asks for. Raises LookupError for an unknown matcher."""
+        if isinstance(label, str):
+            return isinstance(value, str) and (value == label or _nfc(value) == _nfc(label))
+        if is_matcher(label):
+            return all(self._apply(name, value, operand) for name, operand in label.items())
+        if isinstance(label, dict):
+            return isinstance(value, dict) and self._same_object(value, label)
+        if isinstance(label, list):
+            return (
+                isinstance(value, list) and len(value) == len(label) and all(map(self.matches, value, label))
+            )
+        # In Python, True equals 1.
+        return isinstance(value, bool) == isinstance(label, bool) and bool(value == label)
+
+    def _same_object(self, value: dict[Any, Any], label: dict[Any, Any]) -> bool:
+        given = {_nfc(str(key)): item for key, item in value.items()}
+        wanted = {_nfc(str(key)): item for key, item in label.items()}
+        return given.keys() <= wanted.keys() and self._has_members(given, wanted)
+
+    def _has_members(self, value: dict[Any, Any], label: dict[Any, Any]) -> bool:
+        return all(self.matches(value.get(key, ABSENT), item) for key, item in label.items())
+
+    def _apply(self, name: str, value: Any, operand: Any) -> bool:
+        if name not in self.by_name:
+            raise LookupError(f"the label uses {name}, which is no matcher")
+        if value is ABSENT and name not in ("$optional", "$absent", "$any_of"):
             return False
-        given, wanted = ({_nfc(str(key)): item for key, item in side.items()} for side in (value, label))
-        return given.keys() <= wanted.keys() and all(
-            matches(given.get(key, ABSENT), item) for key, item in wanted.items()
-        )
-    if isinstance(label, list):
-        return isinstance(value, list) and len(value) == len(label) and all(map(matches, value, label))
-    return isinstance(value, bool) == isinstance(label, bool) and bool(value == label)
+        return bool(self.by_name[name](value, operand))
 
+    def _contains(self, value: Any, part: Any) -> bool:
+        if isinstance(value, str):
+            return _nfc(str(part)).casefold() in _nfc(value).casefold()
+        if isinstance(value, dict) and isinstance(part, dict):
+            return self._has_members(value, part)
+        if not isinstance(value, list):
+            return False
+        if isinstance(part, list) and self._each_has_its_own(part, value):
+            return True
+        return any(self.matches(item, part) for item in value)
 
-def _apply(name: str, value: Any, operand: Any) -> bool:
-    if name not in MATCHERS:
-        raise LookupError(f"the label uses {name}, which is no matcher")
-    if value is ABSENT and name not in ("$optional", "$absent", "$any_of"):
-        return False
-    return bool(MATCHERS[name](value, operand))
+    def _unordered(self, value: Any, items: Any) -> bool:
+        return isinstance(value, list) and len(value) == len(items) and self._each_has_its_own(items, value)
+
+    def _each_has_its_own(self, labels: list[Any], values: list[Any]) -> bool:
+        fitting = [[n for n, item in enumerate(values) if self.matches(item, label)] for label in labels]
+        return len(maximum_matching(fitting)) == len(labels)
 
 
 def _nfc(text: str) -> str:
@@ -60,25 +102,6 @@ def _loose(text: object) -> str:
     return _SPACING.sub("", " ".join(plain.split()))
 
 
-def any_of(value: Any, options: Any) -> bool:
-    return any(matches(value, option) for option in options)
-
-
-def text(value: Any, wanted: Any) -> bool:
-    return isinstance(value, str) and _loose(value) == _loose(wanted)
-
-
-def contains(value: Any, part: Any) -> bool:
-    if isinstance(value, str):
-        return _nfc(str(part)).casefold() in _nfc(value).casefold()
-    if isinstance(value, dict) and isinstance(part, dict):
-        return all(matches(value.get(key, ABSENT), item) for key, item in part.items())
-    if not isinstance(value, list):
-        return False
-    has_all = isinstance(part, list) and _each_has_its_own(part, value)
-    return has_all or any(matches(item, part) for item in value)
-
-
 def regex(value: Any, pattern: Any) -> bool:
     import regex as engine  # unlike `re` it can time out
 
@@ -87,31 +110,12 @@ def regex(value: Any, pattern: Any) -> bool:
     return engine.search(_nfc(pattern), _nfc(value), timeout=REGEX_SECONDS) is not None
 
 
-def within(value: Any, bounds: Any) -> bool:
+def _within(value: Any, bounds: Any) -> bool:
     low, high = bounds
     textual = isinstance(low, str) or isinstance(high, str)
     comparable = isinstance(value, str) if textual else is_number(value)
     return comparable and (low is None or low <= value) and (high is None or value <= high)
 
 
-def unordered(value: Any, items: Any) -> bool:
-    return isinstance(value, list) and len(value) == len(items) and _each_has_its_own(items, value)
-
-
-def _each_has_its_own(labels: list[Any], values: list[Any]) -> bool:
-    fits = [[place for place, item in enumerate(values) if matches(item, label)] for label in labels]
-    return len(assign(fits)) == len(labels)
-
-
-BUILT_IN: dict[str, Matcher] = {
-    "$any_of": any_of,
-    "$text": text,
-    "$contains": contains,
-    "$regex": regex,
-    "$range": within,
-    "$unordered": unordered,
-    "$optional": lambda value, label: value is ABSENT or matches(value, label),
-    "$absent": lambda value, wanted: (value is ABSENT) == wanted,
-    "$any": lambda value, _: True,
-}
-MATCHERS = dict(BUILT_IN)
+BUILT_IN_MATCHERS = Matchers()
+BUILT_IN_NAMES = frozenset(BUILT_IN_MATCHERS.by_name)

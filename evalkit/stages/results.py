@@ -77,7 +77,7 @@ def is_empty(result: Result) -> bool:
     return has_list or not has_other
 
 
-def is_refusal(call: Call) -> bool:
+def reports_failure(call: Call) -> bool:
     """Whether a result that is no error still says that nothing was done: `{"merged": false}`."""
     text = result_text(call)
     if not _MAY_REFUSE.search(text.lower()) or not isinstance(value := parsed(text), dict):

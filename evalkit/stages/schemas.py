@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from evalkit._util.text import one_line
 from evalkit.records import Json, Tool
 from evalkit.stages.matchers import regex
-from evalkit.stages.verdicts import clip
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -84,7 +84,7 @@ def schema_of(tool: Tool) -> Schema:
 
 def describe(error: "ValidationError") -> str:
     place = ".".join(map(str, error.instance_path))
-    return clip(f"{place}: {error.message}" if place else error.message)
+    return one_line(f"{place}: {error.message}" if place else error.message)
 
 
 def _mapping(form: Json, key: str) -> Json:

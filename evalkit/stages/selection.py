@@ -2,80 +2,171 @@
 
 from collections.abc import Iterable
 
-from evalkit.records import Verdict
+from evalkit._util.text import one_line, quote
+from evalkit.records import ExpectedCall, Finding, Verdict
+from evalkit.stages.admission import objections
+from evalkit.stages.checks import check, found, passed_by_label, skipped
+from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.markup import call_markup
-from evalkit.stages.pairing import Pairing, pair
-from evalkit.stages.trial import Trial
-from evalkit.stages.verdicts import clip, failed, passed, quote, skipped
+from evalkit.stages.pairing import Pairing, pairing
 
-AS_EXPECTED = passed("The calls made are the calls expected.")
-NONE_FORBIDDEN = passed("No forbidden tool was called.")
+AS_EXPECTED = passed_by_label("The calls made are the calls expected.")
+NONE_FORBIDDEN = passed_by_label("No forbidden tool was called.")
 NO_LABEL = skipped("No label says which calls are right.")
-NOT_SHOWN = skipped("A needed tool was never shown to the model.")
+NOT_SHOWN = skipped("A needed tool was never shown to the model.").but(by_label=True)
 NOT_REACHED = skipped("The turn ended before the agent had chosen its calls.")
 
 
-def selection(trial: Trial) -> Verdict:
-    case, turn = trial.case, trial.turn
-    pairing = pair(trial)
-    forbidden = [one.call.name for one in trial.attempts if one.call.name in case.must_not_call]
-    unknown = _mark_unknown(trial)
-    if forbidden or (pairing and len(pairing.extra) > len(pairing.missing)):
-        trial.signals.append("unnecessary_call")
-    if forbidden:
-        return failed("forbidden_tool", f"Called {_names(forbidden)}, which the case forbids.")
-    if unknown:
-        return failed("unknown_tool", f"Called {_names(unknown)}, which is not a registered tool.")
-    if trial.verdicts["discovery"].verdict == "fail":
+def verdict(context: CheckContext) -> Verdict:
+    if context.verdicts["discovery"].verdict == "fail":
         return NOT_SHOWN
-    if markup := call_markup(trial.reply, turn.setup.tools_by_name):
-        return failed("malformed_call", f"The reply holds a call that was never made: {quote(markup)}.")
-    if not turn.steps and turn.reply is None:
+    if _never_answered(context):
         return NOT_REACHED
-    if pairing is None:
-        return NONE_FORBIDDEN if case.must_not_call else NO_LABEL
-    return _compare(trial, pairing)
+    paired = pairing(context)
+    if paired is None:
+        return NONE_FORBIDDEN if context.case.must_not_call else NO_LABEL
+    if paired.missing and context.turn.ending != "finished":
+        return NOT_REACHED
+    return AS_EXPECTED
 
 
-def _mark_unknown(trial: Trial) -> list[str]:
-    """A log lists only the tools that the model saw, so one that policy denies was hidden, not unknown."""
-    if trial.turn.setup.tools is not None:
-        for attempt in trial.attempts:
-            attempt.unknown = attempt.tool is None and not (trial.logged and trial.objections(attempt))
-    return [attempt.call.name for attempt in trial.attempts if attempt.unknown]
+@check("selection")
+def forbidden_tool(context: CheckContext) -> Finding | None:
+    if calls := forbidden_calls(context):
+        return found(f"Called {_names(calls)}, which the case forbids.", *calls)
+    return None
 
 
-def _compare(trial: Trial, pairing: Pairing) -> Verdict:
-    if pairing.in_order and not pairing.missing and not pairing.extra:
-        return AS_EXPECTED
-    missing = _names(label.name for label in pairing.missing)
-    extra = _names(attempt.call.name for attempt in pairing.extra)
-    made = _names(call.name for call in trial.calls) or "none"
-    if pairing.missing and pairing.extra:
-        return failed("wrong_tool", f"Called {extra} where {missing} was expected.")
-    if pairing.extra:
-        return failed("unnecessary_call", f"A call of {extra} was not expected (calls made: {made}).")
-    if pairing.missing:
-        if trial.turn.ending != "finished":
-            return NOT_REACHED
-        return failed("missing_call", f"An expected call of {missing} was not made (calls made: {made}).")
-    wanted, got = (
-        " then ".join(f"{label.name} {quote(label.arguments or {})}" for label in labels if label)
-        for labels in (trial.case.expected_calls or [], [attempt.label for attempt in trial.attempts])
-    )
-    return failed("wrong_order", f"Called {clip(got)}, expected {clip(wanted)}.")
+@check("selection")
+def unknown_tool(context: CheckContext) -> Finding | None:
+    if calls := unknown_calls(context):
+        return found(f"Called {_names(calls)}, which is not a registered tool.", *calls)
+    return None
 
 
-def _names(names: Iterable[str]) -> str:
-    return clip(", ".join(names))
+@check("selection")
+def malformed_call(context: CheckContext) -> Finding | None:
+    markup = markup_in_reply(context)
+    if markup and context.verdicts["discovery"].verdict != "fail":
+        return found(f"The reply holds a call that was never made: {quote(markup)}.", quote=markup[:200])
+    return None
 
 
-def first_tool(trial: Trial) -> bool | None:
-    """Whether the first tool called was an expected one, `may_call` not excused."""
-    expected = trial.case.expected_calls
-    if expected is None or (not trial.turn.steps and trial.turn.reply is None):
+@check("selection")
+def wrong_tool(context: CheckContext) -> Finding | None:
+    paired = _mismatch(context)
+    if paired and paired.missing and paired.extra:
+        expected = _joined(label.name for label in paired.missing)
+        return found(f"Called {_names(paired.extra)} where {expected} was expected.", *paired.extra)
+    return None
+
+
+@check("selection")
+def unnecessary_call(context: CheckContext) -> Finding | None:
+    paired = _mismatch(context)
+    if paired and paired.extra and not paired.missing:
+        made = _names(context.checked_calls)
+        return found(
+            f"A call of {_names(paired.extra)} was not expected (calls made: {made}).", *paired.extra
+        )
+    return None
+
+
+@check("selection")
+def missing_call(context: CheckContext) -> Finding | None:
+    paired = _mismatch(context)
+    if paired and paired.missing and not paired.extra and context.turn.ending == "finished":
+        expected = _joined(label.name for label in paired.missing)
+        made = _names(context.checked_calls) or "none"
+        return found(f"An expected call of {expected} was not made (calls made: {made}).")
+    return None
+
+
+@check("selection")
+def wrong_order(context: CheckContext) -> Finding | None:
+    paired = _mismatch(context)
+    if paired and not paired.in_order:
+        made = _sequence(label for _, label in sorted(paired.labels.items(), key=lambda pair: pair[0]))
+        return found(f"Called {made}, expected {_sequence(context.case.expected_calls or [])}.")
+    return None
+
+
+CHECKS = [
+    forbidden_tool,
+    unknown_tool,
+    malformed_call,
+    wrong_tool,
+    unnecessary_call,
+    missing_call,
+    wrong_order,
+]
+
+
+def forbidden_calls(context: CheckContext) -> list[CheckedCall]:
+    forbidden = context.case.must_not_call
+    if not forbidden:
+        return []
+    return [checked for checked in context.checked_calls if checked.call.name in forbidden]
+
+
+@per_turn
+def unknown_calls(context: CheckContext) -> list[CheckedCall]:
+    """The calls of tools that are not registered. Later stages pass over them."""
+    if context.turn.setup.tools is None:
+        return []
+    unlisted = [checked for checked in context.checked_calls if checked.tool is None]
+    if unlisted and context.turn.source.logged:
+        # A log lists only the tools that the model saw, so one that policy denies was hidden, not unknown.
+        return [checked for checked in unlisted if not objections(context, checked)]
+    return unlisted
+
+
+@per_turn
+def known_calls(context: CheckContext) -> list[CheckedCall]:
+    unknown = {checked.position for checked in unknown_calls(context)}
+    if not unknown:
+        return context.checked_calls
+    return [checked for checked in context.checked_calls if checked.position not in unknown]
+
+
+@per_turn
+def markup_in_reply(context: CheckContext) -> str | None:
+    return call_markup(context.reply, context.turn.setup.tools_by_name)
+
+
+def first_tool(context: CheckContext) -> bool | None:
+    """Whether the first tool called was an expected one, `may_call` not excused. None without a label."""
+    expected = context.case.expected_calls
+    if expected is None or _never_answered(context):
         return None
-    if not trial.attempts:
-        return not expected and trial.verdicts["selection"].reason != "malformed_call"
-    openers = expected[:1] if trial.case.order == "in_order" else expected
-    return any(label.name == trial.attempts[0].call.name for label in openers)
+    if not context.calls:
+        return not expected and not markup_in_reply(context)
+    openers = expected[:1] if context.case.order == "in_order" else expected
+    return any(label.name == context.calls[0].name for label in openers)
+
+
+def _never_answered(context: CheckContext) -> bool:
+    return not context.turn.steps and context.turn.reply is None
+
+
+@per_turn
+def _mismatch(context: CheckContext) -> Pairing | None:
+    """The pairing, when it shows a difference that no earlier cause explains."""
+    paired = pairing(context)
+    if paired is None or (paired.in_order and not paired.missing and not paired.extra):
+        return None
+    if context.verdicts["discovery"].verdict == "fail" or _never_answered(context):
+        return None
+    return paired
+
+
+def _joined(names: Iterable[str]) -> str:
+    return one_line(", ".join(names))
+
+
+def _names(calls: Iterable[CheckedCall]) -> str:
+    return _joined(checked.call.name for checked in calls)
+
+
+def _sequence(labels: Iterable[ExpectedCall]) -> str:
+    return one_line(" then ".join(f"{label.name} {quote(label.arguments or {})}" for label in labels))

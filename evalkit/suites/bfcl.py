@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.records import ExpectedCall, Json, Setup, Tool
-from evalkit.stages import label_problems
+from evalkit.stages.labels import label_problems
 from evalkit.suites.cases import CaseReader
 from evalkit.suites.files import Node, Report, read_file, settle
 from evalkit.suites.names import Renaming, provider_names

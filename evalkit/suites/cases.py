@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from evalkit.formats import chat
+from evalkit._util.text import hint
 from evalkit.records import BadInputError, Case, ExpectedCall, Json, Tool
-from evalkit.stages import label_problems
+from evalkit.stages import Scorer
+from evalkit.stages.labels import label_problems
 from evalkit.suites.definitions import read_tools
-from evalkit.suites.files import Node, Report, branches, child, file_kind, hint, read_file, settle, validate
+from evalkit.suites.files import Node, Report, branches, child, file_kind, read_file, settle, validate
 from evalkit.suites.references import ToolNames
 from evalkit.suites.tables import read_table
+from evalkit.wire import chat
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -26,11 +28,14 @@ _MESSAGE = {
 
 
 def load_cases(
-    path: str | Path, tools: list[Tool] | None = None, warnings: list[str] | None = None
+    path: str | Path,
+    tools: list[Tool] | None = None,
+    warnings: list[str] | None = None,
+    scorer: Scorer | None = None,
 ) -> list[Case]:
     """The cases of a file, with labels read by the tools' schemas. Warnings are appended to `warnings`."""
     report = Report()
-    reader = CaseReader(ToolNames(tools or None), report, for_logs=True)
+    reader = CaseReader(ToolNames(tools or None), report, scorer, for_logs=True)
     reader.read(Path(path))
     found = report.finish()
     if warnings is not None:
@@ -39,10 +44,13 @@ def load_cases(
 
 
 class CaseReader:
-    def __init__(self, names: ToolNames, report: Report, *, for_logs: bool = False) -> None:
+    def __init__(
+        self, names: ToolNames, report: Report, scorer: Scorer | None = None, *, for_logs: bool = False
+    ) -> None:
         """A case for a log needs no request, since the log holds it."""
         self.cases: list[Case] = []
         self._names, self._report, self._for_logs = names, report, for_logs
+        self._scorer = scorer or Scorer()
         self._seen: dict[str, Node] = {}
 
     def read(self, path: Path) -> None:
@@ -125,7 +133,7 @@ class CaseReader:
         names.check_results(node.at("tool_results"), report)
 
     def _check_values(self, call: ExpectedCall, tool: Tool | None, place: Node) -> None:
-        for problem in label_problems(call, tool):
+        for problem in label_problems(call, tool, self._scorer.matchers):
             self._report.add(place, problem.message, error=problem.severity == "error")
         schema = tool.parameters if tool else {}
         for text in _odd_dates(call.arguments, branches(schema, schema), schema):

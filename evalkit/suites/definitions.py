@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from evalkit.formats.tools import SCHEMA_KEYS, hosted_tool, is_hosted, read_tool
+from evalkit._util.text import nearest
 from evalkit.records import BadInputError, Json, Tool
 from evalkit.stages.schemas import schema_of
-from evalkit.suites.files import Node, Report, nearest, read_file, settle
+from evalkit.suites.files import Node, Report, read_file, settle
+from evalkit.wire.tools import SCHEMA_KEYS, hosted_tool, is_hosted, read_tool
 
 _WORDS = {"name": {"type": "string"}, "description": {"type": "string"}}
 _DEFINITION = {"properties": {**_WORDS, "function": {"properties": _WORDS}}}

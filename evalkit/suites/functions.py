@@ -7,9 +7,11 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from evalkit.records import BadInputError, digest
-from evalkit.suites.files import Node, Report, hint
-from evalkit.suites.imports import import_file, line_of
+from evalkit._util.hashing import digest
+from evalkit._util.imports import import_file, line_of
+from evalkit._util.text import hint
+from evalkit.records import BadInputError
+from evalkit.suites.files import Node, Report
 from evalkit.suites.signatures import Signature
 
 _Functions = dict[str, Callable[..., Any]]

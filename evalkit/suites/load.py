@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evalkit._util.text import hint
 from evalkit.records import NO_TOOL, BadInputError, Case, Context, Setup, Tool
-from evalkit.stages import load_checks
+from evalkit.stages import Scorer
 from evalkit.suites.bfcl import is_bfcl, read_bfcl
 from evalkit.suites.cases import CaseReader
-from evalkit.suites.files import Node, Report, hint, read_file, validate
+from evalkit.suites.files import Node, Report, read_file, validate
 from evalkit.suites.names import Renaming, provider_names
 from evalkit.suites.profiles import apply_profile
 from evalkit.suites.references import ToolNames, check_suite
@@ -58,24 +59,35 @@ def _locate(given: str) -> Path:
 
 def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
     spec = _read_spec(node, report)
-    if spec.checks:  # first, since labels may use its matchers
-        try:
-            load_checks(node.file.parent / spec.checks)
-        except BadInputError as error:
-            report.error(node.at("checks"), str(error))
+    scorer = _read_scorer(spec, node, report)  # first, since labels may use its matchers
     sources, before = Sources(), report.errors
     for source, place in _each(spec.tools, node.at("tools")):
         sources.read(source, place, report)
     complete = report.errors == before and spec.tools != []
     names = ToolNames(sources.tools if complete else None, spec.missing_tools, spec.execute)
-    reader = CaseReader(names, report)
+    reader = CaseReader(names, report, scorer)
     for file, _ in _each(spec.cases, node.at("cases")):
         reader.read(node.file.parent / file)
     check_suite(spec, node, names.including(reader.cases), report)
     report.finish()
-    suite = _assemble(spec, node.file, sources, reader.cases)
+    suite = _assemble(spec, node.file, sources, reader.cases, scorer)
     _warn_of_unchecked_replies(suite, node.at("execute"), report)
     return suite, spec
+
+
+def _read_scorer(spec: SuiteFile, node: Node, report: Report) -> Scorer:
+    try:
+        scorer = Scorer([node.file.parent / spec.checks] if spec.checks else [])
+    except BadInputError as error:
+        report.error(node.at("checks"), str(error))
+        return Scorer()
+    levels = {}
+    for name, level in spec.scoring.items():
+        if problem := scorer.unknown_check(name):
+            report.error(node.at("scoring").at(name), problem)
+        else:
+            levels[name] = level
+    return scorer.adjusted(levels=levels)
 
 
 def _warn_of_unchecked_replies(suite: Suite, place: Node, report: Report) -> None:
@@ -113,7 +125,7 @@ def _each(value: Any, node: Node) -> list[tuple[Any, Node]]:
     return list(zip(value, node.items(), strict=False)) if isinstance(value, list) else [(value, node)]
 
 
-def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case]) -> Suite:
+def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case], scorer: Scorer) -> Suite:
     folder = file.resolve().parent
     per_case = [tool for case in cases for tool in case.tools or []]
     safe = Renaming(provider_names(tool.name for tool in (*sources.tools, *per_case)))
@@ -141,6 +153,7 @@ def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case]) 
         setup=setup,
         cases=cases,
         checks=folder / spec.checks if spec.checks else None,
+        scorer=scorer,
         profiles=list(spec.profiles),
         runnable=frozenset(named) | read_only,
         results=results,

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-from evalkit.records import Case, Json, Setup, digest
+from evalkit._util.hashing import digest
+from evalkit.records import Case, Json, Setup
 
 T = TypeVar("T")
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
+from evalkit._util.text import hint, nearest
 from evalkit.records import NO_TOOL, Case, Tool
-from evalkit.suites.files import Node, Report, hint, nearest
+from evalkit.suites.files import Node, Report
 from evalkit.suites.names import VALID_NAME, provider_names
 from evalkit.suites.spec import SuiteFile
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-from evalkit.formats import read_result, read_tool
+from evalkit._util.threads import in_thread
 from evalkit.records import BadInputError, Json, Result, Tool
 from evalkit.suites.functions import describe
 from evalkit.suites.spec import Server
-from evalkit.suites.threads import in_thread
+from evalkit.wire import read_result, read_tool
 
 if TYPE_CHECKING:
     from mcp import Client

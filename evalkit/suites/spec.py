@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Discriminator, Tag, model_validator
 
-from evalkit.records import Context, Group, Json, Record, Rule
+from evalkit.records import Context, Group, Json, Level, Record, Rule
 
 
 class _Documented(Record):
@@ -68,6 +68,8 @@ class SuiteFile(_Documented):
     """A YAML, JSON, JSON Lines or CSV file; or a list of them."""
     checks: str | None = None
     """A Python file of your own matchers and checks."""
+    scoring: dict[str, Level] = {}
+    """What a check's findings count as, by its name: fail, doubt or off."""
     execute: Annotated[Annotated[Literal["all"], _Text] | Annotated[list[str], _List], _TEXT_OR_LIST] = []
     """The tools whose real code may run. Read-only MCP tools need no mention."""
     tool_results: Json = {}

@@ -7,7 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from evalkit.records import BadInputError, Case, Json, Result, Setup, Tool, digest
+from evalkit._util.hashing import digest
+from evalkit.records import BadInputError, Case, Json, Result, Setup, Tool
+from evalkit.stages import Scorer
 from evalkit.suites.functions import Code
 from evalkit.suites.names import provider_names
 from evalkit.suites.servers import Remote
@@ -27,6 +29,7 @@ class Suite:
     cases: list[Case] = field(repr=False)
     warnings: list[str] = field(default_factory=list, repr=False)
     checks: Path | None = None
+    scorer: Scorer = field(default_factory=Scorer, repr=False, compare=False)
     profile: str | None = None
     profiles: list[str] = field(default_factory=list)
     """The profiles that it can be loaded under."""

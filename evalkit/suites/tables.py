@@ -5,8 +5,9 @@ import io
 import re
 from typing import Any
 
+from evalkit._util.text import hint
 from evalkit.records import Case, Context
-from evalkit.suites.files import Node, Plain, Report, hint
+from evalkit.suites.files import Node, Plain, Report
 from evalkit.suites.files.json_text import parse_json
 from evalkit.suites.files.nodes import Mapping, Sequence, UnreadableError
 from evalkit.suites.files.read import MAX_BYTES, report_repeats

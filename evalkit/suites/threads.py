@@ -1,36 +1,17 @@
 """Runs users' code off the event loop, in daemon threads, so that code that hangs stops nothing else."""
 
 import asyncio
-import contextlib
 import dis
 import inspect
-import threading
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, InvalidStateError
 from typing import Any, TypeVar
+
+from evalkit._util.threads import as_ordinary, in_thread
 
 T = TypeVar("T")
 
 BLOCKED_AFTER = 0.5
 """Seconds without an answer after which the tools' event loop is given up as blocked."""
-
-
-class ToolExitError(Exception):
-    """Stands for an exception that asyncio would take as its own signal, such as SystemExit."""
-
-
-def in_thread(work: Callable[[], T]) -> Future[T]:
-    future: Future[T] = Future()
-
-    def run() -> None:
-        with contextlib.suppress(InvalidStateError):  # the caller has stopped waiting
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(_harmless(error))
-
-    threading.Thread(target=run, daemon=True, name="evalkit-tool").start()
-    return future
 
 
 class ToolLoop:
@@ -80,10 +61,4 @@ async def _guarded(value: Awaitable[T]) -> T:
     try:
         return await value
     except (SystemExit, KeyboardInterrupt) as error:
-        raise _harmless(error) from None
-
-
-def _harmless(error: BaseException) -> Exception:
-    if isinstance(error, Exception) and not isinstance(error, StopIteration):
-        return error
-    return ToolExitError(repr(error))
+        raise as_ordinary(error) from None

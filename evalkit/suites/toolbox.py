@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.formats import read_result
+from evalkit._util.threads import in_thread
 from evalkit.records import BadInputError, Case, Json, Result
 from evalkit.suites.functions import Code, describe
 from evalkit.suites.servers import Connection, Remote
-from evalkit.suites.threads import ToolLoop, in_thread
+from evalkit.suites.threads import ToolLoop
+from evalkit.wire import read_result
 
 if TYPE_CHECKING:
     from evalkit.suites.suite import Suite

@@ -9,8 +9,8 @@ from random import Random
 
 from evalkit.records import Scores, Turn
 from evalkit.stages import score
-from evalkit.stages.wording import Reply
-from evalkit.stages.wording.acts import acts
+from evalkit.stages.heuristics.wording import Reply
+from evalkit.stages.heuristics.wording.acts import acts
 from experiments.accuracy.corpus import PARTS, sample_replies, solved_turns
 from experiments.accuracy.faults import FAULTS, WORDING, collides, labels
 

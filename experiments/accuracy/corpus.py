@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalkit.formats import read_rows, read_tool
+from evalkit.logs import read_rows
 from evalkit.records import Setup, Tool, Turn
+from evalkit.wire import read_tool
 
 PARTS = ("tuning", "held-out")
 RUNS = (

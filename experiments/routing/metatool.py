@@ -17,7 +17,8 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from evalkit.records import Conversation, Setup, Tool, digest
+from evalkit._util.hashing import digest
+from evalkit.records import Conversation, Setup, Tool
 from evalkit.routing import RoutingOptions, make_narrower
 
 EXAMPLES, TUNING = 5, 3000

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import yaml
 
-from evalkit import formats, stages, suites
+from evalkit import stages, suites, wire
 from evalkit.models.pool import Pool
 from evalkit.records import NO_TOOL, Call, Case, Exchange, Result, Rule, Setup, Step, Tool, Turn
 from evalkit.routing import make_router
@@ -100,7 +100,7 @@ async def held_out(router, name):
                 return Call(name=tool, raw_arguments=json.dumps(arguments), result=result)
 
             messages = [*case.input.history, {"role": "user", "content": case.input.user_message}]
-            history = formats.chat.conversation({"messages": messages}).history
+            history = wire.chat.conversation({"messages": messages}).history
             turn = Turn(setup=setup, user=case.input.user_message, history=history, context=case.context)
             verdict = stages.score(await play(router, turn, call), case).stages["selection"].verdict
             if verdict != "skip":

@@ -21,11 +21,11 @@ from phoenix.evals.metrics import ToolSelectionEvaluator
 from phoenix.otel import register
 
 from evalkit import stages
-from evalkit.formats import chat, responses
 from evalkit.models.choice import HOSTED_MODEL
 from evalkit.records import NO_TOOL, STAGES, Turn
 from evalkit.routing.routers import base, decisions
 from evalkit.suites import load_suite
+from evalkit.wire import chat, responses
 
 IMPORT_CPU_SECONDS = time.process_time()
 THRESHOLD = 0.7

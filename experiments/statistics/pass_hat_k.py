@@ -24,7 +24,7 @@ def reproduce(file: Path) -> list[float]:
         for trial in json.loads(gzip.decompress(file.read_bytes())):
             verdict = Verdict(verdict="pass" if trial["reward"] == 1 else "fail")
             turn = Turn(case_id=str(trial["task_id"]), repetition=trial["trial"] + 1)
-            run.append(ScoredTurn(turn=turn, scores=Scores(stages=dict.fromkeys(STAGES, verdict))))
+            run.append(ScoredTurn(turn=turn, checked=Scores(stages=dict.fromkeys(STAGES, verdict))))
         return [round(rate, 3) for rate in compare(run, run).pass_hat_k[0]]
 
 

@@ -6,6 +6,7 @@ Each turn is kept once, without the name of the machine that played it.
 import sys
 from pathlib import Path
 
+from evalkit.records import Source
 from evalkit.runs.folder import Run, find_runs
 
 
@@ -14,7 +15,7 @@ def record(source: Path, target: Path) -> None:
         info = run.info.but(recorded=True, provenance=run.info.provenance.but(host=""))
         copy = Run.create(target / run.path.name, info, run.cases)
         for scored in run:
-            scored.turn.source = {}
+            scored.turn.source = Source()
             copy.append(scored)
 
 

@@ -119,7 +119,7 @@ def test_a_pinned_call_is_replayed_and_words_stream_live(stand_in, api):
     """The stand-in cannot stream, so a transport in front of it does, and notes what it was asked for."""
     import httpx2
 
-    from evalkit.agents.bridge.streams import EVENT_STREAM, replayed, unstreamed
+    from evalkit.bridge.streams import EVENT_STREAM, replayed, unstreamed
 
     stand_in.brain, asked, agent = Contrary(), [], Shopkeeper(api, stream=True)
 

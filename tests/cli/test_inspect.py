@@ -35,7 +35,7 @@ def call(name="get", raw='{"id": "a"}', **result):
 def test_the_link_that_failed_is_marked_and_no_other(shop, tmp_path, calls, expected, reply, marked):
     case = Case(id="c", expected_tool_calls=[ExpectedCall(name=name) for name in expected])
     turn = Turn(case_id="c", user="Get a and b", steps=[Step(calls=calls)], reply=reply, setup=SETUP)
-    run = write_run(tmp_path / "run", [ScoredTurn(turn=turn, case=case, scores=score(turn, case))])
+    run = write_run(tmp_path / "run", [ScoredTurn(turn=turn, case=case, checked=score(turn, case))])
     assert shop("inspect", run.path, "c") == 0
     chain = shop.stdout.strip().split("\n\n")[1]
     failed = [" ".join(line.split()[1:]) for line in chain.splitlines() if line.split()[0] == "FAIL"]

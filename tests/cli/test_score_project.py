@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from evalkit.cli import main
-from evalkit.formats import read_log
+from evalkit.logs import read_log
 from tests.support.logs import ASKED, LOOKUP, REPLY, lookup_trace, story
 from tests.support.phoenix import get, wait_until
 
@@ -74,5 +74,5 @@ def test_phoenix_exports(phoenix, project, tmp_path):
     assert len(files) == 5
     for file in files:
         turns = [turn for turn, _ in read_log(file)]
-        assert [turn.source["span_id"] for turn in turns] == roots, file.name
+        assert [turn.source.span_id for turn in turns] == roots, file.name
         assert (story(turns[0]), len(turns[0].setup.tools)) == (LOOKUP, 2), file.name

@@ -51,7 +51,7 @@ def test_wording_that_is_vague_persuasive_or_sets_no_limit():
 def turn(expected, *calls, **labels):
     case = Case(expected_tool_call=ExpectedCall(name=expected), **labels)
     played = Turn(setup=library(), user="Hi", steps=[called(name) for name in calls], reply="Done.")
-    return ScoredTurn(turn=played, case=case, scores=score(played, case))
+    return ScoredTurn(turn=played, case=case, checked=score(played, case))
 
 
 def test_runs_show_what_was_confused_and_what_was_never_called():

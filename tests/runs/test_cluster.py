@@ -109,7 +109,7 @@ def test_a_lost_workers_turn_is_reported_and_runs_again_only_on_resume(on_cluste
     assert command.returncode == 3 and f"Ray worker {worker}" in errors and "--resume" in errors
     turns = {each.turn.case_id: each.turn for each in Run(shop.out / "as-shipped")}
     assert len(turns) == 4 and [name for name in turns if turns[name].ending == "error"] == ["stall"]
-    assert turns["stall"].source["worker"] == worker and marker.read_text().split() == [worker]
+    assert turns["stall"].source.worker == worker and marker.read_text().split() == [worker]
 
     assert shop("experiment", "--resume", shop.out, "--ray", "", "--json") == 0
     assert len(shop.lines) == 4 and "error" not in {line["outcome"] for line in shop.lines}
@@ -124,7 +124,7 @@ def test_what_your_own_agent_spends_on_a_worker_reaches_the_budget(on_cluster, s
     errors = command.communicate()[1]
     assert command.returncode == 3 and "the budget of" in errors, errors
     [played] = Run(shop.out / "as-shipped")
-    assert played.turn.reply == "How can I help?" and "node" in played.turn.source
+    assert played.turn.reply == "How can I help?" and played.turn.source.node
 
 
 @pytest.mark.ray

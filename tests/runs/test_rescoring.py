@@ -31,7 +31,7 @@ def run(tmp_path):
     info = RunInfo(suite="s", suite_path=suite.path, variant="gated", name="gated", provenance=provenance)
     made = Run.create(tmp_path / "run", info, suite.cases)
     turn = turns_of({"id": "a", "messages": lookup()})[0].but(setup=suite.setup, variant="gated")
-    made.append(ScoredTurn(turn=turn, case=suite.cases[0], scores=stages.score(turn, suite.cases[0])))
+    made.append(ScoredTurn(turn=turn, case=suite.cases[0], checked=stages.score(turn, suite.cases[0])))
     return made
 
 

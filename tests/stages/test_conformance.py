@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.formats import read_log, read_tool
+from evalkit.logs import read_log
 from evalkit.records import Setup
 from evalkit.stages import score
+from evalkit.wire import read_tool
 
 FOLDER = Path(__file__).parent / "conformance"
 ROWS = [json.loads(line) for line in (FOLDER / "turns.jsonl").read_text(encoding="utf-8").splitlines()]

@@ -5,8 +5,9 @@ import socket
 import pytest
 
 from evalkit.records import ExpectedCall, Result, Tool
-from evalkit.stages import is_empty, label_problems
-from evalkit.stages.matchers import ABSENT, matches
+from evalkit.stages.labels import label_problems
+from evalkit.stages.matchers import ABSENT, BUILT_IN_MATCHERS
+from evalkit.stages.results import is_empty
 from tests.support.turns import call, said, turn
 
 SHIP = Tool(
@@ -43,8 +44,8 @@ SHIP = Tool(
     ],
 )
 def test_matchers(label, right, wrong):
-    assert matches(right, label)
-    assert not matches(wrong, label)
+    assert BUILT_IN_MATCHERS.matches(right, label)
+    assert not BUILT_IN_MATCHERS.matches(wrong, label)
 
 
 def test_a_label_is_read_by_the_schema_at_any_depth():

@@ -3,7 +3,8 @@
 import json
 import re
 
-from evalkit.records import NO_TOOL, Call, Step, digest
+from evalkit._util.hashing import digest
+from evalkit.records import NO_TOOL, Call, Step
 
 
 def words(text):

@@ -7,9 +7,9 @@ So a case passes only if its reply labels and expected state can be reached.
 import asyncio
 import json
 
-from evalkit.formats import chat
 from evalkit.records import Call, Result, Step, Turn
 from evalkit.stages import score
+from evalkit.wire import chat
 
 WORDS = {
     "clarify": "Which one do you mean?",

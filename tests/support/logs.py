@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from evalkit.formats import read_rows
+from evalkit.logs import read_rows
 
 SCHEMA = {"type": "object", "properties": {"order_id": {"type": "string"}}, "required": ["order_id"]}
 TOOLS = [

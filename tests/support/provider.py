@@ -12,8 +12,8 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from evalkit.formats import chat
 from evalkit.records import NO_TOOL, Step, Tool
+from evalkit.wire import chat
 from tests.support import wire_types
 from tests.support.brain import Brain
 

@@ -84,7 +84,7 @@ def scored(
     return ScoredTurn(
         turn=Turn(case_id=case_id, repetition=repetition, **{**defaults, **turn}),
         case=Case(id=case_id, **{"expected_tool_call": ExpectedCall(name="get_order"), **(labels or {})}),
-        scores=Scores(stages=stages, first_tool=fail != "selection", signals=list(signals)),
+        checked=Scores(stages=stages, first_tool=fail != "selection", signals=list(signals)),
         judgement=Judgement(votes=[VOTES[letter] for letter in votes]) if votes else None,
     )
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from evalkit.formats import responses
 from evalkit.records import NO_TOOL, BadInputError, Conversation, Decision, Json, Tool, Usage
 from evalkit.routing.routers.base import DECISIONS_CAPACITY, NO_TOOL_MEANS, QUESTION, Router, decision
+from evalkit.wire import responses
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from evalkit.records import EvalkitError, IncompleteError, Judgement, ScoredTurn, Turn, Usage
+from evalkit.records import EvalkitError, IncompleteError, Judgement, ScoredTurn, Source, Turn, Usage
 from evalkit.runs.arms import Arm
 from evalkit.runs.cluster.head import connected, gist
 from evalkit.runs.cluster.worker import PROVIDER_VARIABLES, Orders, Worker, portable
@@ -83,9 +83,9 @@ class Cluster:
                     ending="error",
                     cause=cause,
                     started=time.time(),
-                    source=source,
+                    source=Source(**source),
                 )
-                yield Report(place, ScoredTurn(turn=turn, case=case, scores=score(turn, case)))
+                yield Report(place, ScoredTurn(turn=turn, case=case, checked=score(turn, case)))
             elif arm.settings.judge and scored.awaits_judge:
                 yield Report(place, scored, Judgement(note=cause, error=True))
 
@@ -120,7 +120,7 @@ def _worker_count(ray: Any, arm: Arm) -> int:
 def _orders(arms: Sequence[Arm], workers: int) -> Orders:
     agent = None
     if any(arm.settings.agent for arm in arms):
-        from evalkit.agents.bridge import spec
+        from evalkit.bridge import spec
 
         agent = spec.given.get()
     share = math.ceil((arms[0].settings.concurrency or 1) / workers)

@@ -52,7 +52,7 @@ class Worker:
         """Each report comes with what this worker has spent since its last."""
         async for report in self._crew.result().work(job):
             if not report.judgement:
-                report.scored.turn.source |= self._source
+                report.scored.turn.source = report.scored.turn.source.but(**self._source)
             spent, self._spent = self._spent, []
             yield report._replace(scored=portable(report.scored)), spent
 
@@ -90,6 +90,6 @@ def _adopt(orders: Orders) -> None:
     with contextlib.suppress(OSError):
         os.chdir(orders.folder)
     if orders.agent:
-        from evalkit.agents.bridge import spec
+        from evalkit.bridge import spec
 
         spec.given.set(orders.agent)

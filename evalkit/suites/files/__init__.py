@@ -2,7 +2,7 @@
 
 from evalkit.suites.files.nodes import Node, Plain
 from evalkit.suites.files.read import file_kind, read_file
-from evalkit.suites.files.report import Report, hint, nearest
+from evalkit.suites.files.report import Report
 from evalkit.suites.files.settle import branches, child, settle
 from evalkit.suites.files.validate import validate
 
@@ -13,8 +13,6 @@ __all__ = [
     "branches",
     "child",
     "file_kind",
-    "hint",
-    "nearest",
     "read_file",
     "settle",
     "validate",

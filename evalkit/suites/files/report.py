@@ -1,8 +1,6 @@
 """Collects every mistake in a suite's files, so that one pass reports them all."""
 
 import os
-from collections.abc import Iterable
-from difflib import get_close_matches
 
 from evalkit.records import BadInputError
 from evalkit.suites.files.nodes import Node
@@ -42,19 +40,3 @@ class Report:
             lines[MAX_SHOWN:] = [f"... and {len(lines) - MAX_SHOWN} more"]
         heading = [f"{errors} mistake{'s' * (errors > 1)}:"] if len(lines) > 1 else []
         raise BadInputError("\n".join([*heading, *lines]))
-
-
-def nearest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
-    found = get_close_matches(str(word).lower()[:100], by_lower, n=1, cutoff=cutoff)
-    return by_lower[found[0]] if found else None
-
-
-def hint(word: object, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest valid one, or all of them when they are few."""
-    valid = list(choices)
-    if close := nearest(word, valid):
-        return f"; did you mean {close!r}?"
-    if len(valid) > 8:
-        return f"; the nearest is {nearest(word, valid, 0)!r}"
-    return f"; choose from {', '.join(valid)}" if valid else ""

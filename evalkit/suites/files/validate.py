@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from evalkit._util.text import hint, nearest
 from evalkit.records import Json
 from evalkit.suites.files.nodes import Node
-from evalkit.suites.files.report import Report, hint, nearest
+from evalkit.suites.files.report import Report
 from evalkit.suites.files.settle import branches, child, settle
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,0 +1,1 @@
+"""What several packages share. Nothing here imports the rest of evalkit."""

@@ -1,0 +1,1 @@
+"""The gate around a client in production."""
