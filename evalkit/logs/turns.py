@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from evalkit.logs.entry import Entry, Seen
-from evalkit.records import BadInputError, Case, Context, ExpectedCall, Input, Rule, Setup, Turn
+from evalkit.records import BadInputError, Case, Context, ExpectedCall, History, Input, Rule, Setup, Turn
 from evalkit.wire.content import check_depth
 from evalkit.wire.tools import ToolLists, hosted_tool
 
@@ -37,6 +37,7 @@ class TurnMaker:
         if case and self._read_labels and "case" in entry.row:
             self._read_labels(case, setups[0])
         repetition = self._repetition(entry)
+        histories = {id(part): History(part.exchanges) for part in (entry, *entry.helpers)}
         for index, ((part, place), setup) in enumerate(zip(places, setups, strict=True)):
             exchange = part.exchanges[place]
             turn = Turn(
@@ -44,7 +45,8 @@ class TurnMaker:
                 steps=exchange.steps,
                 reply=exchange.reply,
                 setup=setup,
-                history=part.exchanges[:place],
+                unobserved=exchange.unobserved,
+                history=histories[id(part)].first(place),
                 context=case.context if case else self._context,
                 case_id=entry.id,
                 variant=LOG,

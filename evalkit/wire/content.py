@@ -4,13 +4,13 @@ import json
 import re
 from typing import Any
 
-from evalkit.records import BadInputError, Call, Json, Result
+from evalkit.records import BadInputError, Call, Json
 
 MAX_DEPTH = 64
 """Levels of nesting in a log's tools and cases, which a run folder has to store."""
 
 _TEXT_PARTS = {"text", "input_text", "output_text", "refusal"}
-_MEDIA_PARTS = {
+ATTACHMENTS = {
     *("image", "image_url", "input_image", "audio", "input_audio"),
     *("file", "input_file", "document", "blob", "uri"),
 }
@@ -18,7 +18,8 @@ _PART_KEYS = {  # an object with any other key is a tool's own data
     *("type", "text", "content", "refusal", "annotations", "citations", "logprobs", "cache_control"),
     *("source", "data", "image_url", "file_id", "file_data", "detail", "mimeType", "_meta", "meta"),
 }
-_ERROR_TEXT = re.compile(r'\s*"?(Error(?![a-z])|ERROR\b|error:)')
+_THINK_START = re.compile(r"\s*<(think|thinking)>")
+_THINK_END = re.compile(r"(?<!`)</(think|thinking)>")
 
 
 def parsed(value: Any) -> Any:
@@ -63,7 +64,7 @@ def part_text(part: Any) -> str | None:
     if kind in _TEXT_PARTS:
         words = part.get("text", part.get("refusal", part.get("content")))
         return words if isinstance(words, str) else None
-    return f"[{kind}]" if kind in _MEDIA_PARTS else None
+    return f"[{kind}]" if kind in ATTACHMENTS else None
 
 
 def typed_part(part: Any) -> Any:
@@ -88,13 +89,15 @@ def text_of(content: Any) -> str:
     return "\n".join(filter(None, words)) if words and None not in words else dumped(content)
 
 
-def read_result(content: Any, flagged: bool = False) -> Result:
-    """An error is a flagged result, an object with a non-empty `error`, or text that starts with `Error`."""
-    text = text_of(content)
-    failed = flagged or _ERROR_TEXT.match(text) is not None
-    if not failed and 'rror"' in text and isinstance(data := parsed(text), dict):
-        failed = bool(data.get("error")) or True in (data.get("isError"), data.get("is_error"))
-    return Result(text=text, status="error" if failed else "ok")
+def without_reasoning(text: str) -> str:
+    """A reply without the `<think>` block that opens it. A chat template may have written the opening tag."""
+    if "think" not in text:
+        return text
+    opened = _THINK_START.match(text)
+    closed = _THINK_END.search(text)
+    if closed and (opened or f"<{closed[1]}>" not in text[: closed.start()]):
+        return without_reasoning(text[closed.end() :].lstrip())
+    return "" if opened else text
 
 
 def read_call(item: Json) -> Call:

@@ -8,7 +8,16 @@ from collections.abc import Iterable
 from typing import Any
 
 from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Result, Setup, Step, Tool
-from evalkit.wire.content import dumped, listed, part_text, read_call, read_result, text_of, typed_part
+from evalkit.wire.content import (
+    dumped,
+    listed,
+    part_text,
+    read_call,
+    text_of,
+    typed_part,
+    without_reasoning,
+)
+from evalkit.wire.results import read_result
 
 ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -76,6 +85,9 @@ class Transcript:
             self._results(role, content)
         elif role == "user":
             self._user(_words(content))
+            if isinstance(content, list) and self.exchanges:
+                kinds = [str(part.get("type")) for part in content if isinstance(part, dict)]
+                self.exchanges[-1].unobserved += [kind for kind in kinds if not kind.endswith("text")]
         else:
             self._answer(message, content)
 
@@ -110,7 +122,7 @@ class Transcript:
                 self._answer(part, part.get("content"))
         if message.get("type") != "message" or (self._open and self._open.calls):
             self._open = None
-        self._say(_words(content) or text_of(message.get("refusal")), calls)
+        self._say(without_reasoning(_words(content)) or text_of(message.get("refusal")), calls)
 
     def _item(self, kind: str, item: Json) -> None:
         if kind in _CALL_ITEMS:
@@ -122,7 +134,7 @@ class Transcript:
             name = str(item.get("name") or kind.removesuffix("_call"))
             call = Call(id=str(item.get("id") or ""), name=name, raw_arguments=dumped(arguments))
             if outcome := item.get("error") or item.get("output") or item.get("results"):
-                call.result = read_result(outcome, bool(item.get("error")))
+                call.result = read_result(outcome, bool(item.get("error")) or None)
             self._hosted(call)
 
     def _hosted(self, call: Call) -> None:
@@ -178,7 +190,7 @@ def _result(message: Json, content: Any) -> Result | None:
     flag = message.get("is_error") or message.get("isError") or message.get("error")
     if content is None and not flag:
         return None
-    flagged = bool(flag) or message.get("status") == "error"
+    flagged = True if flag or message.get("status") == "error" else message.get("isError")
     return read_result(flag if content is None and flag is not True else content, flagged)
 
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalkit.records import BadInputError, Call, Exchange, Result, Step
-from evalkit.wire import chat, read_result, read_tool, responses
+from evalkit.wire import chat, read_tool, responses
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -96,27 +96,21 @@ def test_what_counts_as_the_reply():
 
 
 @pytest.mark.parametrize(
-    ("content", "status"),
+    ("said", "reply"),
     [
-        ("Error: no such order", "error"),
-        ("Errors are rare with this model.", "ok"),
-        ("No Error", "ok"),
-        ({"error": {"code": 500}}, "error"),
-        ('{"error": null, "n": 1}', "ok"),
-        ('{"rows": [{"error": "x"}]}', "ok"),
-        ({"content": [], "isError": True}, "error"),
-        ([], "ok"),
+        ("<think>Hm.</think>\n\nShipped.", "Shipped."),
+        ("Hm.\n</think>\nShipped.", "Shipped."),
+        ("<think>Hm, it was cut off", ""),
+        ("Models write <think> and </think> tags.", "Models write <think> and </think> tags."),
     ],
 )
-def test_the_rule_for_errors(content, status):
-    assert read_result(content).status == status
-    assert read_result(content, flagged=True).status == "error"
+def test_inline_reasoning_is_no_part_of_a_reply(said, reply):
+    assert turns_of({"messages": [user(), says(said)]})[0].reply == reply
 
 
-def test_records_that_resemble_content_parts_stay_whole():
-    assert "a.txt" in read_result([{"type": "file", "name": "a.txt"}]).text
-    assert "17" in read_result([{"type": "text", "text": "hello", "message_id": 17}]).text
-    assert "4096" in read_result([{"type": "image", "bytes": 4096}]).text
+def test_an_attachment_is_unobserved():
+    photo = [{"type": "text", "text": ASKED}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    assert turns_of({"messages": [user(photo), says()]})[0].unobserved == ["image_url"]
 
 
 def test_tool_definitions_of_every_api():

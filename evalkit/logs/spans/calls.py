@@ -4,7 +4,8 @@ from typing import Any
 
 from evalkit.logs.spans.span import Span
 from evalkit.records import Call, Result
-from evalkit.wire.content import dumped, parsed, read_result
+from evalkit.wire.content import dumped, parsed
+from evalkit.wire.results import read_result
 
 _ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "tool_call.function.arguments", "tool_arguments"),
@@ -65,7 +66,7 @@ def _result(span: Span, in_event: Any) -> Result | None:
     if isinstance(message, dict) and message.get("type") == "tool":  # LangChain's ToolMessage
         message = message.get("data", message)
         output, failed = message.get("content"), failed or message.get("status") == "error"
-    result = read_result(span.error if output is None else output, failed)
+    result = read_result(span.error if output is None else output, failed or None)
     result.started, result.seconds = span.start, max(span.end - span.start, 0)
     return result
 
