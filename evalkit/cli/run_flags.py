@@ -75,7 +75,7 @@ def add_run_flags(parser: argparse.ArgumentParser, *, by_default: bool) -> None:
 def given_settings(args: argparse.Namespace) -> Json:
     """The settings that flags spell out, but for those that can name several arms."""
     names = Settings.model_fields.keys() - {"variant", "profile", "tool_count", "routing"}
-    given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    given = {name: getattr(args, name) for name in names if getattr(args, name, None) is not None}
     if (routing := routing_options(args)) != RoutingOptions():
         given["routing"] = routing
     checked_settings(given, as_flags=True)

@@ -1,10 +1,14 @@
-"""Everything that decides how one variant is run. It is stored with the run, which is how a resume knows."""
+"""The one list of settings. The commands' flags, a study's keys and the API's options are all made from it.
 
-from typing import Literal
+A run stores its settings, which is how a resume knows them.
+"""
+
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
 
-from evalkit.records import BadInputError, Json, Record
+from evalkit._util.text import hint
+from evalkit.records import BadInputError, Json, Level, Record, ScoredTurn
 from evalkit.routing import RoutingOptions
 
 VariantName = Literal["as-shipped", "always-enforced", "gated", "narrowed"]
@@ -12,49 +16,86 @@ ALL_VARIANTS: tuple[VariantName, ...] = ("as-shipped", "always-enforced", "gated
 ADJUSTABLE = {"concurrency", "request_timeout", "max_tokens", "max_cost", "phoenix", "ray"}
 """What a resume may change, since no result depends on it."""
 
+CASES = "what to run"
+AGENT = "the agent"
+SCORING = "scoring"
+RESULTS = "results"
+LIMITS = "pace and limits"
+
+
+def _setting(default: Any, section: str, metavar: str, description: str, **constraints: Any) -> Any:
+    """A field with what `--help` needs: the section that lists it, and the word for its value."""
+    extra: Json = {"section": section, "metavar": metavar}
+    return Field(default, description=description, json_schema_extra=extra, **constraints)
+
 
 class Settings(Record):
-    """None stands for a default that depends on the provider."""
+    """How one arm is run. Where a default depends on the provider, it is None until the run begins."""
 
-    suite: str = "toy_store"
-    profile: str | None = None
-    catalogue: str | None = None
-    """A file of other tools, with which the suite's are padded to `tool_count`."""
-    tool_count: PositiveInt | None = None
-    sample: PositiveInt | Literal["all"] | None = None
-    repetitions: PositiveInt | None = None
+    suite: str = _setting("toy_store", CASES, "SUITE", "a suite's folder, or a bundled suite's name")
+    variant: VariantName = _setting("as-shipped", CASES, "", "who picks the tool")
+    sample: PositiveInt | Literal["all"] | None = _setting(
+        None, CASES, "N|all", "how many cases to run (default: all; local model: 20)"
+    )
+    repetitions: PositiveInt | None = _setting(None, CASES, "N", "how many times to run each case")
+    profile: str | None = _setting(None, CASES, "NAME", "other names and descriptions for the tools")
+    tool_count: PositiveInt | None = _setting(None, CASES, "N", "pad the tools to this number")
+    catalogue: str | None = _setting(None, CASES, "FILE", "the tools to pad with")
 
-    variant: VariantName = "as-shipped"
-    name: str | None = Field(None, pattern=r"^\w[\w.+-]*$")
-    """The run's folder and label; by default the variant."""
-    router: str | None = None
-    threshold: float = Field(0.7, ge=0, le=1)
-    routing: RoutingOptions = RoutingOptions()
+    agent: str | None = _setting(
+        None, AGENT, "AGENT", "your own agent: module:function, or a command that reads JSON"
+    )
+    output_tools: list[str] = _setting([], AGENT, "NAME", "a tool through which your agent gives its answer")
+    model: str | None = _setting(
+        None, AGENT, "MODEL", "the provider's model; with no provider, a GGUF file or hub repository"
+    )
+    api: Literal["chat", "responses"] = _setting("chat", AGENT, "", "the API that the built-in agent speaks")
+    temperature: NonNegativeFloat | None = _setting(None, AGENT, "T", "the chat model's temperature")
+    router: str | None = _setting(
+        None, AGENT, "", "the router (default: decisions where the provider has it, else embedding)"
+    )
+    threshold: float = _setting(0.7, AGENT, "P", "the confidence at which a router's pick holds", ge=0, le=1)
+    max_steps: PositiveInt = _setting(8, AGENT, "N", "the most model requests in a turn")
+    tool_timeout: PositiveFloat = _setting(30, AGENT, "SECONDS", "the time limit for one tool call")
+    agent_timeout: PositiveFloat = _setting(300, AGENT, "SECONDS", "the time limit for a turn of your agent")
+    routing: RoutingOptions = Field(
+        RoutingOptions(), description="which tools the model is offered, such as {'shortlist': 'hybrid'}"
+    )
 
-    agent: str | None = None
-    output_tools: list[str] = []
-    """Tools through which a user's agent gives its answer."""
-    model: str | None = None
-    api: Literal["chat", "responses"] = "chat"
-    temperature: NonNegativeFloat | None = None
-    max_steps: PositiveInt = 8
-    tool_timeout: PositiveFloat = 30
-    agent_timeout: PositiveFloat = 300
+    scoring: dict[str, Level] = _setting({}, SCORING, "NAME=LEVEL", "a check's level: fail, doubt or off")
+    strict: bool = _setting(False, SCORING, "", "make every doubt a failure")
+    judge: bool = _setting(True, SCORING, "", "ask a model for three votes on a turn")
+    judge_turns: Literal["all", "doubted"] = _setting(
+        "all", SCORING, "", "which turns are judged: all, or those with a finding that the judge may clear"
+    )
+    judge_model: str | None = _setting(None, SCORING, "MODEL", "the judge's model (default: the chat model)")
+    voter: Literal["evalkit", "phoenix"] = _setting(
+        "evalkit", SCORING, "", "whose prompt the judge uses; Phoenix's asks about tool choice alone"
+    )
+    trust_judge: bool = _setting(False, SCORING, "", "let the judge decide stages without taking its exam")
+    judge_optional: bool = False
+    """Nobody asked for the judge, so it is left out if it is local, cannot be reached or fails its exam."""
 
-    judge: bool = True
-    judge_model: str | None = None
-    voter: Literal["evalkit", "phoenix"] = "evalkit"
-    trust_judge: bool = False
+    name: str | None = _setting(
+        None, RESULTS, "NAME", "the run's name, in place of its variant", pattern=r"^\w[\w.+-]*$"
+    )
+    phoenix: bool = _setting(True, RESULTS, "", "publish to Phoenix")
 
-    concurrency: PositiveInt | None = None
-    request_timeout: PositiveFloat | None = None
-    max_tokens: PositiveInt | None = None
-    max_cost: PositiveFloat | None = None
-    phoenix: bool = True
-    ray: str | None = None
+    concurrency: PositiveInt | None = _setting(
+        None, LIMITS, "N", "how many turns are in flight (default: 16; local model: 1)"
+    )
+    request_timeout: PositiveFloat | None = _setting(
+        None, LIMITS, "SECONDS", "the time limit for one model request (default: 60)"
+    )
+    max_tokens: PositiveInt | None = _setting(None, LIMITS, "N", "start no more turns after this many tokens")
+    max_cost: PositiveFloat | None = _setting(
+        None, LIMITS, "DOLLARS", "start no more turns after this much is spent"
+    )
+    ray: str | None = _setting(None, LIMITS, "ADDRESS", "run the turns on this Ray cluster")
 
     @property
     def label(self) -> str:
+        """The name of the run and of its folder."""
         return self.name or self.variant
 
     @property
@@ -66,12 +107,34 @@ class Settings(Record):
         """The threshold, in the variants that have one."""
         return self.threshold if self.variant in ("gated", "narrowed") else None
 
+    def wants_judgement(self, scored: ScoredTurn) -> bool:
+        """Whether the judge is still to vote on this turn."""
+        if not (self.judge and scored.awaits_judge):
+            return False
+        if self.judge_turns == "all":
+            return True
+        verdicts = scored.checked.stages.values()
+        return any(finding.clearable for verdict in verdicts for finding in verdict.findings)
+
+
+OPTIONS = {name: field for name, field in Settings.model_fields.items() if field.description}
+"""The settings that a user may give."""
+
+
+def flag_of(name: str) -> str:
+    """A setting's flag. That of a list is singular, since it is given once for each item."""
+    return "--output-tool" if name == "output_tools" else f"--{name.replace('_', '-')}"
+
 
 def checked_settings(given: Json, *, as_flags: bool = False) -> Settings:
+    """Raises BadInputError for the first mistake, under the setting's flag if `as_flags`."""
+    for name in given:
+        if name not in Settings.model_fields:
+            raise BadInputError(f"there is no option {name!r}{hint(name, OPTIONS)}")
     try:
         return Settings.model_validate(given)
     except ValidationError as error:
         mistake = error.errors()[0]
         name = str(mistake["loc"][0])
-        name = f"--{name.replace('_', '-')}" if as_flags else name
-        raise BadInputError(f"{name} {mistake['input']!r}: {mistake['msg']}") from None
+        shown = flag_of(name) if as_flags else name
+        raise BadInputError(f"{shown} {mistake['input']!r}: {mistake['msg']}") from None
