@@ -1,5 +1,6 @@
 """Scoring a stored run again after its labels changed. No model is asked, and no recorded turn is altered."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from evalkit import logs, stages
@@ -33,8 +34,31 @@ def rescore(run: Run, *, cases: File | None = None, checks: File | None = None) 
             run.info.settings["cases"] = str(Path(cases).absolute())
         if kept != run.cases or cases:
             is_current = len(kept) == len(current) and all(labels[case.id] is case for case in current)
-            run.relabel(current if is_current else kept, current_hash if is_current else cases_hash(kept))
+            run.info.provenance.cases_hash = current_hash if is_current else cases_hash(kept)
+            if run.info.suite_hashes:
+                run.info.suite_hashes["cases"] = run.info.provenance.cases_hash
+            run.replace(run.info, current if is_current else kept, run)
     return changed, warnings
+
+
+def apply_rules(run: Run, scorer: stages.Scorer) -> int:
+    """Bring a run under this scorer's rules, all at once, and return how many turns changed their outcome.
+
+    A run that is under them already is left alone. Labels stay as they are.
+    """
+    if run.info.scoring.fingerprint == scorer.rules.fingerprint:
+        return 0
+    changed = 0
+
+    def rescored() -> Iterator[ScoredTurn]:
+        nonlocal changed
+        for old in run:
+            new = old.but(checked=scorer.score(old.turn, old.case))
+            changed += new.scores.outcome != old.scores.outcome
+            yield new
+
+    run.replace(run.info.but(scoring=scorer.rules), run.cases, rescored())
+    return changed
 
 
 def _current_cases(

@@ -35,13 +35,12 @@ def run(tmp_path):
     return made
 
 
-def test_a_corrected_label_takes_effect_and_the_old_line_stays(run, tmp_path):
+def test_a_corrected_label_takes_effect(run, tmp_path):
     before = (run.path / "turns.jsonl").read_text()
     assert (rescore(run), outcomes(run)) == ((0, []), ["fail"])
     assert (run.path / "turns.jsonl").read_text() == before
     write_cases(tmp_path, "get_order")
     assert (rescore(run), outcomes(run)) == ((1, []), ["pass"])
-    assert (run.path / "turns.jsonl").read_text().startswith(before)
     stored, suite = Run(run.path), load_suite(tmp_path)
     assert (stored.cases, stored.info.provenance.cases_hash) == (suite.cases, suite.hashes["cases"])
 

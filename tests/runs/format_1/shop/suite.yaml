@@ -1,0 +1,4 @@
+name: shop
+tools: tools.py
+cases: cases.yaml
+execute: all
