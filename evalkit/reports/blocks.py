@@ -47,6 +47,15 @@ class Link:
 
 
 @dataclass(frozen=True)
+class Links:
+    """Hyperlinks on one line. Where addresses must be spelt out, only the first is, unless `every`."""
+
+    label: str
+    links: list[Link]
+    every: bool = False
+
+
+@dataclass(frozen=True)
 class Chart:
     """A Plotly figure. Only HTML shows it."""
 
@@ -63,7 +72,7 @@ class Fold:
     mark: str = ""
 
 
-Block = Heading | Note | Table | Link | Chart | Fold
+Block = Heading | Note | Table | Link | Links | Chart | Fold
 
 
 def printable(text: str) -> str:

@@ -6,15 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.style import Style
 from rich.text import Text
 
 from evalkit.analysis.summary import Summary
-from evalkit.reports.blocks import CELL_TONES, Block, Heading, Link, Note, Table, printable
+from evalkit.reports.blocks import CELL_TONES, Block, Heading, Link, Links, Note, Table, printable
 from evalkit.reports.summary import run_title, summary_blocks
 from evalkit.runs.folder import Run
 
 STYLES = {"plain": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 GAP = "  "
+SEPARATOR = " | "
 NARROWEST_COLUMN = 24
 
 
@@ -56,7 +58,11 @@ def show(blocks: Iterable[Block], to: Console = console) -> None:
     width = to.width if to.is_terminal or "COLUMNS" in os.environ else None
     previous: Block | None = None
     for block in blocks:
-        if lines := list(_lines(block, width)):
+        if isinstance(block, Link | Links):
+            lines = _hyperlinks(block, width) if has_hyperlinks(to) else _addresses(block)
+        else:
+            lines = list(_lines(block, width))
+        if lines:
             follows_table = isinstance(previous, Table)
             if (
                 isinstance(block, Heading)
@@ -68,6 +74,53 @@ def show(blocks: Iterable[Block], to: Console = console) -> None:
             previous = block
 
 
+def has_hyperlinks(to: Console = console) -> bool:
+    """Whether the terminal is known to show hyperlinks. One that does not would lose the address."""
+    # rich writes a hyperlink only where it also writes colours.
+    if not to.is_terminal or to.color_system is None:
+        return False
+    environment = os.environ
+    if forced := environment.get("FORCE_HYPERLINK"):
+        return forced != "0"
+    # A multiplexer or a CI log inherits the variables of a terminal that does not draw its text.
+    if environment.keys() & {"TMUX", "STY", "CI"}:
+        return False
+    vte_version = environment.get("VTE_VERSION", "")
+    return (
+        environment.get("TERM_PROGRAM") in ("iTerm.app", "WezTerm", "vscode", "ghostty", "Hyper")
+        or environment.get("TERM") in ("xterm-kitty", "xterm-ghostty", "alacritty", "foot", "wezterm")
+        or "WT_SESSION" in environment
+        or (vte_version.isdecimal() and int(vte_version) > 5000)
+    )
+
+
+def _hyperlinks(block: Link | Links, width: int | None) -> list[Text]:
+    if isinstance(block, Link):
+        return [_hyperlink(block)]
+    if not block.links:
+        return []
+    first, *others = map(_hyperlink, block.links)
+    lines = [Text(f"{printable(block.label)}: ") + first]
+    for link in others:
+        if width and lines[-1].cell_len + len(SEPARATOR) + link.cell_len > width:
+            lines.append(Text(GAP) + link)
+        else:
+            lines[-1] += Text(SEPARATOR) + link
+    return lines
+
+
+def _hyperlink(link: Link) -> Text:
+    return Text.assemble((printable(link.label), Style(link=printable(link.url), underline=True)))
+
+
+def _addresses(block: Link | Links) -> list[Text]:
+    """An address is never wrapped, so that it can be copied."""
+    if isinstance(block, Link):
+        return [Text(printable(f"{block.label}: {block.url}"))]
+    shown = block.links if block.every else block.links[:1]
+    return [Text(printable(f"{block.label}, {link.label}: {link.url}")) for link in shown]
+
+
 def _lines(block: Block, width: int | None) -> Iterator[Text]:
     match block:
         case Heading(text, level):
@@ -75,8 +128,6 @@ def _lines(block: Block, width: int | None) -> Iterator[Text]:
         case Note(text, tone, indent):
             lines = _wrap(text, width and width - indent, GAP)
             yield from (Text(" " * indent + line, STYLES[tone]) for line in lines)
-        case Link(label, url):
-            yield Text(f"{printable(label)}: {printable(url)}")
         case Table():
             yield from _table(block, width)
 
