@@ -15,13 +15,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from pydantic import ConfigDict, Field, model_validator
+
 from evalkit._util.imports import import_file
 from evalkit._util.text import hint
 from evalkit.bridge.commands import Command
 from evalkit.bridge.functions import Function, failure
 from evalkit.bridge.handover import Handover
 from evalkit.bridge.redirect import real_key, stand_in_environment
-from evalkit.records import BadInputError
+from evalkit.records import BadInputError, Record
 
 _LOCATED = re.compile(r"""cd ((?:'[^']*'|"'"|[^\s'])+) && (.+)""", re.DOTALL)
 _FUNCTION = re.compile(r"([\w.-]+|.+\.py):([\w.<>]+)")
@@ -30,6 +32,35 @@ _SHELL_WORDS = ("cd", "exec", "source", ".", "export", "set", "(", "{")
 
 given: ContextVar[Callable[..., Any] | None] = ContextVar("given_agent", default=None)
 """The agent that the Python API was handed as an object. Its name in the settings is then only a label."""
+
+
+class AgentSpec(Record):
+    """How to start a user's agent, from any directory. It also validates from text or from a function."""
+
+    model_config = ConfigDict(frozen=True)
+
+    target: str
+    """`module:function`, `file.py:function` or a shell command. With `function`, only its name."""
+    folder: str
+    """The absolute path from which `target` is found."""
+    function: Callable[..., Any] | None = Field(None, exclude=True, repr=False)
+    """The object that the Python API was handed. It is not stored."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text_or_function(cls, given: Any) -> Any:
+        if callable(given):
+            return {"target": name_of(given), "folder": str(Path.cwd()), "function": given}
+        if not isinstance(given, str):
+            return given
+        # Runs of format 1 stored `cd FOLDER && AGENT`.
+        found = _LOCATED.fullmatch(given.strip())
+        if found and found[1].lstrip("'").startswith("/"):
+            return {"target": found[2], "folder": shlex.split(found[1])[0]}
+        return {"target": given.strip(), "folder": str(Path.cwd())}
+
+    def __hash__(self) -> int:
+        return hash((self.target, self.folder))  # a callable object need not be hashable
 
 
 class Program(Protocol):
