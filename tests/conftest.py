@@ -1,9 +1,11 @@
 """Tests mirror the package; shared fixtures live here."""
 
+import shutil
 import signal
 
 import pytest
 
+from evalkit.records import home
 from tests.support.provider import StandIn
 from tests.support.shop import Commands
 
@@ -17,9 +19,22 @@ def no_real_services(monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def session_home(tmp_path_factory):
+    """The tests' own EVALKIT_HOME. It shares only the downloaded models with the developer's."""
+    folder = tmp_path_factory.mktemp("home")
+    for downloads in ("models", "vectors"):
+        (folder / downloads).symlink_to(home(downloads), target_is_directory=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("EVALKIT_HOME", str(folder))
+        yield folder
+
+
 @pytest.fixture
-def stand_in(monkeypatch):
+def stand_in(monkeypatch, session_home):
     """A stand-in provider that the environment points at."""
+    # The judge's exam is remembered by URL, and an earlier stand-in may have had the same port.
+    shutil.rmtree(session_home / "exams", ignore_errors=True)
     with StandIn() as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)
@@ -34,7 +49,7 @@ def shop(tmp_path, capsys, monkeypatch):
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("evalkit.models.provider._backoff", lambda state: 0)
+    monkeypatch.setattr("evalkit.models.client._backoff", lambda state: 0)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -1,79 +1,194 @@
-"""Collect three votes on a turn."""
+"""The judge: it sits its exam once, and then collects three votes on each turn."""
 
 import asyncio
+import logging
 import re
-from typing import TYPE_CHECKING
 
-from evalkit.judge.ballots import Ballot, PhoenixToolSelection, ThreeQuestions, read_vote
-from evalkit.judge.evidence import Evidence
+from filelock import AsyncFileLock
+
+from evalkit.judge import exam
+from evalkit.judge.transcript import Limits, Transcript
+from evalkit.judge.voters import Doubts, FindingsVoter, OneWordVoter, PhoenixVoter, Voter, read_vote
+from evalkit.models.choice import endpoint, is_local
 from evalkit.models.errors import ProviderError, RejectedError
-from evalkit.records import Json, Judgement, ScoredTurn, Usage
+from evalkit.models.provider import Provider
+from evalkit.records import IncompleteError, Json, Judgement, ScoredTurn, Usage
 from evalkit.wire import chat
-
-if TYPE_CHECKING:
-    from evalkit.models.provider import Provider
 
 VOTES = 3
 TEMPERATURE = 0.7
 """At 0 the three votes would be one vote, three times."""
-_LIMITS = (None, 8000, 1000)
+_SHORTER_AND_SHORTER = (Limits(), Limits(8000, 30_000), Limits(1000, 6000), Limits(200, 1000))
 _TOO_LONG = re.compile(r"context|too (long|large)|(many|maximum|exceeds?).{0,40}tokens", re.I)
 _NO_SCHEMA = re.compile(r"response_format|json_schema|structured output", re.I)
+_log = logging.getLogger(__name__)
+
+
+def estimate_requests(model: str, turns: int, voter: str = "evalkit", trusted: bool = False) -> int:
+    """The requests that judging this many turns takes, with the exam if it is still to be sat.
+
+    Nothing is sent. A provider that ignores `n` needs three times as many.
+    """
+    if not turns or trusted or voter == "phoenix" or is_local(model):
+        return turns
+    if exam.remembered(exam.result_file(endpoint(model), model)):
+        return turns
+    return turns + len(exam.exam_turns())
 
 
 class Judge:
-    def __init__(self, provider: "Provider", voter: str = "evalkit", trusted: bool = False) -> None:
-        self._trusted = trusted
+    """A model that votes on turns.
+
+    Args:
+        provider: The model. A local one answers in single words, and its votes are annotations alone.
+        voter: `evalkit`, or `phoenix` for the prompt of Phoenix's ToolSelectionEvaluator (annotations alone).
+        trusted: Skip the exam, and let the votes decide stages.
+        hints: Show the judge which parts of a turn the heuristics doubt.
+    """
+
+    def __init__(
+        self, provider: Provider, voter: str = "evalkit", trusted: bool = False, hints: bool = False
+    ) -> None:
         self._provider = provider
-        self._ballot: Ballot = (
-            PhoenixToolSelection() if voter == "phoenix" else ThreeQuestions(terse=provider.local)
-        )
-        schema = {"name": "vote", "strict": True, "schema": self._ballot.schema}
-        self._format: Json = {"response_format": {"type": "json_schema", "json_schema": schema}}
+        self._hints = hints
+        self._voter: Voter = FindingsVoter()
+        self._note: str | None = None
+        if voter == "phoenix":
+            self._voter = PhoenixVoter()
+            self._note = "Phoenix's voter quotes no evidence, so its votes are annotations alone."
+        elif provider.local:
+            self._voter = OneWordVoter()
+            self._note = "A local judge quotes no evidence, so its votes are annotations alone."
+        self._prepared = trusted or self._note is not None
+        self._preparing = asyncio.Lock()
+        self._takes_schema = True
+
+    @property
+    def decides(self) -> bool:
+        """Whether its votes decide stages. It is known once `prepare` has returned."""
+        return self._prepared and self._note is None
 
     async def prepare(self) -> str | None:
-        """Call it before the first turn. Returns why the votes will be annotations alone, if they will."""
-        return None if self._trusted else "The judge has taken no exam, so its votes decide no stage."
+        """Sit the exam, unless its result is known. Returns why the votes are annotations alone, if they are.
+
+        Raises IncompleteError when the provider is down, so that a resumed run sits the exam again.
+        """
+        async with self._preparing:
+            if not self._prepared:
+                self._note = await self._examine()
+                self._prepared = True
+        return self._note
 
     async def judge(self, scored: ScoredTurn) -> Judgement:
-        """A turn that does not fit the judge's context is shortened, and the judgement's note says so."""
-        for limit in _LIMITS:
-            evidence = Evidence(scored.turn, limit)
-            if limit and not evidence.cuts:
+        """The votes on a turn. One that does not fit the model's context is shortened, with a note."""
+        await self.prepare()
+        doubts = _heuristic_doubts(scored) if self._hints else []
+        for limits in _SHORTER_AND_SHORTER:
+            transcript = Transcript(scored.turn, limits)
+            if limits.text and not transcript.shortened:
                 continue
             try:
-                judgement = await self._vote(self._ballot.messages(evidence))
+                judgement = await self._vote(transcript, doubts)
             except ProviderError as error:
-                if isinstance(error, RejectedError) and (error.code == 413 or _TOO_LONG.search(str(error))):
+                if _is_too_long(error):
+                    _log.debug("the turn does not fit the judge's context: %s", error)
                     continue
                 return Judgement(note=str(error), error=True)
-            if limit:
-                judgement.note = (
-                    f"too long for the judge: {evidence.cuts} of its texts were cut to {limit} characters"
-                )
+            # A judge that did not see all that the checks saw may prove a mistake, but clears no doubt.
+            saw_enough = not transcript.shortened or judgement.label == "incorrect"
+            judgement.decides = self.decides and saw_enough and not judgement.note
+            judgement.note = judgement.note or _what_was_cut(transcript, limits)
             return judgement
         return Judgement(note="too long for the judge, even with its longest texts cut")
 
-    async def _vote(self, messages: list[Json]) -> Judgement:
-        texts, usage = await self._ask(messages, VOTES)
-        # Some servers fit a prompt to their context without a word. No text has 12 characters to the token.
-        sent = sum(len(message["content"]) for message in messages)
-        dropped = sent > 12_000 and 0 < usage.prompt_tokens * 12 < sent
-        note = f"the server read only {usage.prompt_tokens} tokens of {sent} characters" if dropped else ""
-        for more, spent in await asyncio.gather(*(self._ask(messages, 1) for _ in range(VOTES - len(texts)))):
-            texts, usage = texts + more, usage + spent
-        return Judgement(
-            votes=[read_vote(self._ballot, text) for text in texts[:VOTES]], usage=usage, note=note
+    async def _examine(self) -> str | None:
+        model = self._provider.model
+        file = exam.result_file(self._provider.endpoint, model)
+        # Every arm of a run has its own judge, perhaps in its own process. One sits the exam for all.
+        async with AsyncFileLock(file.with_suffix(".lock")):
+            result = exam.remembered(file)
+            if result is None:
+                try:
+                    result = exam.grade(model, await self._vote_on_exam())
+                except RejectedError as error:
+                    return f"The judge's exam was refused ({error}), so its votes are annotations alone."
+                except ProviderError as error:
+                    raise IncompleteError(f"the judge could not finish its exam: {error}") from None
+                file.write_text(result.model_dump_json(), encoding="utf-8")
+        _log.debug("the exam of %s, in %s: %s", model, file, result)
+        if result.passed:
+            return None
+        return (
+            f"The judge {model} failed its exam ({len(result.wrong)} of {len(exam.exam_turns())} known turns "
+            "wrong), so its votes are annotations alone. Name a stronger --judge-model, or add --trust-judge."
         )
 
+    async def _vote_on_exam(self) -> list[Judgement]:
+        first, *others = (Transcript(known.turn) for known in exam.exam_turns())
+        # One goes ahead, so that a wrong key or an unsupported parameter is met once and not ten times.
+        judgements = [await self._vote(first, [])]
+        for outcome in await asyncio.gather(*(self._vote(one, []) for one in others), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            judgements.append(outcome)
+        return judgements
+
+    async def _vote(self, transcript: Transcript, doubts: Doubts) -> Judgement:
+        """Three votes. It has a note only if the server did not read the whole prompt."""
+        messages = self._voter.messages(transcript, doubts)
+        answers, usage = await self._ask(messages, VOTES)
+        note = _silent_cut(messages, usage)
+        missing = [self._ask(messages, 1) for _ in range(VOTES - len(answers))]
+        for more, spent in await asyncio.gather(*missing):
+            answers += more
+            usage += spent
+        votes = [read_vote(self._voter, answer, transcript) for answer in answers[:VOTES]]
+        return Judgement(votes=votes, usage=usage, note=note)
+
     async def _ask(self, messages: list[Json], count: int) -> tuple[list[str], Usage]:
-        sampling = {"temperature": TEMPERATURE, **({"n": count} if count > 1 else {})}
-        request = {"model": self._provider.model, "messages": messages, **sampling, **self._format}
+        request: Json = {"model": self._provider.model, "messages": messages, "temperature": TEMPERATURE}
+        if count > 1:
+            request["n"] = count
+        if self._takes_schema:
+            schema = {"name": "vote", "strict": True, "schema": self._voter.schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": schema}
         try:
             answer, usage = await self._provider.post("/chat/completions", request)
         except RejectedError as error:
             if "response_format" not in request or not _NO_SCHEMA.search(str(error)):
                 raise
-            self._format = {}
+            _log.debug("asking for votes without structured output: %s", error)
+            self._takes_schema = False
             return await self._ask(messages, count)
         return [chat.step({"choices": [choice]}).text for choice in answer["choices"]], usage
+
+
+def _heuristic_doubts(scored: ScoredTurn) -> Doubts:
+    """The guesses that the judge may clear. What exact checks found is kept from it, for the audit's sake."""
+    return [
+        (stage, finding)
+        for stage, verdict in scored.checked.stages.items()
+        for finding in verdict.doubts
+        if finding.by == "heuristic"
+    ]
+
+
+def _is_too_long(error: ProviderError) -> bool:
+    return isinstance(error, RejectedError) and (error.code == 413 or bool(_TOO_LONG.search(str(error))))
+
+
+def _silent_cut(messages: list[Json], usage: Usage) -> str:
+    """Some servers fit a prompt to their context without a word. No text has 12 characters to the token."""
+    sent = sum(len(message["content"]) for message in messages)
+    if sent > 12_000 and 0 < usage.prompt_tokens * 12 < sent:
+        return f"the server read only {usage.prompt_tokens} tokens of {sent} characters"
+    return ""
+
+
+def _what_was_cut(transcript: Transcript, limits: Limits) -> str:
+    losses = []
+    if transcript.cuts:
+        losses.append(f"{transcript.cuts} of its texts were cut to {limits.text} characters")
+    if transcript.exchanges_left_out:
+        losses.append(f"its {transcript.exchanges_left_out} oldest exchanges were left out")
+    return f"too long for the judge: {' and '.join(losses)}" if losses else ""

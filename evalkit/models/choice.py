@@ -10,10 +10,14 @@ from evalkit.records import BadInputError
 OPENAI_URL = "https://api.openai.com/v1"
 HOSTED_MODEL = "gpt-5.4-mini"
 LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+LOCAL_JUDGE = "HuggingFaceTB/SmolLM3-3B"
+"""The judge of `score --judge` when there is no key. The name `local` stands for it."""
 
 
 def is_local(model: str | None) -> bool:
-    """With no provider in the environment every model is local; so, always, is a GGUF file on disk."""
+    """With no provider in the environment every model is local; so, always, are `local` and a GGUF file."""
+    if model == "local":
+        return True
     if not (os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")):
         return True
     return bool(model and model.lower().endswith(".gguf") and Path(model).is_file())
@@ -24,6 +28,18 @@ def provider_name(model: str | None) -> str:
     if is_local(model):
         return "local"
     return urlsplit(hosted_url()).hostname or ""
+
+
+def endpoint(model: str | None) -> str:
+    """What `Provider.endpoint` is for this model, with no provider opened."""
+    return "local" if is_local(model) else public_url(hosted_url())
+
+
+def public_url(url: str) -> str:
+    """The URL without its user-info and query, either of which may hold a secret."""
+    parts = urlsplit(url)
+    host = parts.netloc.rpartition("@")[2].lower()
+    return f"{parts.scheme}://{host}{parts.path.rstrip('/')}"
 
 
 def hosted_url() -> str:

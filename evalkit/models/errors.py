@@ -4,11 +4,16 @@ from evalkit.records import BadInputError
 
 
 class ProviderError(Exception):
-    """A request failed for good. The turn that made it is an `error`, and the run goes on."""
+    """A request failed, and is not tried again. The turn that made it is an `error`, and the run goes on."""
+
+    permanent = False
+    """Whether the same request would fail again later, so that resuming the run cannot help."""
 
 
 class RejectedError(ProviderError):
-    """The provider refused this request; sending it again would not help."""
+    """The provider refused this request with the status `code`. `param` is the parameter that it blames."""
+
+    permanent = True
 
     def __init__(self, message: str, code: int, param: str | None = None) -> None:
         super().__init__(message)

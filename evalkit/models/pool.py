@@ -8,6 +8,7 @@ import httpx2
 import openai
 
 from evalkit.models.choice import HOSTED_MODEL, hosted_key, hosted_url, is_local
+from evalkit.models.client import HttpProvider
 from evalkit.models.provider import Provider
 from evalkit.records import Usage
 
@@ -33,7 +34,7 @@ class Pool(AsyncExitStack):
             local = is_local(model)
             client = await (self._local_client(model) if local else self._hosted_client())
             timeout = self._timeout or (1800 if local else 60)
-            self._providers[model] = Provider(
+            self._providers[model] = HttpProvider(
                 client, model, timeout=timeout, local=local, on_usage=self._on_usage
             )
         return self._providers[model]

@@ -7,8 +7,8 @@ import openai
 import pytest
 from starlette.responses import JSONResponse
 
+from evalkit.models.client import ATTEMPTS, OUTAGE, HttpProvider
 from evalkit.models.errors import ProviderError, TransientError
-from evalkit.models.provider import ATTEMPTS, OUTAGE, Provider
 from evalkit.models.sharing import sharing
 from evalkit.models.throttle import Throttle
 from evalkit.models.transport import retry_after
@@ -20,7 +20,7 @@ HELLO = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
 def using(work, **client):
     async def run():
         async with openai.AsyncOpenAI(**client) as sdk:
-            return await work(Provider(sdk, "m", timeout=5))
+            return await work(HttpProvider(sdk, "m", timeout=5))
 
     return asyncio.run(run())
 

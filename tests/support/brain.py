@@ -4,6 +4,7 @@ import json
 import re
 
 from evalkit._util.hashing import digest
+from evalkit.judge.exam import exam_turns
 from evalkit.records import NO_TOOL, Call, Step
 
 
@@ -46,10 +47,26 @@ class Brain:
         arguments = self.arguments(conversation, conversation.setup.tools_by_name[choice])
         return Step(calls=[Call(name=choice, raw_arguments=json.dumps(arguments))])
 
+    def findings(self, prompt, number):
+        """What vote `number` (0 to 2) holds against the turn: by default, its last failed call."""
+        failures = re.findall(r"^Result \(failed\): (.*)", prompt.rpartition("The turn to check")[2], re.M)
+        return [finding("execution", "failed", failures[-1], why=f"Vote {number}.")] if failures else []
+
     def vote(self, prompt, number):
-        sound = "(failed)" not in prompt
-        why = f"Vote {number}."
-        label = {"label": "correct" if sound else "incorrect", "explanation": why}
-        return json.dumps(
-            {"why": why, "tool_choice": True, "arguments": True, "use_of_result": sound, **label}
-        )
+        """An answer that both evalkit's voter and Phoenix's can read."""
+        findings = self.findings(prompt, number)
+        label = "incorrect" if findings else "correct"
+        return json.dumps({"findings": findings, "label": label, "explanation": f"Vote {number}."})
+
+
+def finding(stage, kind, quote, against=None, why="It is wrong."):
+    return {"stage": stage, "kind": kind, "quote": quote, "against": against, "why": why}
+
+
+def exam_answer(prompt):
+    """The right vote on a turn of the judge's exam; None for any other prompt."""
+    for known in exam_turns():
+        if json.dumps(known.turn.user) in prompt and json.dumps(known.turn.reply) in prompt:
+            findings = [finding(stage, "contradicted", known.turn.reply) for stage in known.faulty_at[:1]]
+            return json.dumps({"findings": findings})
+    return None

@@ -15,7 +15,7 @@ from starlette.routing import Route
 from evalkit.records import NO_TOOL, Step, Tool
 from evalkit.wire import chat
 from tests.support import wire_types
-from tests.support.brain import Brain
+from tests.support.brain import Brain, exam_answer
 
 
 def refusal(status, message, **fields):
@@ -32,6 +32,8 @@ class StandIn:
     ignores: set = field(default_factory=set)
     """Parameters that it takes no notice of, such as `tool_choice`, `response_format` or `n`."""
     rejects: set = field(default_factory=set)
+    passes_exam: bool = False
+    """Whether it knows the answers to the judge's exam, so that its votes on other turns decide stages."""
     decisions: bool = True
     counts_tokens: bool = True
     context: int = 10**9
@@ -126,7 +128,10 @@ class StandIn:
             tools = [Tool(name=each["value"], description=each.get("description", "")) for each in options]
             return wire_types.decision(model, question, self.brain.route(conversation, tools), tokens)
         if "<data>" in conversation.user:
-            steps = [Step(text=self.brain.vote(conversation.user, n)) for n in range(body.get("n", 1))]
+            known = exam_answer(conversation.user) if self.passes_exam else None
+            steps = [
+                Step(text=known or self.brain.vote(conversation.user, n)) for n in range(body.get("n", 1))
+            ]
         else:
             steps = [self._step(body, conversation)]
         if path == "responses":

@@ -1,4 +1,4 @@
-"""Turn a SmolLM2-style checkpoint (Llama layers, byte-level BPE) into a 4-bit GGUF file."""
+"""Turn a checkpoint with the layout of SmolLM2 or SmolLM3 into a 4-bit GGUF file."""
 
 import json
 from collections.abc import Iterator
@@ -12,17 +12,24 @@ from numpy.typing import NDArray
 from evalkit.records import Json
 
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
+_PRE_TOKENIZERS = {
+    ("llama", "Digits", "ByteLevel"): "smollm",
+    ("smollm3", "Split", "ByteLevel"): "smaug-bpe",
+}
+"""By a checkpoint's architecture and the steps that split its text, llama.cpp's name for those steps."""
 
 
-def convertible(config: Json, tokenizer: Json) -> bool:
-    splitters = [part["type"] for part in (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])]
-    plain_llama = config.get("model_type") == "llama" and not config.get("rope_scaling")
-    return plain_llama and splitters == ["Digits", "ByteLevel"]
+def pre_tokenizer(config: Json, tokenizer: Json) -> str | None:
+    """llama.cpp's name for the way the model splits text; None for a checkpoint that cannot be converted."""
+    if config.get("rope_scaling"):
+        return None
+    steps = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    return _PRE_TOKENIZERS.get((config.get("model_type", ""), *(step["type"] for step in steps)))
 
 
 def convert(checkpoint: Path, target: Path) -> None:
     config = json.loads((checkpoint / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     _describe_layers(writer, config)
     _describe_tokens(writer, config, json.loads((checkpoint / "tokenizer.json").read_bytes()))
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -30,14 +37,20 @@ def convert(checkpoint: Path, target: Path) -> None:
     for name, weights in _tensors(checkpoint):
         if count := heads.get(name.split(".")[-2]):  # llama.cpp interleaves the two rotary halves of a head
             weights = weights.reshape(count, 2, -1, weights.shape[1]).swapaxes(1, 2).reshape(weights.shape)
-        kinds = gguf.GGMLQuantizationType
-        kind = kinds.F32 if weights.ndim == 1 else kinds.Q4_0 if ".layers." in name else kinds.Q8_0
+        kind = _precision(name, weights)
         gguf_name = names.get_name(name, try_suffixes=(".weight",))
         writer.add_tensor(gguf_name, gguf.quantize(weights, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def _precision(name: str, weights: NDArray[np.float32]) -> gguf.GGMLQuantizationType:
+    """The layers' matrices take 4 bits. Norms and embeddings are small, and suffer more from rounding."""
+    if weights.ndim == 1:
+        return gguf.GGMLQuantizationType.F32
+    return gguf.GGMLQuantizationType.Q4_0 if ".layers." in name else gguf.GGMLQuantizationType.Q8_0
 
 
 def _describe_layers(writer: Any, config: Json) -> None:
@@ -56,7 +69,7 @@ def _describe_tokens(writer: Any, config: Json, tokenizer: Json) -> None:
     ids = tokenizer["model"]["vocab"] | special
     tokens = sorted(ids, key=ids.__getitem__)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(pre_tokenizer(config, tokenizer))
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from evalkit.models.choice import LOCAL_JUDGE
 from evalkit.records import BadInputError, home
 
 CONVERTED = ".evalkit.gguf"
@@ -14,6 +15,8 @@ CONVERTED = ".evalkit.gguf"
 
 def gguf_file(model: str) -> Path:
     """`model` is a GGUF file, or a hub repository with an optional `:PART_OF_A_FILE_NAME`."""
+    if model == "local":
+        model = LOCAL_JUDGE
     if model.lower().endswith(".gguf") and ":" not in model[2:]:
         if not (path := Path(model).expanduser()).is_file():
             raise BadInputError(f"{model}: no such GGUF file")
@@ -59,13 +62,13 @@ def choose_gguf(files: list[str], part: str) -> list[str]:
 def _convert(repository: str, target: Path) -> None:
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    from evalkit.models.local.convert import convert, convertible
+    from evalkit.models.local.convert import convert, pre_tokenizer
 
     described = [Path(hf_hub_download(repository, name)) for name in ("config.json", "tokenizer.json")]
-    if not convertible(*(json.loads(file.read_bytes()) for file in described)):
+    if not pre_tokenizer(*(json.loads(file.read_bytes()) for file in described)):
         raise BadInputError(
-            f"{repository} has no GGUF file, and evalkit converts only SmolLM2-style checkpoints; "
-            "name a GGUF repository of the same model"
+            f"{repository} has no GGUF file, and evalkit converts only the layouts of SmolLM2 and "
+            "SmolLM3; name a GGUF repository of the same model"
         )
     print(f"Fetching {repository} and converting it to 4 bits; this happens once.", file=sys.stderr)
     for name in list_repo_files(repository):
