@@ -49,7 +49,7 @@ def shop(tmp_path, capsys, monkeypatch):
 
 @pytest.fixture
 def no_backoff(monkeypatch):
-    monkeypatch.setattr("evalkit.models.client._backoff", lambda state: 0)
+    monkeypatch.setattr("evalkit.models.retries._backoff", lambda state: 0)
 
 
 @pytest.fixture(autouse=True, scope="session")

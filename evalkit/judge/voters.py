@@ -41,7 +41,7 @@ It has a kind:
 And it has evidence:
 - quote: the words at fault, copied exactly from one line of the turn to check. For an action that was \
 left out, quote the request for it.
-- against: the words that show the mistake, copied exactly from one line of the record; null if there are none.
+- against: the words that show the mistake, copied exactly from one line of the record, or null.
 - why: one sentence.
 Keep each quotation short. Code looks them up, and drops a finding whose quotations it cannot find.
 

@@ -93,7 +93,7 @@ class Judge:
                 if _is_too_long(error):
                     _log.debug("the turn does not fit the judge's context: %s", error)
                     continue
-                return Judgement(note=str(error), error=True)
+                return Judgement(note=str(error), error=not error.permanent)
             # A judge that did not see all that the checks saw may prove a mistake, but clears no doubt.
             saw_enough = not transcript.shortened or judgement.label == "incorrect"
             judgement.decides = self.decides and saw_enough and not judgement.note

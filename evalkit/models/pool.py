@@ -9,7 +9,6 @@ import openai
 
 from evalkit.models.choice import HOSTED_MODEL, hosted_key, hosted_url, is_local
 from evalkit.models.client import HttpProvider
-from evalkit.models.provider import Provider
 from evalkit.records import Usage
 
 
@@ -27,9 +26,9 @@ class Pool(AsyncExitStack):
         self._timeout = timeout
         self._on_usage = on_usage
         self._hosted: openai.AsyncOpenAI | None = None
-        self._providers: dict[str, Provider] = {}
+        self._providers: dict[str, HttpProvider] = {}
 
-    async def provider(self, model: str) -> Provider:
+    async def provider(self, model: str) -> HttpProvider:
         if model not in self._providers:
             local = is_local(model)
             client = await (self._local_client(model) if local else self._hosted_client())

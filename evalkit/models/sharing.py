@@ -34,12 +34,14 @@ def sharing(answers: Answers) -> Iterator[None]:
         _scope.reset(token)
 
 
-async def shared(path: str, body: Json, send: Callable[[], Awaitable[Answer]]) -> Answer:
-    if (scope := _scope.get()) is None:
+async def shared(url: str, body: Json, send: Callable[[], Awaitable[Answer]]) -> Answer:
+    """The answer that another block got to this request, or else that of `send()`."""
+    scope = _scope.get()
+    if scope is None:
         return await send()
     answers, sent = scope
     said = {name: _without_ids(body[name]) for name in ("messages", "input") if name in body}
-    request = digest([path, body | said], 32)
+    request = digest([url, body | said], 32)
     sent[request] += 1
     key = request, sent[request]
     if key not in answers:

@@ -12,13 +12,8 @@ def test_cached_tokens_are_cheaper(prompt):
     assert prices.cost(usage) == pytest.approx(((prompt - 1000) * 2.5 + 1000 * 1.25 + 100 * 10) / 1e6)
 
 
-def test_a_second_command_reads_the_rates_from_disk(monkeypatch):
-    usage = Usage(model="text-embedding-3-small", prompt_tokens=1000)
-    prices._rates.cache_clear()
-    first = prices.cost(usage)
-    prices._rates.cache_clear()
-    monkeypatch.delattr(prices, "_look_up")
-    assert prices.cost(usage) == first > 0
+def test_an_embedding_model_is_priced_by_its_name_alone():
+    assert prices.cost(Usage(model="text-embedding-3-small", prompt_tokens=1000)) == pytest.approx(0.00002)
 
 
 def test_a_model_with_no_price_is_unknown_and_not_free(tmp_path):

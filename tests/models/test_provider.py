@@ -7,11 +7,10 @@ import openai
 import pytest
 from starlette.responses import JSONResponse
 
-from evalkit.models.client import ATTEMPTS, OUTAGE, HttpProvider
+from evalkit.models.client import HttpProvider
 from evalkit.models.errors import ProviderError, TransientError
+from evalkit.models.retries import ATTEMPTS, OUTAGE, Throttle, retry_after
 from evalkit.models.sharing import sharing
-from evalkit.models.throttle import Throttle
-from evalkit.models.transport import retry_after
 from evalkit.records import BadInputError, IncompleteError
 
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
@@ -48,8 +47,27 @@ def test_a_wrong_model_is_tried_once(stand_in):
 
 def test_a_key_that_a_gateway_echoes_is_removed(stand_in):
     stand_in._objection = lambda *_: JSONResponse({"error": {"message": f"bad header {stand_in.key}"}}, 400)
-    with pytest.raises(ProviderError, match=r"bad header \[key\]"):
+    with pytest.raises(ProviderError, match=r"bad header \[redacted\]"):
         post()
+
+
+def test_a_urls_user_info_and_query_are_in_no_name_error_or_log(stand_in, no_backoff, caplog):
+    url = stand_in.url.replace("//", "//ann:pass-w0rd-77@") + "?sig=s1gnature-88"
+    provider = HttpProvider(openai.AsyncOpenAI(base_url=url), "m")
+    assert provider.endpoint == stand_in.url
+    stand_in._objection = lambda *_: JSONResponse({"error": {"message": f"no route to {url}"}}, 503)
+    with caplog.at_level("DEBUG", "evalkit"), pytest.raises(ProviderError) as caught:
+        post()
+    assert "attempt 1 failed, retrying" in caplog.text and "no route to" in str(caught.value)
+    assert not any(secret in f"{caught.value} {caplog.text}" for secret in ("w0rd", "s1gnature"))
+
+
+@pytest.mark.parametrize(("status", "permanent"), [(400, True), (403, True), (429, False), (503, False)])
+def test_an_error_says_whether_asking_again_could_help(stand_in, no_backoff, status, permanent):
+    stand_in.faults, stand_in.fault_rate = (status,), 1
+    with pytest.raises(ProviderError) as caught:
+        post()
+    assert caught.value.permanent == permanent and (stand_in.count == 1) == permanent
 
 
 @pytest.mark.parametrize(
