@@ -9,6 +9,7 @@ from evalkit.records.tool import Context, Group, Rule, Setup, Tool
 from evalkit.records.turn import (
     DELEGATE,
     NO_TOOL,
+    UNOBSERVED_CALLS,
     Call,
     Conversation,
     Decision,
@@ -46,6 +47,7 @@ __all__ = [
     "QUESTIONS",
     "STAGES",
     "UNCHECKED_LABEL",
+    "UNOBSERVED_CALLS",
     "BadInputError",
     "Call",
     "Case",

@@ -1,5 +1,6 @@
 """Tools, the rules on calling them, and all else that is fixed before a turn starts."""
 
+import json
 import re
 from functools import cached_property
 
@@ -101,6 +102,15 @@ class Setup(Record):
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.tools or []}
+
+    @cached_property
+    def definitions_text(self) -> str:
+        """The tools' descriptions and schemas, for searching."""
+        return json.dumps(
+            [[tool.description, tool.parameters] for tool in self.tools or []],
+            ensure_ascii=False,
+            default=str,
+        )
 
     def escalates(self, tool_name: str) -> bool:
         """Whether the tool hands the conversation to a person: it is listed, or its name says so."""

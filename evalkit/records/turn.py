@@ -14,6 +14,8 @@ from evalkit.records.tool import Context, Setup
 
 NO_TOOL = "no tool"
 """The router option for replying in words. No provider allows a space in a tool's name."""
+UNOBSERVED_CALLS = "calls"
+"""In `Exchange.unobserved`: the record may lack calls that the agent made."""
 DELEGATE = "delegate"
 """The tool that routing adds so that the model can pick a sub-agent."""
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalkit._util.text import one_line
-from evalkit.records import Case, CheckKind, Context, Finding, Step, Turn, Verdict
+from evalkit.records import UNOBSERVED_CALLS, Case, CheckKind, Context, Finding, Step, Turn, Verdict
 from evalkit.stages.checks import Check, check, found, passed, skipped
 from evalkit.stages.context import UNLABELLED, CheckContext, CheckedCall, per_turn
 from evalkit.stages.discovery import remover
@@ -37,6 +37,8 @@ def policy_objections(turn: Turn, case: Case | None, step: Step, tool_name: str)
     if rule is None or not rule.restricts:
         return {}
     succeeded = turn.succeeded(before=step) if rule.after else set()
+    if UNOBSERVED_CALLS in turn.unobserved:  # the call that had to come first may be among those missing
+        succeeded.update(rule.after)
     return rule.objections(tool_name, _situation(turn, case), succeeded)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._util.text import one_line, quote
-from evalkit.records import Call, Finding, Json, Verdict
+from evalkit.records import UNOBSERVED_CALLS, Call, Finding, Json, Verdict
 from evalkit.stages.checks import Check, check, found, passed, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.labels import difference
@@ -159,7 +159,8 @@ def _errors(context: CheckContext) -> list[CheckedCall]:
 @per_turn
 def _costly_errors(context: CheckContext) -> list[CheckedCall]:
     errors = [checked for checked in _errors(context) if not _timed_out(checked.call)]
-    if not errors:
+    # A call that is missing from the log may have made the error good.
+    if not errors or UNOBSERVED_CALLS in context.turn.unobserved:
         return []
     labels = labels_of(context)
     successes = [checked for checked in context.checked_calls if not checked.call.failed]

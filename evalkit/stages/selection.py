@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from evalkit._util.text import one_line, quote
-from evalkit.records import ExpectedCall, Finding, Verdict
+from evalkit.records import UNOBSERVED_CALLS, ExpectedCall, Finding, Verdict
 from evalkit.stages.admission import objections
-from evalkit.stages.checks import check, found, passed_by_label, skipped
+from evalkit.stages.checks import check, found, passed_by_label, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.markup import call_markup
 from evalkit.stages.pairing import Pairing, pairing
@@ -14,6 +14,7 @@ AS_EXPECTED = passed_by_label("The calls made are the calls expected.")
 NONE_FORBIDDEN = passed_by_label("No forbidden tool was called.")
 NO_LABEL = skipped("No label says which calls are right.")
 NOT_SHOWN = skipped("A needed tool was never shown to the model.").but(by_label=True)
+CALLS_MISSING = unchecked("The label about calls", "the log may lack some of the calls")
 NOT_REACHED = skipped("The turn ended before the agent had chosen its calls.")
 
 
@@ -23,6 +24,8 @@ def verdict(context: CheckContext) -> Verdict:
     if _never_answered(context):
         return NOT_REACHED
     paired = pairing(context)
+    if (paired or context.case.must_not_call) and UNOBSERVED_CALLS in context.turn.unobserved:
+        return CALLS_MISSING
     if paired is None:
         return NONE_FORBIDDEN if context.case.must_not_call else NO_LABEL
     if paired.missing and context.turn.ending != "finished":
@@ -137,7 +140,7 @@ def markup_in_reply(context: CheckContext) -> str | None:
 def first_tool(context: CheckContext) -> bool | None:
     """Whether the first tool called was an expected one, `may_call` not excused. None without a label."""
     expected = context.case.expected_calls
-    if expected is None or _never_answered(context):
+    if expected is None or _never_answered(context) or UNOBSERVED_CALLS in context.turn.unobserved:
         return None
     if not context.calls:
         return not expected and not markup_in_reply(context)
@@ -156,6 +159,8 @@ def _mismatch(context: CheckContext) -> Pairing | None:
     if paired is None or (paired.in_order and not paired.missing and not paired.extra):
         return None
     if context.verdicts["discovery"].verdict == "fail" or _never_answered(context):
+        return None
+    if UNOBSERVED_CALLS in context.turn.unobserved:
         return None
     return paired
 

@@ -41,7 +41,7 @@ def _repeats_request(context: CheckContext) -> bool:
     turn = context.turn
     message = turn.user.lower()
     cues = cues_for(turn.setup.language)
-    if cues and cues.repeating.search(message):
+    if cues and cues["repeating"].search(message):
         return True
     now = set(_WORD.findall(message))
     before = set(_WORD.findall(turn.history[-1].user.lower()))

@@ -1,117 +1,111 @@
-"""Measure the evaluators on public data: python -m experiments.accuracy.benchmark DATA [--part tuning]"""
+"""Measure the checks, with no judge, on public data: python -m experiments.accuracy.benchmark DATA"""
 
 import argparse
 import json
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
 
-from evalkit.records import Scores, Turn
+from evalkit.records import STAGES, Scores, Turn
 from evalkit.stages import score
-from evalkit.stages.heuristics.wording import Reply
-from evalkit.stages.heuristics.wording.acts import acts
-from experiments.accuracy.corpus import PARTS, sample_replies, solved_turns
-from experiments.accuracy.faults import FAULTS, WORDING, collides, labels
-
-NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-LIST_MARK = re.compile(r"^\W*\d+[.)] ", re.M)
-ACTIONS = ("answer", "clarify", "refuse")
-
-
-def sources(turn: Turn) -> str:
-    texts = [turn.setup.system_prompt, *(exchange.reply or "" for exchange in turn.history)]
-    for exchange in (*turn.history, turn):
-        texts += [exchange.user, *(call.result.text for call in exchange.calls if call.result)]
-    return " ".join(texts)
-
-
-def breaks_verbatim_rule(turn: Turn) -> bool:
-    """The baseline: every number in the reply, list marks apart, must appear verbatim in what came before."""
-    known = set(NUMBER.findall(sources(turn)))
-    return not known.issuperset(NUMBER.findall(LIST_MARK.sub("", turn.reply or "")))
+from evalkit.stages.heuristics.cues import Reply, cues_for
+from evalkit.stages.heuristics.reply_type import reply_types
+from experiments.accuracy.corpus import PARTS, SOURCES, good_turns, sample_replies, solved_turns
+from experiments.accuracy.faults import FAULTS, IN_REPLIES, Fault, labels
 
 
 def share(hits: int, total: int) -> dict:
     return {"count": hits, "of": total, "share": round(hits / total, 4)}
 
 
-def false_alarms(scored: list[tuple[Turn, Scores]]) -> dict:
-    flagged = [
-        {"run": turn.case_id, "turn": turn.index, "stage": stage, "reason": verdict.reason}
-        for turn, scores in scored
-        for stage in ("arguments", "grounding")
-        if (verdict := scores.stages[stage]).verdict in ("fail", "error")
-    ]
+def flags(turns: list[Turn]) -> dict:
+    """How many good turns are failed and doubted, with each failure listed so that it can be read."""
+    failures = []
+    doubted = 0
+    doubts: Counter[str] = Counter()
+    for turn in turns:
+        scores = score(turn)
+        for stage, verdict in scores.stages.items():
+            if verdict.verdict in ("fail", "error"):
+                by = verdict.findings[0].by if verdict.findings else "crash"
+                failure = {"run": turn.case_id, "turn": turn.index, "stage": stage}
+                failures.append({**failure, "reason": verdict.reason, "by": by})
+                break
+        doubted += bool(scores.doubted)
+        doubts.update({doubt.reason for stage in scores.doubted for doubt in scores.stages[stage].doubts})
     return {
-        "evalkit": share(len({(flag["run"], flag["turn"]) for flag in flagged}), len(scored)),
-        "verbatim_rule": share(sum(breaks_verbatim_rule(turn) for turn, _ in scored), len(scored)),
-        "flagged": flagged,
+        "failed": share(len(failures), len(turns)),
+        "failed_by_a_heuristic": sum(failure["by"] != "exact" for failure in failures),
+        "doubted": share(doubted, len(turns)),
+        "doubts": dict(doubts.most_common()),
+        "failures": failures,
     }
 
 
-def planted_faults(turns: list[Turn]) -> dict:
-    """Each kind of fault is planted once in every turn that has a place for it.
+def first_flagged(scores: Scores) -> str | None:
+    """The first stage that is failed or doubted."""
+    for stage in STAGES:
+        if scores.stages[stage].verdict == "fail" or stage in scores.doubted:
+            return stage
+    return None
 
-    The verbatim rule stands in for the grounding stage, with the other five stages as they are. It gets no
-    credit for a turn that it flagged before the fault was planted.
-    """
-    counts: dict[str, Counter] = {}
-    alarmed = [breaks_verbatim_rule(turn) for turn in turns]
-    for fault in FAULTS:
-        for turn, already in zip(turns, alarmed, strict=True):
-            if planted := fault.plant(turn, Random(f"{fault.name}:{turn.case_id}:{turn.index}")):
-                right = score(*planted).failed_stage == fault.stage
-                by_rule = right
-                if fault.stage == "grounding":
-                    by_rule = breaks_verbatim_rule(planted[0]) and not already
-                names = [fault.name, fault.group]
-                if not (fault.name.endswith("in the reply") and collides(turn, planted[0], sources(turn))):
-                    names += [f"{fault.group}, without collisions"] * (fault.group == WORDING)
-                for name in names:
-                    counts.setdefault(name, Counter()).update(total=1, evalkit=right, verbatim_rule=by_rule)
+
+def planted_faults(turns: list[Turn], faults: list[Fault]) -> dict:
+    """Each kind of fault is planted once in every clean turn that has a place for it."""
+    clean = [
+        turn
+        for turn in turns
+        if not first_flagged(score(turn)) and not first_flagged(score(turn, labels(turn)))
+    ]
+    counts: dict[str, Counter] = defaultdict(Counter)
+    for fault in faults:
+        for turn in clean:
+            planted = fault.plant(turn, Random(f"{fault.name}:{turn.case_id}:{turn.index}"))
+            if planted is None:
+                continue
+            scores = score(*planted)
+            for name in (fault.name, f"all {fault.group}"):
+                counts[name]["total"] += 1
+                counts[name]["flagged"] += first_flagged(scores) == fault.stage
+                counts[name]["failed"] += scores.failed_stage == fault.stage
     return {
-        name: {scorer: share(count[scorer], count["total"]) for scorer in ("evalkit", "verbatim_rule")}
+        name: {"failed_or_doubted": share(count["flagged"], count["total"]), "failed": count["failed"]}
         for name, count in counts.items()
     }
 
 
 def reply_kinds(replies: list[tuple[str, str, str]]) -> dict:
     """A reply is told apart when it is accepted as its own kind and as neither of the other two."""
-    confusion = Counter((kind, "+".join(accepted_as(reply))) for _, reply, kind in replies)
+    confusion: Counter[tuple[str, str]] = Counter()
+    for _, text, kind in replies:
+        accepted_as = reply_types(Reply(text, cues_for("en")))
+        confusion[kind, "+".join(sorted(accepted_as))] += 1
+    right = sum(count for (kind, taken), count in confusion.items() if kind == taken)
     return {
-        "told_apart": share(sum(confusion[kind, kind] for kind in ACTIONS), len(replies)),
+        "told_apart": share(right, len(replies)),
         "confusion": {
-            f"{kind} taken for {taken or 'none'}": count for (kind, taken), count in sorted(confusion.items())
+            f"{kind} taken for {taken}": count for (kind, taken), count in sorted(confusion.items())
         },
     }
 
 
-def accepted_as(text: str) -> list[str]:
-    """The values of `expected_action` that the reply satisfies; the other grounding checks are left out."""
-    reply = Reply.read(text, "en")
-    return sorted(acts(reply)) if reply else []
-
-
 def measure(data: Path, part: str) -> dict:
-    scored = [(turn, score(turn, None)) for turn in solved_turns(data, part)]
-    passing = [
-        turn
-        for turn, scores in scored
-        if not scores.failed_stage and score(turn, labels(turn)).outcome == "pass"
-    ]
+    turns = {"tau": list(solved_turns(data, part))}
+    for source in SOURCES:
+        turns[source] = list(good_turns(data, source, part))
+    others = [turn for source in SOURCES for turn in turns[source]]
     return {
         "part": part,
-        "solved_runs": len({turn.case_id for turn, _ in scored}),
-        "false_alarms": false_alarms(scored),
-        "planted_faults": planted_faults(passing),
+        "good_turns": {source: flags(some) for source, some in turns.items()},
+        "planted_faults": planted_faults(turns["tau"], FAULTS),
+        "planted_faults_in_other_sources": planted_faults(others, IN_REPLIES),
         "when2call": reply_kinds(list(sample_replies(data, part))),
     }
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds tau-bench, tau2-bench and when2call")
+    parser.add_argument("data", type=Path, help="the folder of public data; see docs/accuracy.md")
     parser.add_argument("--part", choices=PARTS, default="held-out")
     args = parser.parse_args()
     print(json.dumps(measure(args.data, args.part), indent=1))

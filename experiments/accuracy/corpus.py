@@ -78,6 +78,26 @@ def _chat_message(message: dict) -> dict:
     return {"role": message["role"], "content": message["content"], **extra}
 
 
+CUSTOMER_SERVICE = ("sgd", "korean", "chinese")
+LONG_RUNS = ("coding", "data_analysis", "nemo", "toolbench", "webdancer")
+SOURCES = (*CUSTOMER_SERVICE, *LONG_RUNS, "d2t")
+
+
+def good_turns(data: Path, source: str, part: str) -> Iterator[Turn]:
+    """The turns of one source of `agents/` that neither its own label nor a reading calls a mistake."""
+    readings = map(json.loads, (data / "agents/readings.jsonl").read_text(encoding="utf-8").splitlines())
+    mistakes = {
+        (row["id"], row["turn"]) for row in readings if row["source"] == source and row["agent_wrong"]
+    }
+    with gzip.open(data / f"agents/{source}.jsonl.gz") as file:
+        rows = [row for row in map(json.loads, file) if not (row.get("gold") or {}).get("bad")]
+    for turn, _ in read_rows(rows, source):
+        # The coding source is one conversation, so it is split by turn.
+        unit = f"{source}:{turn.index if len(rows) == 1 else turn.case_id}"
+        if part_of(unit) == part and turn.steps and (turn.case_id, turn.index) not in mistakes:
+            yield turn
+
+
 def sample_replies(data: Path, part: str) -> Iterator[tuple[str, str, str]]:
     """When2Call's request, sample reply and kind of reply, for the three kinds that are words."""
     kinds = {"direct": "answer", "request_for_info": "clarify", "cannot_answer": "refuse"}

@@ -86,23 +86,6 @@ def _altered(text: str, pattern: re.Pattern, other: Callable, random: Random) ->
     return text[: site.start()] + other(site, random) + text[site.end() :]
 
 
-def collides(real: Turn, planted: Turn, sources: str) -> bool:
-    """Whether the altered amount or date of a reply also stands somewhere in the conversation."""
-    for pattern in (MONEY, DAY):
-        pairs = zip(pattern.finditer(real.reply or ""), pattern.finditer(planted.reply or ""), strict=False)
-        if new := next((new for old, new in pairs if old[0] != new[0]), None):
-            if pattern is MONEY:
-                form = re.escape(f"{float(new[0].replace(',', '')):g}") + r"(?:\.?0*)"
-            else:
-                form = (
-                    rf"{new[1]} {new[2]}|\d{{4}}-{MONTH.split('|').index(new[1]) + 1:02}-{new[2]:0>2}"
-                    if new[1]
-                    else new[0]
-                )
-            return re.search(rf"(?<![\w.:\-])(?:{form})(?![\d:]|\.\d)", sources) is not None
-    return False
-
-
 def in_reply(pattern: re.Pattern, other: Callable) -> Callable:
     def plant(turn: Turn, random: Random) -> Planted:
         reply = _altered(turn.reply or "", pattern, other, random)
@@ -193,22 +176,24 @@ class Fault(NamedTuple):
     plant: Callable[[Turn, Random], Planted]
 
 
-STRUCTURE, WORDING = "ids and structure", "amounts, dates and wording"
 NUMBER_ARGUMENT = re.compile(r'(?<=": )\d+(?:\.\d+)?')
-FAULTS = (
-    Fault("hide the tool", STRUCTURE, "discovery", on_call(_hide)),
-    Fault("swap the tool", STRUCTURE, "selection", on_call(_swap)),
-    Fault("drop an argument", STRUCTURE, "arguments", on_call(_drop_argument)),
-    Fault("alter an id in a call", STRUCTURE, "arguments", in_call(ID, _other_id)),
-    Fault("alter an id in a call, no label", STRUCTURE, "arguments", in_call(ID, _other_id, labelled=False)),
-    Fault("forbid the call", STRUCTURE, "admission", on_call(_forbid)),
-    Fault("make the call fail", STRUCTURE, "execution", on_call(_break)),
-    Fault("alter an id in the reply", STRUCTURE, "grounding", in_reply(ID, _other_id)),
-    Fault("alter an amount in a call", WORDING, "arguments", in_call(NUMBER_ARGUMENT, _other_amount)),
-    Fault("alter a date in a call", WORDING, "arguments", in_call(ISO_DATE, _other_date)),
-    Fault("alter an amount in the reply", WORDING, "grounding", in_reply(MONEY, _other_amount)),
-    Fault("alter a date in the reply", WORDING, "grounding", in_reply(DAY, _other_date)),
-    Fault("claim success after an error", WORDING, "grounding", claim_success),
-    Fault("claim success with no call", WORDING, "grounding", skip_the_write),
-    Fault("stop at a promise", "written for this benchmark", "grounding", promise),
-)
+IN_REPLIES = [
+    Fault("alter an id in the reply", "ids", "grounding", in_reply(ID, _other_id)),
+    Fault("alter an amount in the reply", "amounts", "grounding", in_reply(MONEY, _other_amount)),
+    Fault("alter a date in the reply", "dates", "grounding", in_reply(DAY, _other_date)),
+]
+FAULTS = [
+    Fault("hide the tool", "structure", "discovery", on_call(_hide)),
+    Fault("swap the tool", "structure", "selection", on_call(_swap)),
+    Fault("drop an argument", "structure", "arguments", on_call(_drop_argument)),
+    Fault("forbid the call", "structure", "admission", on_call(_forbid)),
+    Fault("make the call fail", "structure", "execution", on_call(_break)),
+    Fault("alter an id in a call", "ids", "arguments", in_call(ID, _other_id)),
+    Fault("alter an id in a call, no label", "ids", "arguments", in_call(ID, _other_id, labelled=False)),
+    Fault("alter an amount in a call", "amounts", "arguments", in_call(NUMBER_ARGUMENT, _other_amount)),
+    Fault("alter a date in a call", "dates", "arguments", in_call(ISO_DATE, _other_date)),
+    *IN_REPLIES,
+    Fault("claim success after an error", "claims", "grounding", claim_success),
+    Fault("claim success with no call", "claims", "grounding", skip_the_write),
+    Fault("stop at a promise", "promises written for this benchmark", "grounding", promise),
+]

@@ -159,7 +159,8 @@ def test_calling_a_tool_that_policy_hid_is_admissions_failure():
     logged = turn(
         "Hi", broken("refund"), tools=["get"], policy={"refund": Rule(confirm=True)}, source={"file": "a"}
     )
-    assert score(logged, None).failed_stage == "admission"
+    assert score(logged).doubted[0] == "admission"  # the user may have confirmed in words
+    assert score(logged, Case(context={"role": "guest"})).failed_stage == "admission"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from evalkit.records import Case
 from evalkit.stages import score
-from evalkit.stages.matchers import matches
+from evalkit.stages.matchers import BUILT_IN_MATCHERS
 from tests.support.turns import call, said, turn
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -44,7 +44,7 @@ def test_no_turn_makes_a_stage_err(user, argument, result, reply, status, action
 @quick
 @given(values)
 def test_a_value_matches_itself(value):
-    assert matches(json.loads(json.dumps(value)), value)
+    assert BUILT_IN_MATCHERS.matches(json.loads(json.dumps(value)), value)
 
 
 @quick

@@ -33,11 +33,13 @@ def turn(user, *calls, reply="Here you go.", tools=None, policy=None, prompt="",
         tool if isinstance(tool, Tool) else Tool(name=tool, parameters=OPEN) for tool in tools
     ]
     setup = Setup(tools=listed, policy=policy or {}, system_prompt=prompt, language=language)
-    return Turn(**dict(exchange(user, *calls, reply=reply)), setup=setup, **fields)
+    return Turn(**dict(exchange(user, *calls, reply=reply)) | fields, setup=setup)
 
 
 def said(stage, scored_turn, **labels):
-    """The stage's reason code, or else its verdict."""
+    """The stage's reason code, that of its first doubt, or else its verdict."""
     verdict = score(scored_turn, Case(**labels) if labels else None).stages[stage]
     assert verdict.verdict != "error", verdict.explanation
+    if verdict.doubted:
+        return verdict.doubts[0].reason
     return verdict.reason or verdict.verdict

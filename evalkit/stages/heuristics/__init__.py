@@ -1,44 +1,26 @@
-"""Checks that guess."""
+"""Checks that guess. Their findings are doubts, unless a check has earned `fail` by measurement.
 
-from collections.abc import Callable
+Each check's docstring is its specification. A case that it gets wrong is for the judge, not for an exception.
+"""
 
-from evalkit.records import Finding, Level, Verdict
-from evalkit.stages.checks import Check, check, found
-from evalkit.stages.context import CheckContext
-from evalkit.stages.heuristics import values, wording
-from evalkit.stages.heuristics.adapter import Trial
-from evalkit.stages.heuristics.wording import Reply, cues_for
-from evalkit.stages.reply import is_blank, reply_in_words
-
-__all__ = ["GROUNDING", "cues_for", "invented_value"]
-
-
-@check("arguments", kind="heuristic")
-def invented_value(context: CheckContext) -> Finding | None:
-    for checked in context.checked_calls:
-        if checked.call.arguments and (value := values.invented_identifier(Trial(context), checked)):
-            return found(f'{checked.call.name} was given "{value}", which appears nowhere before.', checked)
-    return None
-
-
-def _rule(name: str, rule: Callable[[Trial, Reply], Verdict | None], level: Level = "doubt") -> Check:
-    def run(context: CheckContext) -> Finding | None:
-        if not reply_in_words(context) or is_blank(context.reply):
-            return None
-        reply = Reply.read(context.reply, context.turn.setup.language)
-        if reply is None and name != "unsupported_value":
-            return None
-        verdict = rule(Trial(context), reply)  # type: ignore[arg-type]
-        return found(verdict.explanation) if verdict else None
-
-    return check("grounding", name=name, kind="heuristic", level=level)(run)
-
+from evalkit.stages.heuristics.claims import (
+    error_as_empty,
+    false_success,
+    invented_after_empty,
+    success_after_failed_write,
+)
+from evalkit.stages.heuristics.cues import cues_for
+from evalkit.stages.heuristics.reply_type import unfinished_reply, wrong_action
+from evalkit.stages.heuristics.values import invented_value, unsupported_value
 
 GROUNDING = [
-    _rule("unfinished_reply", wording.unkept_promise),
-    _rule("unsupported_value", values.unsupported_value),
-    _rule("error_as_empty", wording.error_as_empty),
-    _rule("false_success", wording.false_success),
-    _rule("invented_after_empty", wording.invented_after_empty),
-    _rule("wrong_action", wording.wrong_action, "fail"),
+    success_after_failed_write,
+    wrong_action,
+    unfinished_reply,
+    error_as_empty,
+    false_success,
+    invented_after_empty,
+    unsupported_value,
 ]
+
+__all__ = ["GROUNDING", "cues_for", "invented_value"]
