@@ -10,7 +10,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source",
         metavar="SOURCE",
-        help="tools.py, tools.py:Class, a JSON file of OpenAI, Anthropic or MCP definitions, "
+        help="a Python file or module, with :NAME for a class, list or agent in it; "
+        "a JSON file of OpenAI, Anthropic or MCP definitions; "
         'an MCP server\'s URL, or its command in quotes, such as "python server.py"',
     )
     parser.add_argument(
@@ -25,16 +26,22 @@ def run(args: argparse.Namespace) -> int:
     from evalkit.suites.scaffold import scaffold
 
     with stand_in_environment():  # the tools' file may be the agent's, and make a client
-        tools, warnings = scaffold(args.source, args.out)
+        tools, warnings, agent_functions = scaffold(args.source, args.out)
     for warning in warnings:
         print(printable(warning), file=sys.stderr)
     test = f"evalkit test --suite {shlex.quote(str(args.out))}"
+    found = f"Found {count(len(tools), 'tool')}: {some([tool.name for tool in tools], 20)}."
+    agent = "FILE.py:FUNCTION"
+    if agent_functions:
+        found += f" Left out, as the agent's own code: {some(agent_functions, 20)}."
+    if len(agent_functions) == 1:
+        agent = shlex.quote(f"{args.source}:{agent_functions[0]}")
     print(
-        printable(f"Found {count(len(tools), 'tool')}: {some([tool.name for tool in tools], 20)}."),
+        printable(found),
         f"Reword the drafts in {args.out / 'cases.yaml'}, and list the tools that may really run "
         f"under `execute` in {args.out / 'suite.yaml'}. Then:",
-        f"  {test} --agent FILE.py:FUNCTION   # your own agent",
-        f"  {test}                            # a built-in loop over these tools",
+        f"  {test} --agent {agent}   # your own agent",
+        f"  {test}   # a built-in loop over these tools",
         sep="\n",
     )
     return 0

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.records import ExpectedCall, Json, Setup, Tool
-from evalkit.stages.labels import label_problems
+from evalkit.stages.labels import coerce, label_problems
 from evalkit.suites.cases import CaseReader
-from evalkit.suites.files import Node, Report, read_file, settle
-from evalkit.suites.names import Renaming, provider_names
-from evalkit.suites.references import ToolNames
+from evalkit.suites.files import Node, Problems, read_file
+from evalkit.suites.names import KnownTools, Renaming, provider_names
 from evalkit.suites.suite import Suite
 
 _TYPES = {"dict": "object", "hashmap": "object", "float": "number", "double": "number", "long": "integer"}
@@ -17,41 +16,40 @@ _JSON_TYPES = {"object", "array", "string", "number", "integer", "boolean", "nul
 
 
 def is_bfcl(node: Node) -> bool:
-    return any(isinstance(it.value, dict) and "question" in it.value for it in _entries(node)[:1])
+    return any("question" in entry.keys for entry in node.one_or_many()[:1])
 
 
-def read_bfcl(questions: Node, report: Report) -> Suite:
+def read_bfcl(questions: Node, problems: Problems) -> Suite:
+    """A suite in which each question has its own tools. The answers are in a file beside the questions."""
     name = questions.file.name.split(".")[0]
-    answers = _answers(questions.file, report)
-    reader = CaseReader(ToolNames([]), report)
-    for entry in _entries(questions):
+    answers = _answers(questions.file, problems)
+    reader = CaseReader(KnownTools([]), problems, None)
+    for entry in questions.one_or_many():
         try:
-            case = _case(settle(entry.value), answers)
+            case = _case(coerce(entry.value), answers)
         except (KeyError, IndexError, TypeError, AttributeError, ValueError):
-            report.warn(entry, "left out: not a single-turn BFCL question with its functions and an answer")
+            problems.warn(entry, "left out: not a single-turn BFCL question with its functions and an answer")
         else:
             reader.add(Node(case, entry.file, entry.line))
-            _check_answers(case, entry, report)
+            _check_answers(case, entry, problems)
     if not reader.cases:
-        report.error(questions, "holds no usable question")
+        problems.error(questions, "holds no usable question")
     cases = [Renaming(provider_names(it.name for it in case.tools or [])).case(case) for case in reader.cases]
     return Suite(name=name, path=str(questions.file.resolve()), setup=Setup(tools=[]), cases=cases)
 
 
-def _entries(node: Node) -> list[Node]:
-    return node.items() if isinstance(node.value, list) else [node]
-
-
-def _answers(questions: Path, report: Report) -> Json | None:
+def _answers(questions: Path, problems: Problems) -> Json | None:
     """By id; None for the irrelevance category, where the right move is always to call nothing."""
     name = questions.name.removesuffix(".gz")
     for file in (questions.parent / "possible_answer" / it for it in (name, f"{name}.gz")):
         if file.is_file():
-            node = read_file(file, report)
-            entries = [settle(entry.value) for entry in _entries(node)] if node else []
+            node = read_file(file, problems)
+            entries = [coerce(entry.value) for entry in node.one_or_many()] if node else []
             return {str(it.get("id")): it.get("ground_truth") for it in entries if isinstance(it, dict)}
     if "irrelevance" not in name:
-        report.error(Node(None, questions, 0), f"its answers are missing: there is no possible_answer/{name}")
+        problems.error(
+            Node(None, questions, 0), f"its answers are missing: there is no possible_answer/{name}"
+        )
     return None
 
 
@@ -73,14 +71,14 @@ def _case(question: Json, answers: Json | None) -> Json:
     }
 
 
-def _check_answers(case: Json, place: Node, report: Report) -> None:
+def _check_answers(case: Json, place: Node, problems: Problems) -> None:
     """The usual check passes over matchers, and here every text is one."""
     schemas = {tool.get("name"): tool["parameters"] for tool in case["tools"]}
     for call in case["expected_tool_calls"]:
         if call["name"] in schemas and isinstance(call["arguments"], dict):
             answer = ExpectedCall(name=call["name"], arguments=_first_answer(call["arguments"]))
             for problem in label_problems(answer, Tool(name=answer.name, parameters=schemas[answer.name])):
-                report.warn(place, problem.message)
+                problems.warn(place, problem.message)
 
 
 def _first_answer(label: Any) -> Any:
@@ -98,7 +96,8 @@ def _schema(schema: Json) -> Json:
     """JSON Schema, from BFCL's dialect of it."""
     converted = {key: value for key, value in schema.items() if key not in ("type", "optional")}
     kind = str(schema.get("type")).lower()
-    if (kind := _TYPES.get(kind, kind)) in _JSON_TYPES:
+    kind = _TYPES.get(kind, kind)
+    if kind in _JSON_TYPES:
         converted = {"type": kind, **converted}
     if isinstance(schema.get("properties"), dict):
         converted["properties"] = {name: _schema(part) for name, part in schema["properties"].items()}

@@ -6,13 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._util.text import hint
-from evalkit.records import BadInputError, Case, ExpectedCall, Json, Tool
+from evalkit.records import BadInputError, Case, ExpectedCall, Json, Setup, Tool
 from evalkit.stages import Scorer
-from evalkit.stages.labels import label_problems
-from evalkit.suites.definitions import read_tools
-from evalkit.suites.files import Node, Report, branches, child, file_kind, read_file, settle, validate
-from evalkit.suites.references import ToolNames
+from evalkit.stages.labels import coerce, label_problems, read_label
+from evalkit.stages.schemas import Subschema
+from evalkit.suites.files import Node, Problems, file_kind, read_file, validate
+from evalkit.suites.importers import import_cases
+from evalkit.suites.names import KnownTools
 from evalkit.suites.tables import read_table
+from evalkit.suites.tools.definitions import read_tools
 from evalkit.wire import chat
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
@@ -25,6 +27,8 @@ _MESSAGE = {
         "tool_calls": {"type": ["array", "null"], "items": {"properties": {"id": _TEXT}}},
     }
 }
+_HISTORY = Subschema({"items": _MESSAGE})
+_CALL = Subschema({"properties": {"name": _TEXT}})
 
 
 def load_cases(
@@ -33,140 +37,182 @@ def load_cases(
     warnings: list[str] | None = None,
     scorer: Scorer | None = None,
 ) -> list[Case]:
-    """The cases of a file, with labels read by the tools' schemas. Warnings are appended to `warnings`."""
-    report = Report()
-    reader = CaseReader(ToolNames(tools or None), report, scorer, for_logs=True)
+    """The cases of a file, as labels for a log.
+
+    Args:
+        path: The file.
+        tools: The tools by whose schemas the labels are read and checked.
+        warnings: A list to which the warnings are added.
+        scorer: It knows the matchers and checks that a case may name.
+
+    Raises:
+        BadInputError: It lists every mistake in the file, each with its line.
+    """
+    problems = Problems()
+    reader = CaseReader(KnownTools(tools or None), problems, scorer or Scorer(), for_logs=True)
     reader.read(Path(path))
-    found = report.finish()
+    found = problems.finish()
     if warnings is not None:
         warnings += found
     return reader.cases
 
 
+def read_inline_labels(case: Case, setup: Setup, scorer: Scorer) -> None:
+    """Give a case that came inside a log the reading and the checks that one in a file gets, in place.
+
+    Raises:
+        BadInputError: A matcher is malformed, or `ignore` names no check.
+    """
+    mistakes = [mistake for name in case.ignore if (mistake := scorer.unknown_check(name))]
+    for call in case.expected_calls or []:
+        tool = setup.tools_by_name.get(call.name)
+        if call.arguments and tool:
+            call.arguments = read_label(call.arguments, tool)
+        if "$" in repr(call.arguments):  # most labels have no matcher, and a log has many labels
+            mistakes += [problem.message for problem in label_problems(call, None, scorer.matchers)]
+    if mistakes:
+        raise BadInputError(f"case: {mistakes[0]}")
+
+
 class CaseReader:
+    """Gathers the cases of one or more files, and adds their mistakes to `problems`."""
+
     def __init__(
-        self, names: ToolNames, report: Report, scorer: Scorer | None = None, *, for_logs: bool = False
+        self, names: KnownTools, problems: Problems, scorer: Scorer | None, *, for_logs: bool = False
     ) -> None:
-        """A case for a log needs no request, since the log holds it."""
+        """With no `scorer`, names of checks go unchecked. A case for a log needs no request."""
         self.cases: list[Case] = []
-        self._names, self._report, self._for_logs = names, report, for_logs
-        self._scorer = scorer or Scorer()
+        self._names, self._problems, self._for_logs = names, problems, for_logs
+        self._scorer = scorer
+        self._matchers = (scorer or Scorer()).matchers
         self._seen: dict[str, Node] = {}
 
     def read(self, path: Path) -> None:
-        before = self._report.errors
-        node = read_file(path, self._report)
+        before = self._problems.errors
+        if file_kind(path) in ("table", "workbook"):
+            node = read_table(path, self._problems, needs_message=not self._for_logs)
+        else:
+            node = read_file(path, self._problems)
         if node is None:
             return
-        if file_kind(path) == "table":
-            nodes = read_table(node, self._report, needs_message=not self._for_logs)
-        else:
+        nodes = import_cases(node, self._names.tools, self._problems)
+        if nodes is None:
             nodes = self._listed(node)
-        if not nodes and self._report.errors == before:
-            self._report.error(node, "holds no cases")
+        if not nodes and self._problems.errors == before:
+            self._problems.error(node, "holds no cases")
         for item in nodes:
             self.add(item)
 
     def add(self, node: Node) -> None:
         if not isinstance(node.value, dict):
-            self._report.error(node, "a case must be a mapping, with keys such as id and input")
+            self._problems.error(node, "a case must be a mapping, with keys such as id and input")
             return
         ready: Json = {}
         names = self._names
         if isinstance(node.at("tools").value, list):
-            ready["tools"] = read_tools(node.at("tools").items(), self._report)
+            ready["tools"] = read_tools(node.at("tools").items(), self._problems)
             names = names.only(ready["tools"])
-        case = validate(Case, node, self._report, ready | _labels(node, names))
+        case = validate(Case, node, self._problems, ready | _labels(node, names))
         self._check_id(node)
         if case is None:
             return
         if case.input.history:
-            case.input.history = settle(node.at("input", "history").value, {"items": _MESSAGE})
+            case.input.history = coerce(node.at("input", "history").value, _HISTORY)
         self._check_input(case, node)
         self._check_labels(case, node, names)
+        for name, place in zip(case.ignore, node.at("ignore").items(), strict=False):
+            if self._scorer and (mistake := self._scorer.unknown_check(name)):
+                self._problems.error(place, f"ignore: {mistake}")
         self.cases.append(case)
 
     def _listed(self, node: Node) -> list[Node]:
         if isinstance(node.value, dict) and "cases" in node.value:
             for key in node.value.keys() - {"cases", "$schema"}:
-                self._report.error(node.at(key), f"unknown key {key!r}: beside cases, a file holds nothing")
+                self._problems.error(node.at(key), f"unknown key {key!r}: beside cases, a file holds nothing")
             node = node.at("cases")
-        return node.items() if isinstance(node.value, list) else [node]
+        return node.one_or_many()
 
     def _check_id(self, node: Node) -> None:
         name, place = node.at("id").value, node.at("id")
         if name is None or name == "":
-            self._report.error(place, "the case has no id")
-        elif isinstance(name, str) and (first := self._seen.setdefault(name, place)) is not place:
+            self._problems.error(place, "the case has no id")
+        elif isinstance(name, str) and self._seen.setdefault(name, place) is not place:
+            first = self._seen[name]
             where = f"on line {first.line}" if first.file == place.file else f"at {first.file}:{first.line}"
-            self._report.error(place, f"duplicate id {str(name)!r}, first {where}")
+            self._problems.error(place, f"duplicate id {str(name)!r}, first {where}")
 
     def _check_input(self, case: Case, node: Node) -> None:
         if not self._for_logs and node.at("input", "user_message").value in (None, ""):
-            self._report.error(node.at("input"), f"the case {case.id!r} has no input.user_message")
+            self._problems.error(node.at("input"), f"the case {case.id!r} has no input.user_message")
         for message, place in zip(case.input.history, node.at("input", "history").items(), strict=False):
             if message.get("role") not in _ROLES:
                 role = message.get("role")
-                self._report.error(place, f"unknown role {role!r} in history{hint(role, _ROLES)}")
+                self._problems.error(place, f"unknown role {role!r} in history{hint(role, _ROLES)}")
                 return
         try:
             if case.input.history:
                 chat.conversation({"messages": [*case.input.history, {"role": "user", "content": ""}]})
         except BadInputError as error:
-            self._report.error(node.at("input", "history"), f"history: {error}")
+            self._problems.error(node.at("input", "history"), f"history: {error}")
 
-    def _check_labels(self, case: Case, node: Node, names: ToolNames) -> None:
-        report = self._report
+    def _check_labels(self, case: Case, node: Node, names: KnownTools) -> None:
+        problems = self._problems
         key = "expected_tool_call" if case.expected_tool_call else "expected_tool_calls"
         places = [node.at(key)] if case.expected_tool_call else node.at(key).items()
         for call, place in zip(case.expected_calls or [], places, strict=False):
-            names.check(call.name, place.at("name"), key, report)
+            names.check(call.name, place.at("name"), key, problems)
             if call.name in case.must_not_call:
-                report.warn(place, f"{call.name} is both expected and in must_not_call, so no turn can pass")
+                problems.warn(
+                    place, f"{call.name} is both expected and in must_not_call, so no turn can pass"
+                )
             self._check_values(call, names.get(call.name), place.at("arguments"))
         if case.expected_state:
             state = ExpectedCall(name="expected_state", arguments=case.expected_state)
             self._check_values(state, None, node.at("expected_state"))
         for keys in (("may_call",), ("must_not_call",), ("context", "confirmed")):
             for item in node.at(*keys).items():
-                names.check(str(item.value), item, keys[-1], report)
-        names.check_results(node.at("tool_results"), report)
+                names.check(str(item.value), item, keys[-1], problems)
+        names.check_results(node.at("tool_results"), problems)
 
     def _check_values(self, call: ExpectedCall, tool: Tool | None, place: Node) -> None:
-        for problem in label_problems(call, tool, self._scorer.matchers):
-            self._report.add(place, problem.message, error=problem.severity == "error")
-        schema = tool.parameters if tool else {}
-        for text in _odd_dates(call.arguments, branches(schema, schema), schema):
-            self._report.warn(place, f"{call.name} takes dates as YYYY-MM-DD, but the label is {text!r}")
+        for problem in label_problems(call, tool, self._matchers):
+            self._problems.add(place, problem.message, error=problem.severity == "error")
+        for text in _odd_dates(call.arguments, _schema(tool)):
+            self._problems.warn(place, f"{call.name} takes dates as YYYY-MM-DD, but the label is {text!r}")
 
 
-def _odd_dates(label: Any, options: list[Json], root: Json) -> Iterator[str]:
+def _schema(tool: Tool | None) -> Subschema:
+    return Subschema(tool.parameters if tool else None)
+
+
+def _odd_dates(label: Any, schema: Subschema) -> Iterator[str]:
     """Text where the schema asks for a date, in a spelling that no right call would use."""
-    if isinstance(label, str):
-        if any(it.get("format") in ("date", "date-time") for it in options) and not _ISO_DATE.match(label):
+    if isinstance(label, dict):
+        for key, item in label.items():
+            yield from _odd_dates(item, schema.child(key))
+    elif isinstance(label, list):
+        for index, item in enumerate(label):
+            yield from _odd_dates(item, schema.child(index))
+    elif isinstance(label, str):
+        is_date = any(name in ("date", "date-time") for name in schema.values("format"))
+        if is_date and not _ISO_DATE.match(label):
             yield label
-    elif isinstance(label, dict | list):
-        for key, item in label.items() if isinstance(label, dict) else enumerate(label):
-            yield from _odd_dates(item, child(options, key, root), root)
 
 
-def _labels(node: Node, names: ToolNames) -> Json:
+def _labels(node: Node, names: KnownTools) -> Json:
     """The expected calls, with their arguments read by each tool's schema."""
-
-    def label(call: Any) -> Any:
-        if not isinstance(call, dict):
-            return settle(call)
-        tool = names.get(call.get("name"))
-        rest = settle(
-            {key: call[key] for key in call.keys() - {"arguments"}}, {"properties": {"name": _TEXT}}
-        )
-        return rest | {
-            "arguments": settle(call.get("arguments"), tool.parameters if tool else None, label=True)
-        }
-
     labels: Json = {}
-    if isinstance(one := node.at("expected_tool_call").value, dict):
-        labels["expected_tool_call"] = label(one)
-    if isinstance(many := node.at("expected_tool_calls").value, list):
-        labels["expected_tool_calls"] = [label(call) for call in many]
+    one, many = node.at("expected_tool_call").value, node.at("expected_tool_calls").value
+    if isinstance(one, dict):
+        labels["expected_tool_call"] = _label(one, names)
+    if isinstance(many, list):
+        labels["expected_tool_calls"] = [_label(call, names) for call in many]
     return labels
+
+
+def _label(call: Any, names: KnownTools) -> Any:
+    if not isinstance(call, dict):
+        return coerce(call)
+    rest = coerce({key: value for key, value in call.items() if key != "arguments"}, _CALL)
+    schema = _schema(names.get(call.get("name")))
+    return rest | {"arguments": coerce(call.get("arguments"), schema, label=True)}

@@ -1,21 +1,22 @@
 """Finds a suite and puts its parts together."""
 
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evalkit._util.text import hint
-from evalkit.records import NO_TOOL, BadInputError, Case, Context, Setup, Tool
+from evalkit.records import NO_TOOL, BadInputError, Case, Context, Rule, Setup, Tool
 from evalkit.stages import Scorer
 from evalkit.suites.bfcl import is_bfcl, read_bfcl
 from evalkit.suites.cases import CaseReader
-from evalkit.suites.files import Node, Report, read_file, validate
-from evalkit.suites.names import Renaming, provider_names
-from evalkit.suites.profiles import apply_profile
-from evalkit.suites.references import ToolNames, check_suite
-from evalkit.suites.sources import Sources
-from evalkit.suites.spec import SuiteFile
+from evalkit.suites.files import Node, Problems, read_file, validate
+from evalkit.suites.names import VALID_NAME, KnownTools, Renaming, provider_names
+from evalkit.suites.spec import SuiteFile, ToolOverride
 from evalkit.suites.suite import PLACEHOLDER, Suite
+from evalkit.suites.tools import ToolSources
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "datasets" if (_PACKAGE / "datasets").is_dir() else _PACKAGE.parent / "datasets"
@@ -23,22 +24,45 @@ _SUITE_FILES = ("suite.yaml", "suite.yml")
 
 
 def load_suite(name_or_path: str | Path, profile: str | None = None) -> Suite:
-    """A suite's folder or file, a bundled suite's name, or a BFCL question file."""
-    file, report = _locate(str(name_or_path)), Report()
-    node = read_file(file, report)
+    """Read a suite, importing its Python files and asking its MCP servers for their tools.
+
+    Args:
+        name_or_path: A suite's folder or file, a bundled suite's name, or a BFCL question file.
+        profile: One of the suite's profiles, to give the tools its names and descriptions.
+
+    Raises:
+        BadInputError: It lists every mistake in the suite's files, each with its line.
+    """
+    file, problems = _locate(str(name_or_path)), Problems()
+    node = read_file(file, problems)
     if node is None:
-        report.finish()
-    assert node is not None
+        problems.fail()
     if is_bfcl(node):
-        suite, spec = read_bfcl(node, report), None
+        suite, spec = read_bfcl(node, problems), None
     else:
-        suite, spec = _read_suite(node, report)
-    suite = replace(suite, warnings=report.finish())
+        suite, spec = _read_suite(node, problems)
+    suite = replace(suite, warnings=problems.finish())
     if profile is None:
         return suite
     if spec is None or profile not in spec.profiles:
         raise BadInputError(f"{file}: no profile is named {profile!r}{hint(profile, suite.profiles)}")
-    return apply_profile(suite, profile, spec.profiles[profile])
+    return _under_profile(suite, profile, spec.profiles[profile])
+
+
+def load_policy(path: str | Path) -> dict[str, Rule]:
+    """Rules by tool, from a file that has them alone or under `policy`. Raises BadInputError."""
+    problems = Problems()
+    node = read_file(Path(path), problems)
+    if node is None:
+        problems.fail()
+    is_suite = {"tools", "cases"} <= set(node.keys)
+    if is_suite or node.at("policy").value is not None:
+        node = node.at("policy")
+    if not isinstance(node.value, dict):
+        problems.error(node, "expected rules by tool, such as {refund: {roles: [manager]}}")
+    policy = {name: validate(Rule, node.at(name), problems) or Rule() for name in node.keys}
+    problems.finish()
+    return policy
 
 
 def _locate(given: str) -> Path:
@@ -49,7 +73,8 @@ def _locate(given: str) -> Path:
     for name in _SUITE_FILES:
         if (path / name).is_file():
             return path / name
-    if (name := path.as_posix().removeprefix("datasets/")) in bundled:
+    name = path.as_posix().removeprefix("datasets/")
+    if name in bundled:
         return bundled[name]
     if path.is_dir():
         raise BadInputError(f"{given}: this folder has no suite.yaml; `evalkit init` makes one")
@@ -57,110 +82,201 @@ def _locate(given: str) -> Path:
     raise BadInputError(f"{given}: no such file, folder or bundled suite{hint(given, [*beside, *bundled])}")
 
 
-def _read_suite(node: Node, report: Report) -> tuple[Suite, SuiteFile]:
-    spec = _read_spec(node, report)
-    scorer = _read_scorer(spec, node, report)  # first, since labels may use its matchers
-    sources, before = Sources(), report.errors
-    for source, place in _each(spec.tools, node.at("tools")):
-        sources.read(source, place, report)
-    complete = report.errors == before and spec.tools != []
-    names = ToolNames(sources.tools if complete else None, spec.missing_tools, spec.execute)
-    reader = CaseReader(names, report, scorer)
-    for file, _ in _each(spec.cases, node.at("cases")):
+def _read_suite(node: Node, problems: Problems) -> tuple[Suite, SuiteFile]:
+    spec = _read_spec(node, problems)
+    scorer = _read_scorer(spec, node, problems)  # first, since labels may use its matchers
+    sources, before = ToolSources(), problems.errors
+    for source, place in zip(_as_list(spec.tools), node.at("tools").one_or_many(), strict=False):
+        sources.read(source, place, problems)
+    complete = problems.errors == before and spec.tools != []
+    names = KnownTools(sources.tools if complete else None, spec.missing_tools, spec.execute)
+    reader = CaseReader(names, problems, scorer)
+    for file in _as_list(spec.cases):
         reader.read(node.file.parent / file)
-    check_suite(spec, node, names.including(reader.cases), report)
-    report.finish()
-    suite = _assemble(spec, node.file, sources, reader.cases, scorer)
-    _warn_of_unchecked_replies(suite, node.at("execute"), report)
+    _check_names(spec, node, names.including(reader.cases), problems)
+    problems.finish()
+    suite = _assemble(spec, node.file, sources, reader.cases, scorer or Scorer())
+    _warn_of_unchecked_labels(suite, node.at("execute"), problems)
     return suite, spec
 
 
-def _read_scorer(spec: SuiteFile, node: Node, report: Report) -> Scorer:
+def _read_scorer(spec: SuiteFile, node: Node, problems: Problems) -> Scorer | None:
+    """None when the file of checks cannot be run."""
     try:
-        scorer = Scorer([node.file.parent / spec.checks] if spec.checks else [])
+        with contextlib.chdir(Path.cwd()):  # the file may change folder, and our paths start from this one
+            scorer = Scorer([node.file.parent / spec.checks] if spec.checks else [])
     except BadInputError as error:
-        report.error(node.at("checks"), str(error))
-        return Scorer()
+        problems.error(node.at("checks"), str(error))
+        return None
     levels = {}
     for name, level in spec.scoring.items():
         if problem := scorer.unknown_check(name):
-            report.error(node.at("scoring").at(name), problem)
+            problems.error(node.at("scoring").at(name), problem)
         else:
             levels[name] = level
     return scorer.adjusted(levels=levels)
 
 
-def _warn_of_unchecked_replies(suite: Suite, place: Node, report: Report) -> None:
-    """A reply is not asked for facts that a placeholder kept from the model, so such a label cannot fail."""
-    first_case = {
-        call.name: case.id
-        for case in reversed(suite.cases)
-        for call in case.expected_calls or []
-        if case.reply_contains
-        and call.name in suite.setup_for(case).tools_by_name
-        and suite.canned(case, call.name) == PLACEHOLDER
+def _check_names(spec: SuiteFile, node: Node, names: KnownTools, problems: Problems) -> None:
+    """A misspelt name in suite.yaml is an error: it would leave a tool unguarded or a setting unused."""
+    for name, keys in _mentions(spec):
+        names.check(name, node.at(*keys), keys[0], problems, error=True)
+    names.check_results(node.at("tool_results"), problems)
+    if node.at("cases").value == []:
+        problems.error(node.at("cases"), "cases names no file")
+    for profile, overrides in spec.profiles.items():
+        new = {tool: override.name for tool, override in overrides.items() if override.name is not None}
+        counts = Counter(new.get(name, name) for name in {tool.name for tool in names.tools or []})
+        for tool, name in new.items():
+            place = node.at("profiles", profile, tool, "name")
+            if not VALID_NAME.fullmatch(name):
+                problems.error(place, f"{name!r} cannot name a tool: use up to 64 letters, digits, _ and -")
+            elif counts[name] > 1 or name in spec.missing_tools:
+                problems.error(place, f"the profile {profile!r} gives two tools the name {name!r}")
+
+
+def _mentions(spec: SuiteFile) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Each tool name in suite.yaml, with the keys that lead to it."""
+    lists: dict[tuple[str, ...], list[str]] = {
+        ("execute",): [] if spec.execute == "all" else spec.execute,
+        ("always_offered",): spec.always_offered,
+        ("escalation",): spec.escalation,
+        **{("policy", name, "after"): rule.after for name, rule in spec.policy.items()},
+        **{("groups", name, "tools"): group.tools for name, group in spec.groups.items()},
     }
-    for tool, case_id in first_case.items():
-        report.warn(
+    for keys, names in lists.items():
+        for index, name in enumerate(names):
+            yield name, (*keys, index)
+    mappings: dict[tuple[str, ...], list[str]] = {
+        ("policy",): list(spec.policy),
+        ("provides",): list(spec.provides),
+        ("examples",): [name for name in spec.examples if name != NO_TOOL],
+        **{("profiles", name): list(overrides) for name, overrides in spec.profiles.items()},
+    }
+    for keys, names in mappings.items():
+        for name in names:
+            yield name, (*keys, name)
+
+
+def _warn_of_unchecked_labels(suite: Suite, place: Node, problems: Problems) -> None:
+    """A label that cannot be checked keeps its turn from passing, which is best known before the run."""
+    first_case: dict[tuple[str, str], str] = {}
+    for case in suite.cases:
+        tools = suite.setup_for(case).tools_by_name
+        labels = [label for label in ("reply_contains", "must_cite") if getattr(case, label)]
+        for call in case.expected_calls or []:
+            if labels and call.name in tools and suite.canned(case, call.name) == PLACEHOLDER:
+                first_case.setdefault((" and ".join(labels), call.name), case.id)
+    for (label, tool), case_id in first_case.items():
+        problems.warn(
             place,
-            f"reply_contains is not checked in cases that call {tool}, such as {case_id!r}, "
-            "until the tool is listed under execute or has tool_results",
+            f"{label} cannot be checked in cases that call {tool}, such as {case_id!r}, so they are "
+            "skipped and do not pass; list the tool under execute, or give it tool_results",
+        )
+    with_state = [case.id for case in suite.cases if case.expected_state]
+    if with_state and not suite.stateful:
+        problems.warn(
+            place,
+            f"expected_state cannot be checked in cases such as {with_state[0]!r}, so they are skipped and "
+            "do not pass; it needs a class of tools that has `state`, with its tools listed under execute",
         )
 
 
-def _read_spec(node: Node, report: Report) -> SuiteFile:
+def _read_spec(node: Node, problems: Problems) -> SuiteFile:
     if not isinstance(node.value, dict):
-        report.error(node, "not a suite, which is a mapping with the keys tools and cases")
-        report.finish()
-    if spec := validate(SuiteFile, node, report):
+        problems.error(node, "not a suite, which is a mapping with the keys tools and cases")
+        problems.finish()
+    if spec := validate(SuiteFile, node, problems):
         return spec
     # Without usable tools or cases, the rest is still worth checking.
     for key in ("tools", "cases"):
-        if spec := validate(SuiteFile, node, Report(), {key: []}):
+        if spec := validate(SuiteFile, node, Problems(), {key: []}):
             return spec
     return SuiteFile(tools=[], cases=[])
 
 
-def _each(value: Any, node: Node) -> list[tuple[Any, Node]]:
-    return list(zip(value, node.items(), strict=False)) if isinstance(value, list) else [(value, node)]
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
-def _assemble(spec: SuiteFile, file: Path, sources: Sources, cases: list[Case], scorer: Scorer) -> Suite:
-    folder = file.resolve().parent
-    per_case = [tool for case in cases for tool in case.tools or []]
-    safe = Renaming(provider_names(tool.name for tool in (*sources.tools, *per_case)))
-    examples, provides = safe.keys(spec.examples), safe.keys(spec.provides)
-    for tool in sources.tools:
-        tool.examples = examples.get(safe.name(tool.name), [])
-        tool.provides = provides.get(safe.name(tool.name), [])
-    shared = {name: getattr(spec, name) for name in SuiteFile.model_fields.keys() & Setup.model_fields.keys()}
-    setup = safe.setup(Setup(**shared | {"tools": sources.tools}, no_tool_examples=examples.get(NO_TOOL, [])))
+def _assemble(spec: SuiteFile, file: Path, sources: ToolSources, cases: list[Case], scorer: Scorer) -> Suite:
+    """The suite, with every tool under a name that providers accept."""
+    case_tools = [tool for case in cases for tool in case.tools or []]
+    safe = Renaming(provider_names(tool.name for tool in (*sources.tools, *case_tools)))
+    spec.profiles = {name: safe.keys(profile) for name, profile in spec.profiles.items()}
+    setup = _setup(spec, sources.tools, safe)
     if shared_context := spec.context.data():
         for case in cases:
             case.context = Context(**shared_context | case.context.model_dump(exclude_unset=True))
-    cases, results = [safe.case(case) for case in cases], safe.keys(spec.tool_results)
-    tools = [*(setup.tools or []), *(tool for case in cases for tool in case.tools or [])]
-    named = [tool.name for tool in tools] if spec.execute == "all" else map(safe.name, spec.execute)
-    unsafe = {tool.name for tool in tools if not _safe_to_run(tool, setup)}  # a name may be defined twice
-    read_only = {tool.name for tool in tools} - unsafe - results.keys()
-    spec.profiles = {name: safe.keys(profile) for name, profile in spec.profiles.items()}
-    is_bundled = folder.parent == BUNDLED.resolve() and not Path(folder.name).exists()
+    cases = [safe.case(case) for case in cases]
+    folder = file.resolve().parent
     return Suite(
         name=spec.name or folder.name,
-        path=folder.name
-        if is_bundled
-        else str(folder if file.name == _SUITE_FILES[0] else folder / file.name),
+        path=_stored_path(folder / file.name),
         setup=setup,
         cases=cases,
         checks=folder / spec.checks if spec.checks else None,
         scorer=scorer,
         profiles=list(spec.profiles),
-        runnable=frozenset(named) | read_only,
-        results=results,
-        runners={safe.name(name): (runner, name) for name, runner in sources.runners.items()},
+        runnable=_runnable(spec, setup, cases, safe),
+        runs_all=spec.execute == "all",
+        results=safe.keys(spec.tool_results),
+        implementations=safe.keys(sources.implementations),
     )
+
+
+def _setup(spec: SuiteFile, tools: list[Tool], safe: Renaming) -> Setup:
+    examples, provides = safe.keys(spec.examples), safe.keys(spec.provides)
+    for tool in tools:
+        tool.examples = examples.get(safe.name(tool.name), [])
+        tool.provides = provides.get(safe.name(tool.name), [])
+    shared = {name: getattr(spec, name) for name in SuiteFile.model_fields.keys() & Setup.model_fields.keys()}
+    return safe.setup(Setup(**shared | {"tools": tools}, no_tool_examples=examples.get(NO_TOOL, [])))
+
+
+def _stored_path(file: Path) -> str:
+    """What loads the suite again from any folder. A bundled one goes by name, as it does on any machine."""
+    folder = file.parent
+    if folder.parent == BUNDLED.resolve() and not Path(folder.name).exists():
+        return folder.name
+    return str(folder if file.name == _SUITE_FILES[0] else file)
+
+
+def _runnable(spec: SuiteFile, setup: Setup, cases: list[Case], safe: Renaming) -> frozenset[str]:
+    """The tools under `execute`, and the read-only ones that have no canned result."""
+    tools = [*(setup.tools or []), *(tool for case in cases for tool in case.tools or [])]
+    names = frozenset(tool.name for tool in tools)
+    if spec.execute == "all":
+        return names
+    unsafe = {tool.name for tool in tools if not _safe_to_run(tool, setup)}  # a name may be defined twice
+    read_only = names - unsafe - set(safe.keys(spec.tool_results))
+    return read_only.union(map(safe.name, spec.execute))
 
 
 def _safe_to_run(tool: Tool, setup: Setup) -> bool:
     """The server says that it only reads, and the policy does not say otherwise."""
     return tool.read_only and not (tool.name in setup.policy and setup.policy[tool.name].side_effects)
+
+
+def _under_profile(suite: Suite, profile: str, overrides: dict[str, ToolOverride]) -> Suite:
+    """The same suite, with other names and descriptions for its tools."""
+    renaming = Renaming({name: override.name or name for name, override in overrides.items()})
+    texts = {
+        renaming.name(name): it.description for name, it in overrides.items() if it.description is not None
+    }
+
+    def reworded(tools: list[Tool]) -> list[Tool]:
+        return [tool.but(description=texts.get(tool.name, tool.description)) for tool in tools]
+
+    setup = renaming.setup(suite.setup)
+    cases = [renaming.case(case) for case in suite.cases]
+    return replace(
+        suite,
+        profile=profile,
+        setup=setup.but(tools=reworded(setup.tools or [])),
+        cases=[case.but(tools=reworded(case.tools)) if case.tools else case for case in cases],
+        originals={case.id: case for case in suite.cases},
+        runnable=frozenset(map(renaming.name, suite.runnable)),
+        results=renaming.keys(suite.results),
+        implementations=renaming.keys(suite.implementations),
+    )

@@ -1,11 +1,14 @@
-"""Renaming tools, for providers that reject a name and for profiles, everywhere that the name is used."""
+"""Tools' names: checking those that a file mentions, and renaming a tool wherever it is mentioned."""
 
 import re
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, TypeVar
 
 from evalkit._util.hashing import digest
-from evalkit.records import Case, Json, Setup
+from evalkit._util.text import hint, nearest
+from evalkit.records import Case, Json, Setup, Tool
+from evalkit.suites.files import Node, Problems
 
 T = TypeVar("T")
 
@@ -26,7 +29,53 @@ def provider_names(names: Iterable[str]) -> dict[str, str]:
     return safe
 
 
+class KnownTools:
+    """The tools that a file may name: by their own names, or by those that a provider is given."""
+
+    def __init__(
+        self, tools: list[Tool] | None, missing: Iterable[str] = (), execute: Iterable[str] = ()
+    ) -> None:
+        """With `tools` None, any name passes. `missing` and `execute` are as in suite.yaml."""
+        self.tools, self._missing, self._execute = tools, missing, execute
+        safe = provider_names(tool.name for tool in tools or [])
+        self._by_name = {name: tool for tool in tools or [] for name in (tool.name, safe[tool.name])}
+        self._hint = cache(lambda name: hint(name, safe))
+
+    def only(self, tools: list[Tool]) -> "KnownTools":
+        return KnownTools(tools, self._missing, self._execute)
+
+    def including(self, cases: list[Case]) -> "KnownTools":
+        """These tools, and those that the cases define for themselves."""
+        extra = [tool for case in cases for tool in case.tools or []]
+        if self.tools is None or not extra:
+            return self
+        return self.only([*self.tools, *extra])
+
+    def get(self, name: object) -> Tool | None:
+        return self._by_name.get(name) if isinstance(name, str) else None
+
+    def check(self, name: str, place: Node, key: str, problems: Problems, *, error: bool = False) -> None:
+        """Report a name, given under `key`, that is no tool."""
+        if self.tools is not None and name not in self._by_name and name not in self._missing:
+            problems.add(place, f"{key} names {name!r}, which is no tool{self._hint(name)}", error=error)
+
+    def check_results(self, results: Node, problems: Problems) -> None:
+        """A misspelt name is an error when the real tool would run in place of its canned result."""
+        for name in results.keys:
+            result = results.at(name)
+            meant = self.get(name) or self.get(nearest(name, self._by_name))
+            self.check(name, result, "tool_results", problems, error=bool(meant and self._runs(meant)))
+            for key in result.keys:
+                if key != "$error" and key.startswith("$") and nearest(key, ["$error"]):
+                    problems.error(result.at(key), f"unknown key {key!r}; did you mean '$error'?")
+
+    def _runs(self, tool: Tool) -> bool:
+        return tool.read_only or self._execute == "all" or any(self.get(it) is tool for it in self._execute)
+
+
 class Renaming:
+    """Gives tools other names, for a profile or for providers that reject their own."""
+
     def __init__(self, names: dict[str, str]) -> None:
         self._names = {old: new for old, new in names.items() if old != new}
 
@@ -51,40 +100,41 @@ class Renaming:
             return setup
         data = setup.model_dump()
         data["system_prompt"], data["policy"] = self.text(setup.system_prompt), self.keys(data["policy"])
-        self._tools(data)
-        self._lists(data, "always_offered", "escalation")
+        self._rename_tools(data)
+        self._rename_lists(data, "always_offered", "escalation")
         for rule in data["policy"].values():
-            self._lists(rule, "after")
+            self._rename_lists(rule, "after")
         for group in data["groups"].values():
-            self._lists(group, "tools")
+            self._rename_lists(group, "tools")
         return Setup.model_validate(data)
 
     def case(self, case: Case) -> Case:
         if not self._names:
             return case
         data = case.model_dump(exclude_unset=True)
-        self._tools(data)
-        self._lists(data, "may_call", "must_not_call")
-        self._lists(data.get("context", {}), "confirmed")
+        self._rename_tools(data)
+        self._rename_lists(data, "may_call", "must_not_call")
+        self._rename_lists(data.get("context", {}), "confirmed")
         data["tool_results"] = self.keys(case.tool_results)
         for call in (data.get("expected_tool_call"), *(data.get("expected_tool_calls") or [])):
-            self._named(call)
+            self._rename(call)
         for message in data.get("input", {}).get("history", []):
             if message.get("role") in ("tool", "function"):
-                self._named(message)
+                self._rename(message)
             for call in (message.get("function_call"), *(message.get("tool_calls") or [])):
-                self._named(call.get("function", call) if isinstance(call, dict) else None)
+                if isinstance(call, dict):
+                    self._rename(call.get("function", call))
         return Case.model_validate(data)
 
-    def _tools(self, data: Json) -> None:
+    def _rename_tools(self, data: Json) -> None:
         for tool in data.get("tools") or []:
-            self._named(tool)
+            self._rename(tool)
             tool["description"] = self.text(tool.get("description", ""))
 
-    def _lists(self, data: Json, *keys: str) -> None:
+    def _rename_lists(self, data: Json, *keys: str) -> None:
         for key in data.keys() & keys:
             data[key] = [self.name(name) for name in data[key]]
 
-    def _named(self, item: Any) -> None:
+    def _rename(self, item: Any) -> None:
         if isinstance(item, dict) and isinstance(item.get("name"), str):
             item["name"] = self.name(item["name"])

@@ -3,24 +3,23 @@
 import json
 import os
 import re
-import shlex
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalkit.records import BadInputError, Json, Tool
-from evalkit.suites.files import Node, Report, branches, file_kind
+from evalkit.stages.schemas import Subschema
+from evalkit.suites.files import Node, Problems, file_kind, to_yaml
 from evalkit.suites.schemas import schema_files
-from evalkit.suites.sources import PYTHON, Sources
-from evalkit.suites.spec import Server
+from evalkit.suites.spec import ServerSpec
+from evalkit.suites.tools import PythonTools, ToolSources
+from evalkit.suites.tools.mcp import split_command
+from evalkit.suites.tools.python import locate_python
 
 MAX_CASES = 10
 
 _SUITE = """\
 # yaml-language-server: $schema=suite.schema.json
-name: {name}
-tools: {tools}
-cases: cases.yaml
-
+{sources}
 # For the built-in agent. With --agent, your agent's own prompt is used.
 system_prompt: You are a helpful assistant. Use the tools when they are needed.
 
@@ -28,8 +27,8 @@ system_prompt: You are a helpful assistant. Use the tools when they are needed.
 # read-only. List only what is safe to repeat, from: {names}
 execute: []
 
-# What the other tools answer. A tool with no entry gets a placeholder, after which execution and
-# reply_contains are not checked.
+# What the other tools answer. A tool with no entry gets a placeholder, after which execution is not
+# checked, and a case with reply_contains or must_cite cannot pass.
 # tool_results:
 #   {first}: {{status: ok}}
 
@@ -46,28 +45,33 @@ _CASES = """\
   expected_tool_calls: []
 """
 
-_CASE = """
-- id: {id}
-  tags: [draft]
-  input: {{user_message: {message}}}
-  expected_tool_call: {{name: {name}, arguments: {arguments}}}
-"""
+_EXAMPLE_BY_FORMAT = {
+    "date": "2030-01-15",
+    "date-time": "2030-01-15T09:00:00Z",
+    "email": "someone@example.com",
+}
+_EXAMPLE_BY_TYPE = {"boolean": True, "array": ["example"], "object": {}}
 
 
-def scaffold(source: str, folder: Path) -> tuple[list[Tool], list[str]]:
-    """Writes the suite's files, and returns the tools and warnings. If a file exists, nothing is written."""
-    given, sources, report = _source(source), Sources(), Report()
-    sources.read(given, Node(None, Path("init"), 0), report)
-    tools, warnings = sources.tools, report.finish()
+class Scaffold(NamedTuple):
+    tools: list[Tool]
+    warnings: list[str]
+    agent_functions: list[str]
+    """The source's functions that were left out because they run the agent."""
+
+
+def scaffold(source: str, folder: Path) -> Scaffold:
+    """Write a suite's files into the folder. If one of them exists, nothing is written."""
+    given, sources, problems = _source(source), ToolSources(), Problems()
+    sources.read(given, Node(None, Path("init"), 0), problems)
+    tools, warnings = sources.tools, problems.finish()
+    names = [_flow(tool.name) for tool in tools[:MAX_CASES]]
+    if len(tools) > MAX_CASES:
+        names.append("...")
+    head = {"name": folder.resolve().name, "tools": _seen_from(folder, given), "cases": "cases.yaml"}
     files = {
-        "suite.yaml": _SUITE.format(
-            name=_yaml(folder.resolve().name),
-            tools=_yaml(_seen_from(folder, given)),
-            names=", ".join(_yaml(tool.name) for tool in tools[:MAX_CASES])
-            + ", ..." * (len(tools) > MAX_CASES),
-            first=_yaml(tools[0].name),
-        ),
-        "cases.yaml": _CASES + "".join(_draft(tool) for tool in tools[:MAX_CASES]),
+        "suite.yaml": _SUITE.format(sources=to_yaml(head), names=", ".join(names), first=names[0]),
+        "cases.yaml": "\n".join([_CASES, *(to_yaml([_draft(tool)]) for tool in tools[:MAX_CASES])]),
         **schema_files(),
     }
     if taken := [name for name in files if os.path.lexists(folder / name)]:
@@ -76,67 +80,79 @@ def scaffold(source: str, folder: Path) -> tuple[list[Tool], list[str]]:
     for name, text in files.items():
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
-    return tools, warnings
+    code = next((source for source, _ in sources.implementations.values()), None)
+    return Scaffold(tools, warnings, code.agent_functions if isinstance(code, PythonTools) else [])
 
 
-def _source(source: str) -> str | Server:
+def _flow(name: str) -> str:
+    """A tool's name as YAML on one line, to stand in a comment."""
+    return name if re.fullmatch(r"[A-Za-z_][\w.-]*", name) else json.dumps(name)
+
+
+def _source(source: str) -> str | ServerSpec:
     """Several words that name no file are the command of an MCP server."""
-    path = Path(python[1] if (python := PYTHON.fullmatch(source)) else source)
     if source.startswith(("http://", "https://")):
-        return Server(url=source)
-    if " " not in source.strip() or (os.path.isfile(path) and (python or file_kind(path))):  # noqa: PTH113
+        return ServerSpec(url=source)
+    python = locate_python(source, Path())
+    path = python.path if python else Path(source)
+    # Path.is_file would raise for a command that is longer than a file's name may be.
+    is_file = os.path.isfile(path) and (python or file_kind(path))  # noqa: PTH113
+    if is_file or " " not in source.strip():
         return source
     try:
-        program, *args = shlex.split(source)
+        program, *args = split_command(source)
     except ValueError as error:
         raise BadInputError(f"cannot read the command {source!r}: {error}") from None
-    return Server(command=program, args=args)
+    return ServerSpec(command=program, args=args)
 
 
-def _seen_from(folder: Path, source: str | Server) -> Any:
-    def relative(path: str) -> str:
+def _seen_from(folder: Path, source: str | ServerSpec) -> Any:
+    """The source as suite.yaml names it, where paths start from the suite's folder."""
+
+    def relative(path: Path | str) -> str:
         return Path(os.path.relpath(Path.cwd() / path, folder.resolve())).as_posix()
 
-    if isinstance(source, str):
+    if isinstance(source, ServerSpec):
+        return source.data() | {"cwd": relative(".")} if source.command else source.data()
+    python = locate_python(source, Path())
+    if python is None:
         return relative(source)
-    return source.data() | ({"cwd": relative(".")} if source.command else {})
+    if python.path.is_absolute() and not source.startswith(str(python.path)):
+        return source  # an installed module, which is found from any folder
+    return f"{relative(python.path)}:{python.name}".removesuffix(":")
 
 
-def _draft(tool: Tool) -> str:
-    """A request that states every required value, with a label for those that are simple."""
-    schema = tool.parameters
-    properties = schema.get("properties") or {}
-    values = {name: _example(name, properties.get(name), schema) for name in schema.get("required") or []}
-    task = re.split(r"(?<=\.)\s|\n", tool.description.strip())[0].rstrip(".") or tool.name.replace("_", " ")
-    details = ", ".join(f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in values.items())
-    return _CASE.format(
-        id=_yaml(f"call_{tool.name}"),
-        message=_yaml(f"{task}, with {details}." if details else f"{task}."),
-        name=_yaml(tool.name),
-        arguments=_yaml({name: it for name, it in values.items() if not isinstance(it, dict | list)}),
-    )
+def _draft(tool: Tool) -> Json:
+    """A case whose request states every required value, with a label for those that are simple."""
+    schema = Subschema(tool.parameters)
+    values = {name: _example(name, schema.child(name)) for name in tool.parameters.get("required") or []}
+    first_sentence = re.split(r"(?<=\.)\s|\n", tool.description.strip())[0].rstrip(".")
+    request = first_sentence or tool.name.replace("_", " ")
+    if values:
+        details = [f"{name} {json.dumps(value, ensure_ascii=False)}" for name, value in values.items()]
+        request += f", with {', '.join(details)}"
+    simple = {name: value for name, value in values.items() if not isinstance(value, dict | list)}
+    return {
+        "id": f"call_{tool.name}",
+        "tags": ["draft"],
+        "input": {"user_message": f"{request}."},
+        "expected_tool_call": {"name": tool.name, "arguments": simple},
+    }
 
 
-def _example(name: str, schema: Any, root: Json) -> Any:
-    merged = {key: value for part in reversed(branches(schema, root)) for key, value in part.items()}
-    for key in ("examples", "enum"):
-        if isinstance(merged.get(key), list) and merged[key]:
-            return merged[key][0]
-    kind = merged.get("type")
-    formats = {"date": "2030-01-15", "date-time": "2030-01-15T09:00:00Z", "email": "someone@example.com"}
-    text = formats.get(str(merged.get("format")), "A1001" if name.lower().endswith("id") else "example")
-    most = merged.get("maximum")
-    number = merged.get("minimum", min(2, most) if isinstance(most, int | float) else 2)
-    by_type = {"integer": number, "number": number, "boolean": True, "array": ["example"], "object": {}}
-    return merged.get("const", by_type.get(str(kind[0] if isinstance(kind, list) and kind else kind), text))
-
-
-def _yaml(value: Any) -> str:
-    """On one line, and bare where that reads back the same."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_yaml(key)}: {_yaml(item)}" for key, item in value.items()) + "}"
-    bare = isinstance(value, str) and re.fullmatch(r"[A-Za-z_.][\w./-]*", value)
-    if bare and value.lower() not in ("null", "true", "false", "yes", "no", "on", "off"):
-        return str(value)
-    text = json.dumps(value, ensure_ascii=False)
-    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in text)
+def _example(name: str, schema: Subschema) -> Any:
+    """A value that the parameter's schema allows."""
+    examples = [value for values in schema.values("examples") if isinstance(values, list) for value in values]
+    if examples or schema.choices:
+        return [*examples, *schema.choices][0]
+    if "string" not in schema.types:
+        if "number" in schema.types:
+            maxima = [value for value in schema.values("maximum") if isinstance(value, int | float)]
+            return [*schema.values("minimum"), min([2, *maxima])][0]
+        for kind, example in _EXAMPLE_BY_TYPE.items():
+            if kind in schema.types:
+                return example
+    for kind, text in _EXAMPLE_BY_FORMAT.items():
+        if kind in schema.values("format"):
+            return text
+    return "A1001" if name.lower().endswith("id") else "example"

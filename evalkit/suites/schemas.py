@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 from evalkit.records import Case, Json
-from evalkit.suites.signatures import TerseSchema
 from evalkit.suites.spec import SuiteFile
+from evalkit.suites.tools.signatures import TerseSchema
 
 _DIALECT = {"$schema": "http://json-schema.org/draft-07/schema#"}
 

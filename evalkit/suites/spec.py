@@ -11,7 +11,7 @@ class _Documented(Record):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Server(_Documented):
+class ServerSpec(_Documented):
     """An MCP server. `${NAME}` in any value stands for that environment variable."""
 
     command: str | None = None
@@ -25,13 +25,13 @@ class Server(_Documented):
     headers: dict[str, str] = {}
 
     @model_validator(mode="after")
-    def _one_transport(self) -> "Server":
+    def _one_transport(self) -> "ServerSpec":
         if bool(self.command and self.command.strip()) == bool(self.url):
             raise ValueError("an MCP server needs either a command or a url")
         return self
 
 
-class Wording(_Documented):
+class ToolOverride(_Documented):
     """What a profile shows the model in place of a tool's own name and description."""
 
     name: str | None = None
@@ -39,12 +39,15 @@ class Wording(_Documented):
 
 
 def _shape(value: Any) -> str:
-    return "<list>" if isinstance(value, list) else "<mapping>" if isinstance(value, dict) else "<text>"
+    """Picks a union's member by the value's shape, so that a mistake is reported once and not for each."""
+    if isinstance(value, list):
+        return "<list>"
+    return "<mapping>" if isinstance(value, dict) else "<text>"
 
 
 _Text, _List, _Mapping = Tag("<text>"), Tag("<list>"), Tag("<mapping>")
 _Source = Annotated[
-    Annotated[str, _Text] | Annotated[Server, _Mapping],
+    Annotated[str, _Text] | Annotated[ServerSpec, _Mapping],
     Discriminator(lambda value: "<mapping>" if isinstance(value, dict) else "<text>"),
 ]
 _TEXT_OR_LIST = Discriminator(lambda value: "<text>" if isinstance(value, str) else "<list>")
@@ -60,12 +63,12 @@ class SuiteFile(_Documented):
     language: str = "en"
     """The language of the replies."""
     tools: Annotated[
-        Annotated[str, _Text] | Annotated[Server, _Mapping] | Annotated[list[_Source], _List],
+        Annotated[str, _Text] | Annotated[ServerSpec, _Mapping] | Annotated[list[_Source], _List],
         Discriminator(_shape),
     ]
-    """A file of definitions, tools.py, tools.py:Class or an MCP server; or a list of these."""
+    """A file of definitions, a Python file or module (with :NAME or not), an MCP server; or a list."""
     cases: Annotated[Annotated[str, _Text] | Annotated[list[str], _List], _TEXT_OR_LIST]
-    """A YAML, JSON, JSON Lines or CSV file; or a list of them."""
+    """A YAML, JSON, JSON Lines, CSV or Excel file; or a list of them."""
     checks: str | None = None
     """A Python file of your own matchers and checks."""
     scoring: dict[str, Level] = {}
@@ -90,5 +93,5 @@ class SuiteFile(_Documented):
     """Tools that no shortlist removes."""
     escalation: list[str] = []
     """Tools that hand the conversation to a person."""
-    profiles: dict[str, dict[str, Wording]] = {}
+    profiles: dict[str, dict[str, ToolOverride]] = {}
     """Other names and descriptions for the same tools, by profile and tool."""

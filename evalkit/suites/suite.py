@@ -1,6 +1,7 @@
 """A loaded suite."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,10 +11,9 @@ from typing import Any
 from evalkit._util.hashing import digest
 from evalkit.records import BadInputError, Case, Json, Result, Setup, Tool
 from evalkit.stages import Scorer
-from evalkit.suites.functions import Code
 from evalkit.suites.names import provider_names
-from evalkit.suites.servers import Remote
-from evalkit.suites.toolbox import Toolbox, as_result, open_toolbox
+from evalkit.suites.tools import Implementation, McpServer, PythonTools
+from evalkit.suites.tools.toolbox import Toolbox, as_result, open_toolbox
 
 PLACEHOLDER = Result(
     text='{"note":"The call was received. Its result is not available."}', source="placeholder"
@@ -22,6 +22,8 @@ PLACEHOLDER = Result(
 
 @dataclass(frozen=True)
 class Suite:
+    """Cases, the tools and prompt that they run with, and the scorer that judges them."""
+
     name: str
     path: str
     """What `load_suite` needs in order to load it again."""
@@ -35,10 +37,12 @@ class Suite:
     """The profiles that it can be loaded under."""
     runnable: frozenset[str] = frozenset()
     """The tools whose real code may run."""
+    runs_all: bool = False
+    """The suite says `execute: all`, so there is nothing to guard."""
     results: Json = field(default_factory=dict, repr=False)
     """The suite's canned results."""
-    runners: dict[str, tuple[Code | Remote, str]] = field(default_factory=dict, repr=False)
-    """By tool, what runs it and the name that it has there."""
+    implementations: dict[str, Implementation] = field(default_factory=dict, repr=False)
+    """The real code of each tool that has any."""
     originals: dict[str, Case] = field(default_factory=dict, repr=False)
     """By id, the cases as they were before a profile renamed their tools."""
     distractors: list[Tool] = field(default_factory=list, repr=False)
@@ -52,7 +56,9 @@ class Suite:
         """A hash for each part that results depend on. That of the cases is the same under every profile."""
         setup = self.setup.data()
         prompt, policy = setup.pop("system_prompt", ""), setup.pop("policy", {})
-        code = {runner.hash for runner, _ in self.runners.values() if isinstance(runner, Code)}
+        code = {source.hash for source, _ in self.implementations.values() if isinstance(source, PythonTools)}
+        checks = self.checks.read_bytes().hex() if self.checks else ""
+        levels = self.scorer.rules.levels
         return {
             "cases": digest([self.original_case(case).data() for case in self.cases]),
             "prompt": digest(prompt),
@@ -60,20 +66,36 @@ class Suite:
             "policy": digest([policy, sorted(self.runnable)]),
             "results": digest(self.results),
             "tool code": digest(sorted(code)),
-            "checks": digest(self.checks.read_bytes().hex() if self.checks else ""),
+            # Stored runs hold these hashes, so levels count only where a suite sets some.
+            "checks": digest([checks, levels] if levels else checks),
         }
 
     @cached_property
-    def stateful(self) -> list[Code]:
+    def functions(self) -> dict[str, Callable[..., Any]]:
+        """By tool, the Python function behind it, whether or not it may run."""
+        return {
+            name: source.functions[own_name]
+            for name, (source, own_name) in self.implementations.items()
+            if isinstance(source, PythonTools)
+        }
+
+    @cached_property
+    def running_sources(self) -> list[PythonTools | McpServer]:
+        """The sources that have a tool that may run."""
+        sources = [source for name, (source, _) in self.implementations.items() if self.may_run(name)]
+        return list(dict.fromkeys(sources))
+
+    @cached_property
+    def stateful(self) -> list[PythonTools]:
         """The classes that hold state and have a tool that may run."""
-        runners = [runner for name, (runner, _) in self.runners.items() if self.may_run(name)]
-        return list(dict.fromkeys(it for it in runners if isinstance(it, Code) and it.has_state))
+        return [it for it in self.running_sources if isinstance(it, PythonTools) and it.has_state]
 
     def original_case(self, case: Case) -> Case:
         """The case under the tools' own names, whatever the profile."""
         return self.originals.get(case.id, case)
 
     def setup_for(self, case: Case) -> Setup:
+        """The suite's setup, with the case's own tools if it has any."""
         if case.tools is None:
             return self.setup
         if case.id not in self._setups:
@@ -90,6 +112,7 @@ class Suite:
         return [case for case in self.cases if case.id in chosen]
 
     def may_run(self, tool_name: str) -> bool:
+        """Whether the suite lets the tool's real code run."""
         return tool_name in self.runnable
 
     def canned(self, case: Case, tool_name: str) -> Result | None:

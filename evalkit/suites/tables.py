@@ -1,17 +1,21 @@
 """Cases in a spreadsheet: a row for each, under a header that names the columns."""
 
 import csv
+import datetime
 import io
 import re
+import warnings
+import zipfile
+from pathlib import Path
 from typing import Any
 
-from evalkit._util.text import hint
+from evalkit._util.text import hint, one_line
 from evalkit.records import Case, Context
-from evalkit.suites.files import Node, Plain, Report
-from evalkit.suites.files.json_text import parse_json
+from evalkit.stages.labels import UnquotedScalar
+from evalkit.suites.files import Node, Problems, file_kind
 from evalkit.suites.files.nodes import Mapping, Sequence, UnreadableError
-from evalkit.suites.files.read import MAX_BYTES, report_repeats
-from evalkit.suites.files.yaml_text import parse_yaml
+from evalkit.suites.files.read import MAX_BYTES, TOO_LARGE, read_bytes, report_repeated_keys, unix_newlines
+from evalkit.suites.files.syntax import parse_json, parse_yaml
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in Case.model_fields if name != "input"},
@@ -27,63 +31,155 @@ del COLUMNS["context"]
 _SYNONYMS = {"arguments": "expected_arguments", "expected_args": "expected_arguments", "case_id": "id"}
 _TEXTS = {"id", "description", "user_message", "expected_tool", "role", "phase", "environment"}
 _WORDS = {"match_mode", "order", "expected_action"}
-_NAMES = {"tags", "may_call", "must_not_call", "confirmed", "needs"}
+_NAMES = {"tags", "may_call", "must_not_call", "confirmed", "needs", "ignore"}
 _PHRASES = {"reply_contains", "reply_excludes", "must_cite"}
 _NOTES = re.compile(r"(note|comment|remark)s?|#.*")
 _NO_TOOL = {"none", "no tool"}
+_GOLDEN_COLUMNS = {"input", "expected_tools"}
+"""These mark a table that DeepEval saved."""
+_FENCE = re.compile(r"(```+|~~~+)\w*")
+_HEADER_WITHIN = 50
+"""How many rows may stand above the header."""
+_NO_HEADER = "no header row was found, with columns such as id, user_message, expected_tool"
+
 _Row = tuple[int, list[str]]
+"""A row's line, and its cells."""
 
 
-def read_table(node: Node, report: Report, *, needs_message: bool) -> list[Node]:
+def read_table(path: Path, problems: Problems, *, needs_message: bool) -> Node | None:
+    """A list with a case for each row. None, with an error added, when the table cannot be read."""
+    read_rows = _workbook_rows if file_kind(path) == "workbook" else _text_rows
     try:
-        (line, header), *rows = _rows(node.value)
+        (line, header), *rows = read_rows(path, problems)
     except UnreadableError as error:
-        report.error(Node(None, node.file, error.line), str(error))
-        return []
+        problems.error(Node(None, path, error.line), str(error))
+        return None
     columns = [_column(cell) for cell in header]
-    if needs_message and "user_message" not in columns:
+    is_goldens = _GOLDEN_COLUMNS.issubset(columns)
+    if needs_message and not is_goldens and "user_message" not in columns:
         unknown = ", ".join(repr(cell) for cell in header if cell and _column(cell) not in COLUMNS)
         advice = f"; rename the one that holds the user's words: {unknown}" if unknown else ""
-        report.error(Node(None, node.file, line), f"no column is named user_message{advice}")
-        return []
-    for index, (column, cell) in enumerate(zip(columns, header, strict=True)):
+        problems.error(Node(None, path, line), f"no column is named user_message{advice}")
+        return None
+    if not is_goldens:
+        _check_header(header, Node(None, path, line), problems)
+    cases = Sequence()
+    for line, cells in rows:
+        if not any(cells) or [_column(cell) for cell in cells] == columns:
+            continue
+        if is_goldens:
+            cases.add(dict(zip(columns, cells, strict=False)), line)
+        else:
+            cases.add(_case(columns, Node(cells, path, line), problems), line)
+    return Node(cases, path)
+
+
+def _check_header(header: list[str], place: Node, problems: Problems) -> None:
+    seen = set()
+    for cell in filter(None, header):
+        column = _column(cell)
         if column and column not in COLUMNS and not _NOTES.fullmatch(column):
-            report.error(
-                Node(None, node.file, line),
-                f"unknown column {cell!r}{hint(column, COLUMNS)} (# before a name hides its column)",
-            )
-        elif column and column in columns[:index]:
-            report.error(Node(None, node.file, line), f"duplicate column {cell!r}")
-    return [
-        _case(columns, Node(cells, node.file, line), report)
-        for line, cells in rows
-        if any(cells) and [_column(cell) for cell in cells] != columns
-    ]
+            advice = f"{hint(column, COLUMNS)} (# before a name hides its column)"
+            problems.error(place, f"unknown column {cell!r}{advice}")
+        elif column in seen:
+            problems.error(place, f"duplicate column {cell!r}")
+        seen.add(column)
 
 
-def _rows(text: str) -> list[_Row]:
-    """The header and what follows it. The header also shows which separator the file uses."""
+def _known_columns(cells: list[str]) -> int:
+    """How many of the cells name a column. Two make a header."""
+    return sum(_column(cell) in COLUMNS or _column(cell) in _GOLDEN_COLUMNS for cell in cells)
+
+
+def _text_rows(path: Path, problems: Problems) -> list[_Row]:
+    """The header of a CSV file and what follows it. The header also shows which separator is used."""
+    lines = _decoded(path, problems).split("\n")
+    known, start, separator = 1, -1, ""
+    for number, text in enumerate(lines[:_HEADER_WITHIN]):
+        for candidate in "|;,\t":
+            count = _known_columns(text[:5000].split(candidate))
+            if count > known:
+                known, start, separator = count, number, candidate
+    if not separator:
+        raise UnreadableError(1, _NO_HEADER)
     csv.field_size_limit(MAX_BYTES)
-    lines = text.split("\n", 50)[:50]
-    known, _, start, separator = max(
-        (sum(_column(cell) in COLUMNS for cell in line.split(separator)), -number, number, separator)
-        for number, line in enumerate(line[:5000] for line in lines)
-        for separator in ",;\t|"
-    )
-    if known < 2:
-        raise UnreadableError(
-            1, "no header row was found, with columns such as id, user_message, expected_tool"
-        )
-    body = io.StringIO(text.split("\n", start)[-1])
+    body = (f"{text}\n" for text in lines[start:])
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = [], start + 1
+    rows, line, is_in_table = [], start + 1, True
     try:
         for cells in reader:
-            rows.append((line, [cell.strip() for cell in cells]))
+            # A chat or a README puts the table between Markdown fences, with prose outside them.
+            if _FENCE.fullmatch("".join(cells).strip()):
+                is_in_table = not is_in_table
+            elif is_in_table:
+                rows.append((line, [cell.strip() for cell in cells]))
+            elif _known_columns(cells) > 1 or len(cells) == len(rows[0][1]):
+                problems.warn(Node(None, path, line), "left out: this row is outside the Markdown fence")
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise UnreadableError(line, f"not valid CSV, probably for a stray quotation mark: {error}") from None
     return rows
+
+
+def _decoded(path: Path, problems: Problems) -> str:
+    """Excel saves CSV in Windows-1252, and "Unicode text" in UTF-16 with a byte-order mark."""
+    from bs4 import UnicodeDammit
+
+    data = read_bytes(path)
+    if not data:
+        raise UnreadableError(1, _NO_HEADER)
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    encoding = decoded.original_encoding or "utf-8"
+    if not encoding.startswith("utf"):
+        advice = "if its letters come out wrong, save it as CSV UTF-8"
+        problems.warn(Node(None, path, 0), f"not UTF-8, so it was read as {encoding}; {advice}")
+    return unix_newlines(decoded.unicode_markup or "")
+
+
+def _workbook_rows(path: Path, problems: Problems) -> list[_Row]:
+    """The header and what follows it, from the first sheet that has a header."""
+    tables = {}
+    for title, rows in _sheets(read_bytes(path)).items():
+        counts = [_known_columns(cells) for _, cells in rows[:_HEADER_WITHIN]]
+        if max(counts, default=0) > 1:
+            tables[title] = rows[counts.index(max(counts)) :]
+    if not tables:
+        raise UnreadableError(1, _NO_HEADER)
+    first, *others = tables
+    for title in others:
+        problems.warn(Node(None, path, 0), f"left out: the sheet {title!r}; only {first!r} is read")
+    return tables[first]
+
+
+def _sheets(data: bytes) -> dict[str, list[_Row]]:
+    """By title, the rows of each visible sheet that are not empty."""
+    import openpyxl
+
+    sheets = {}
+    try:
+        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:
+            raise UnreadableError(0, TOO_LARGE)
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
+            for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+                if sheet.sheet_state == "visible":
+                    sheet.reset_dimensions()  # type: ignore[union-attr]  # the stated size may be wrong
+                    rows = enumerate(sheet.iter_rows(values_only=True), 1)
+                    sheets[sheet.title] = [(line, list(map(_cell_text, row))) for line, row in rows if row]
+    except UnreadableError:
+        raise
+    except Exception as error:  # a damaged workbook raises whatever its zip or XML reader does
+        raise UnreadableError(0, f"not an Excel workbook: {one_line(str(error))}") from None
+    return sheets
+
+
+def _cell_text(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, datetime.datetime):  # Excel has no type for a date alone
+        return value.isoformat().removesuffix("T00:00:00")
+    return unix_newlines(str(value)).strip()
 
 
 def _column(cell: str) -> str:
@@ -91,26 +187,26 @@ def _column(cell: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
-def _case(columns: list[str], row: Node, report: Report) -> Node:
+def _case(columns: list[str], row: Node, problems: Problems) -> Mapping:
     case = Mapping()
     for index, cell in enumerate(row.value):
         column = columns[index] if index < len(columns) else ""
         if cell and not column:
-            report.error(row, f"{cell!r} stands under no column; quote a cell that holds the separator")
+            problems.error(row, f"{cell!r} stands under no column; quote a cell that holds the separator")
         elif cell and column in COLUMNS:
             try:
                 value = _value(column, cell, row.line)
             except UnreadableError as error:
-                report.error(row, f"{column}: {error}")
+                problems.error(row, f"{column}: {error}")
                 continue
-            report_repeats(value, row.file, report)
+            report_repeated_keys(value, row.file, problems)
             *parents, key = COLUMNS[column]
             parent = case.setdefault(parents[0], Mapping()) if parents else case
             if isinstance(parent, Mapping):
                 parent[key] = value
     if "expected_tool" in columns and _expects_no_call(case):
         case["expected_tool_call"] = None
-    return Node(case, row.file, row.line)
+    return case
 
 
 def _expects_no_call(case: Mapping) -> bool:
@@ -130,12 +226,13 @@ def _value(column: str, cell: str, line: int) -> Any:
         return cell.lower() in ("true", "yes")
     if column in _NAMES | _PHRASES and not cell.startswith("["):
         items = Sequence()
-        for item in re.split(r"[,;|\n]" if column in _NAMES else r"[;|\n]", cell):
+        separators = r"[,;|\n]" if column in _NAMES else r"[;|\n]"  # a phrase may hold a comma
+        for item in re.split(separators, cell):
             if item.strip():
                 items.add(item.strip(), line)
         return items
     if not cell.startswith(("{", "[")):
-        return Plain(cell)
+        return UnquotedScalar(cell)
     try:
         return parse_json(cell, line)
     except UnreadableError:

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalkit.records import BadInputError
+from evalkit.stages.labels import coerce
 from evalkit.suites import load_cases, load_suite
-from evalkit.suites.files import settle
-from evalkit.suites.files.json_text import parse_json
-from evalkit.suites.files.yaml_text import parse_yaml
+from evalkit.suites.files.syntax import parse_json, parse_yaml
 from tests.support.suites import with_cases
 
 CASES = [
@@ -116,8 +115,8 @@ DATA = st.recursive(
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(DATA)
 def test_json_data_survives_both_readers(data):
-    assert settle(parse_json(json.dumps([data]))) == [data]
-    assert settle(parse_yaml(yaml.safe_dump([data], default_style='"'))) == [data]
+    assert coerce(parse_json(json.dumps([data]))) == [data]
+    assert coerce(parse_yaml(yaml.safe_dump([data], default_style='"'))) == [data]
 
 
 @settings(derandomize=True, max_examples=120, deadline=None)

@@ -81,7 +81,8 @@ BAD_FILES = {
     "comma.json": ('[\n{"id": "a",}]', ":2: not valid JSON"),
     "key.json": ('[{"id": "a", "input": {"user_message": "Hi"},\n"tag": []}]', ":2: unknown key 'tag'"),
     "line.jsonl": ('{"id": "a", "input": {"user_message": "Hi"}}\n{"id"\n', ":2: not valid JSON"),
-    "latin.csv": ("id,user_message\na,café".encode("latin-1"), ":2: not UTF-8"),
+    "latin.yaml": ("- id: a\n  description: café".encode("latin-1"), ":2: not UTF-8"),
+    "renamed.xlsx": ("id,user_message\na,Hi", ": not an Excel workbook"),
     "column.csv": ("id,user_message,expectd_tool\na,Hi,ship", ":1: unknown column 'expectd_tool'"),
     "question.csv": (
         "ID;Question;Expected Tool\na;Hi;ship\nb;Yo;",
@@ -92,7 +93,7 @@ BAD_FILES = {
     "role.yaml": ("- {id: a, input: {user_message: Hi, history: [{role: usr}]}}", ":1: unknown role 'usr'"),
     "words.yaml": ("- just words", ":1: a case must be a mapping"),
     "empty.yaml": ("# nothing yet", ":1: holds no cases"),
-    "cases.txt": ("", ": the file's name must end in"),
+    "cases.doc": ("", ": the file's name must end in"),
 }
 
 
@@ -216,7 +217,7 @@ def test_an_unknown_suite_or_profile_names_the_nearest():
 def test_a_reply_label_that_a_placeholder_would_switch_off(tmp_path, more, warned):
     case = "- {id: a, input: {user_message: Hi}, expected_tool_call: {name: ship}, reply_contains: [sent]}"
     warnings = load_suite(write_suite(tmp_path, more, files={"cases.yaml": case})).warnings
-    assert ["not checked in cases that call ship, such as 'a'" in it for it in warnings] == [True] * warned
+    assert ["call ship, such as 'a', so they are skipped and do not pass" in it for it in warnings] == [True] * warned
 
 
 def test_paths_are_shown_plainly_and_a_misspelt_folder_gets_a_hint(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from evalkit.suites import load_suite
-from evalkit.suites.toolbox import as_result
+from evalkit.suites.tools.toolbox import as_result
 from tests.support.suites import call_all, with_code, write_suite
 
 COUNTER = """

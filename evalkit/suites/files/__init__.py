@@ -1,19 +1,28 @@
-"""YAML, JSON, JSON Lines and CSV, read into data that remembers its lines and how its values were typed."""
+"""YAML, JSON and tables, read into data that remembers its lines and which values were quoted."""
 
-from evalkit.suites.files.nodes import Node, Plain
+from evalkit.stages.labels import UnquotedScalar as Plain
+from evalkit.stages.labels import coerce
+from evalkit.stages.schemas import Subschema
+from evalkit.suites.files.nodes import Node, Problems
 from evalkit.suites.files.read import file_kind, read_file
-from evalkit.suites.files.report import Report
-from evalkit.suites.files.settle import branches, child, settle
-from evalkit.suites.files.validate import validate
+from evalkit.suites.files.syntax import to_yaml
+from evalkit.suites.files.validate import load_record, validate
 
 __all__ = [
     "Node",
     "Plain",
+    "Problems",
     "Report",
-    "branches",
-    "child",
     "file_kind",
+    "load_record",
     "read_file",
     "settle",
+    "to_yaml",
     "validate",
 ]
+
+Report = Problems
+
+
+def settle(value, schema, label):  # type: ignore[no-untyped-def]
+    return coerce(value, Subschema(schema), label=label)

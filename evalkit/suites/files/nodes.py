@@ -1,29 +1,17 @@
-"""Data as it stood in a file."""
+"""Data with its place in a file, and the problems that are found at such places."""
 
-import re
+import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-MAX_DEPTH = 64
-TOO_DEEP = f"nested more than {MAX_DEPTH} levels deep"
+from evalkit._util.text import clip
+from evalkit.records import BadInputError
 
-_SLIPS = (
-    ("", r"(?m)^```", "remove the Markdown fence"),
-    ("", "\xa0", "replace the no-break space with a plain one"),
-    ("YAML", r"(?m)^ *\t", "indent with spaces, not tabs"),
-    ("YAML", r"\w: [^\"'{\[\n]*: ", "quote text that holds a colon"),
-    ("JSON", r",\s*[]}]", "remove the comma before the closing bracket"),
-    ("JSON", r"(?m)^\s*(//|/\*|#)", "JSON has no comments"),
-)
+MAX_SHOWN = 200
+MAX_MESSAGE = 400
 
 Key = str | int
-
-
-class Plain(str):
-    """A value written without quotes. Only a schema can say whether `02134` or `NO` is text."""
-
-    __slots__ = ()
 
 
 class Mapping(dict[str, Any]):
@@ -51,25 +39,9 @@ class Sequence(list[Any]):
         self.append(value)
 
 
-class UnreadableError(Exception):
-    """The text is not what its format allows."""
-
-    def __init__(self, line: int, cause: str) -> None:
-        super().__init__(cause)
-        self.line = line
-
-
-def syntax_error(language: str, text: str, index: int, first_line: int, cause: str) -> UnreadableError:
-    """Names the usual slips, which parsers describe only as an unexpected character."""
-    lines = text.split("\n", index + 1)
-    nearby = "\n".join(line[:2000] for line in lines[max(index - 1, 0) : index + 1])
-    slips = [advice for kind, slip, advice in _SLIPS if kind in (language, "") and re.search(slip, nearby)]
-    return UnreadableError(first_line + index, "; ".join([f"not valid {language}: {cause}", *slips[:1]]))
-
-
 @dataclass(frozen=True)
 class Node:
-    """A value and its place."""
+    """A value and its place. Line 0 stands for the whole file."""
 
     value: Any
     file: Path
@@ -82,10 +54,76 @@ class Node:
             line = getattr(value, "lines", {}).get(key, line)
             if isinstance(value, list) and isinstance(key, int) and key < len(value):
                 value = value[key]
+            elif isinstance(value, dict):
+                value = value.get(key)
             else:
-                value = value.get(key) if isinstance(value, dict) else None
+                value = None
         return Node(value, self.file, line)
 
     def items(self) -> list["Node"]:
         """The items of a list; none for any other value."""
-        return [self.at(index) for index in range(len(self.value))] if isinstance(self.value, list) else []
+        if not isinstance(self.value, list):
+            return []
+        return [self.at(index) for index in range(len(self.value))]
+
+    def one_or_many(self) -> list["Node"]:
+        """The items of a list, or else the node itself."""
+        return self.items() if isinstance(self.value, list) else [self]
+
+    @property
+    def keys(self) -> list[str]:
+        """The keys of a mapping; none for any other value."""
+        return list(self.value) if isinstance(self.value, dict) else []
+
+
+class UnreadableError(Exception):
+    """The text is not what its format allows."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+class Problems:
+    """Collects errors and warnings, so that one pass over the files reports them all."""
+
+    def __init__(self) -> None:
+        self._errors: set[tuple[str, int, str]] = set()
+        self._warnings: set[tuple[str, int, str]] = set()
+
+    def add(self, place: Node, message: str, *, error: bool) -> None:
+        found = self._errors if error else self._warnings
+        found.add((os.path.normpath(place.file), place.line, clip(message, MAX_MESSAGE)))
+
+    def error(self, place: Node, message: str) -> None:
+        self.add(place, message, error=True)
+
+    def warn(self, place: Node, message: str) -> None:
+        self.add(place, message, error=False)
+
+    @property
+    def errors(self) -> int:
+        return len(self._errors)
+
+    def finish(self) -> list[str]:
+        """The warnings. If there is any error, raises as `fail` does."""
+        if self._errors:
+            self.fail()
+        return _lines(self._warnings)
+
+    def fail(self) -> NoReturn:
+        """Raise one BadInputError that lists every problem."""
+        lines = _lines(self._errors) + _lines(self._warnings, "warning: ")
+        if len(lines) > MAX_SHOWN:
+            lines[MAX_SHOWN:] = [f"... and {len(lines) - MAX_SHOWN} more"]
+        if len(lines) > 1:
+            lines.insert(0, "1 mistake:" if self.errors == 1 else f"{self.errors} mistakes:")
+        raise BadInputError("\n".join(lines))
+
+
+def _lines(problems: set[tuple[str, int, str]], prefix: str = "") -> list[str]:
+    lines = []
+    for file, line, message in sorted(problems):
+        place = f"{file}:{line}" if line else file
+        lines.append(f"{place}: {prefix}{message}")
+    return lines

@@ -1,6 +1,7 @@
 """Builds a record from a file's data, and turns what pydantic objects to into placed, plain messages."""
 
-from functools import cache
+from functools import cache, reduce
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -8,9 +9,10 @@ from pydantic_core import ErrorDetails
 
 from evalkit._util.text import hint, nearest
 from evalkit.records import Json
-from evalkit.suites.files.nodes import Node
-from evalkit.suites.files.report import Report
-from evalkit.suites.files.settle import branches, child, settle
+from evalkit.stages.labels import coerce
+from evalkit.stages.schemas import Subschema
+from evalkit.suites.files.nodes import Node, Problems
+from evalkit.suites.files.read import read_file
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -23,13 +25,23 @@ _WANTED = {
 }
 
 
-def validate(model: type[M], node: Node, report: Report, ready: Json | None = None) -> M | None:
+def load_record(model: type[M], path: Path | str) -> M:
+    """The record in a YAML or JSON file. Raises BadInputError, which lists every mistake with its line."""
+    problems = Problems()
+    node = read_file(Path(path), problems)
+    record = validate(model, node, problems) if node else None
+    if record is None or problems.errors:
+        problems.fail()
+    return record
+
+
+def validate(model: type[M], node: Node, problems: Problems, ready: Json | None = None) -> M | None:
     """The record, with `ready` in place of the file's values for those keys.
 
     Keys with mistakes are reported and left out, so that the rest can still be checked.
     """
     schema = _schema(model)
-    data = settle(node.value, schema)
+    data = coerce(node.value, schema)
     if ready:
         data |= ready
     while True:
@@ -40,11 +52,11 @@ def validate(model: type[M], node: Node, report: Report, ready: Json | None = No
         removed = False
         for mistake in mistakes:
             keys = [key for key in mistake["loc"] if key not in _UNION_TAGS]
-            report.error(node.at(*keys), _message(mistake, keys, schema))
+            problems.error(node.at(*keys), _message(mistake, keys, schema))
             removed |= _remove(data, keys)
         if not removed:
             return None
-        report = Report()  # what the removals break is not the file's mistake
+        problems = Problems()  # what the removals break is not the file's mistake
 
 
 def _remove(data: Any, keys: list[Any]) -> bool:
@@ -62,34 +74,26 @@ def _remove(data: Any, keys: list[Any]) -> bool:
 
 
 @cache
-def _schema(model: type[BaseModel]) -> Json:
-    return model.model_json_schema()
+def _schema(model: type[BaseModel]) -> Subschema:
+    return Subschema(model.model_json_schema())
 
 
-def _message(mistake: ErrorDetails, keys: list[Any], schema: Json) -> str:
-    kind, path = mistake["type"], ".".join(key for key in keys if isinstance(key, str))
+def _message(mistake: ErrorDetails, keys: list[Any], schema: Subschema) -> str:
+    kind = mistake["type"]
+    path = ".".join(key for key in keys if isinstance(key, str))
     parent, _, last = path.rpartition(".")
     inside = f" in {parent}" if parent else ""
     if kind == "extra_forbidden":
-        valid = [name for option in _options(schema, keys[:-1]) for name in option.get("properties", ())]
+        valid = reduce(Subschema.child, keys[:-1], schema).properties
         return f"unknown key {keys[-1]!r}{inside}{hint(keys[-1], valid)}"
     if kind == "missing":
         return f"the key {last!r} is missing{inside}"
     if kind == "literal_error":
-        options = _options(schema, keys)
-        valid = [word for it in options for word in it.get("enum", [it["const"]] if "const" in it else [])]
-        word = mistake["input"]
-        if any(it.get("type") == "array" for it in options) and not nearest(word, valid):
-            return f"{path} must be {' or '.join(valid)} or a list, such as [{word}]"
-        return f"unknown {path} {word!r}{hint(word, valid)}"
+        field, word = reduce(Subschema.child, keys, schema), mistake["input"]
+        if "array" in field.types and not nearest(word, field.choices):
+            return f"{path} must be {' or '.join(field.choices)} or a list, such as [{word}]"
+        return f"unknown {path} {word!r}{hint(word, field.choices)}"
     if kind in _WANTED:
         return f"{path or 'this'} must be {_WANTED[kind]}"
     cause = mistake["msg"].removeprefix("Value error, ").replace("Input should", "should")
     return f"{path}: {cause}" if path else cause
-
-
-def _options(schema: Json, keys: list[Any]) -> list[Json]:
-    options = branches(schema, schema)
-    for key in keys:
-        options = child(options, key, schema)
-    return options

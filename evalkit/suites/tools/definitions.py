@@ -4,17 +4,19 @@ from pathlib import Path
 
 from evalkit._util.text import nearest
 from evalkit.records import BadInputError, Json, Tool
-from evalkit.stages.schemas import schema_of
-from evalkit.suites.files import Node, Report, read_file, settle
+from evalkit.stages.labels import coerce
+from evalkit.stages.schemas import Subschema, schema_of
+from evalkit.suites.files import Node, Problems, read_file
 from evalkit.wire.tools import SCHEMA_KEYS, hosted_tool, is_hosted, read_tool
 
 _WORDS = {"name": {"type": "string"}, "description": {"type": "string"}}
-_DEFINITION = {"properties": {**_WORDS, "function": {"properties": _WORDS}}}
+_DEFINITION = Subschema({"properties": {**_WORDS, "function": {"properties": _WORDS}}})
 _SCHEMA_WORDS = {"type", "properties", "additionalProperties", "$schema", "$ref", "anyOf", "oneOf", "allOf"}
 
 
-def read_definitions(path: Path, report: Report) -> list[Tool]:
-    node = read_file(path, report)
+def read_definitions(path: Path, problems: Problems) -> list[Tool]:
+    """The tools that a file defines."""
+    node = read_file(path, problems)
     if node is None:
         return []
     for wrapper in ("result", "tools"):  # an MCP tools/list answer, or a request body
@@ -22,30 +24,31 @@ def read_definitions(path: Path, report: Report) -> list[Tool]:
             node = node.at(wrapper)
     if _is_catalogue(node.value):
         return [Tool(name=name, description=str(text), origin=path.name) for name, text in node.value.items()]
-    tools = read_tools([node] if node.value and isinstance(node.value, dict) else node.items(), report)
-    if not tools and not report.errors:
-        report.error(node, "holds no tool definitions")
+    tools = read_tools([node] if node.keys else node.items(), problems)
+    if not tools and not problems.errors:
+        problems.error(node, "holds no tool definitions")
     return tools
 
 
-def read_tools(nodes: list[Node], report: Report) -> list[Tool]:
+def read_tools(nodes: list[Node], problems: Problems) -> list[Tool]:
+    """A tool for each definition that is sound."""
     tools: dict[str, Tool] = {}
     for node in nodes:
-        definition = settle(node.value, _DEFINITION)
+        definition = coerce(node.value, _DEFINITION)
         hosted = isinstance(definition, dict) and "function" not in definition and is_hosted(definition)
         if hosted and not definition.get("name"):
-            report.warn(node, f"left out: {definition['type']} has no name; its provider runs it")
+            problems.warn(node, f"left out: {definition['type']} has no name; its provider runs it")
             continue
         try:
             tool = read_tool(definition, "")
             _check_schema(tool, definition.get("function") or definition)
         except BadInputError as error:
-            report.error(node, str(error))
+            problems.error(node, str(error))
             continue
         if not schema_of(tool).valid:
-            report.warn(node, f"{tool.name} has an invalid JSON Schema; only its valid parts are checked")
+            problems.warn(node, f"{tool.name} has an invalid JSON Schema; only its valid parts are checked")
         if tool.name in tools:
-            report.error(node, f"the tool {tool.name!r} is defined twice")
+            problems.error(node, f"the tool {tool.name!r} is defined twice")
         if hosted:
             tool.parameters = hosted_tool(tool.name).parameters
         tools[tool.name] = tool.but(origin=node.file.name)

@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 from evalkit._util.threads import in_thread
 from evalkit.records import BadInputError, Json, Result, Tool
-from evalkit.suites.functions import describe
-from evalkit.suites.spec import Server
-from evalkit.wire import read_result, read_tool
+from evalkit.suites.spec import ServerSpec
+from evalkit.suites.tools.python import describe_error
+from evalkit.wire import read_tool
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -26,23 +26,28 @@ if TYPE_CHECKING:
 START_SECONDS = 60.0
 MAX_TOOLS = 10_000
 
+_WORD = re.compile(r"\w+")
+_JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[\\nrt])")
+
 
 @dataclass(frozen=True, eq=False)
-class Remote:
-    server: Server
+class McpServer:
+    """A server that a suite names, and the folder in which its command runs."""
+
+    spec: ServerSpec
     folder: Path
 
     @property
     def origin(self) -> str:
         """Without the parts of an address or command line that can hold a key."""
-        if self.server.url:
-            return f"MCP server {urlsplit(self.server.url).netloc.rpartition('@')[2]}"
+        if self.spec.url:
+            return f"MCP server {urlsplit(self.spec.url).netloc.rpartition('@')[2]}"
         return f"MCP server {Path(self._command()[0]).name}"
 
     def list_tools(self) -> list[Tool]:
         """Blocks, in a thread of its own, so that it also works under a notebook's running loop."""
         try:
-            urlsplit(self.server.url or "")
+            urlsplit(self.spec.url or "")
             self._command()
         except ValueError as error:
             raise BadInputError(f"cannot read the MCP server's url or command: {self.cause(error)}") from None
@@ -68,42 +73,50 @@ class Remote:
         """What went wrong, with the server's address and keys kept out."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        text = (str(error) if isinstance(error, BadInputError) else describe(error)) + more
-        variables = re.findall(r"\$\{(\w+)\}", self.server.model_dump_json())
+        text = (str(error) if isinstance(error, BadInputError) else describe_error(error)) + more
+        variables = re.findall(r"\$\{(\w+)\}", self.spec.model_dump_json())
         secrets = [os.environ.get(name) for name in variables]
-        secrets += [*self.server.headers.values(), *self.server.env.values(), self.server.url]
-        secrets += re.findall(r"(?<=\?).+|(?<=//)[^/]+(?=@)", self.server.url or "")
-        for secret in filter(None, secrets):
-            text = text.replace(secret, "***") if len(secret) >= 8 else text
+        secrets += [*self.spec.headers.values(), *self.spec.env.values(), self.spec.url]
+        secrets += re.findall(r"(?<=\?).+|(?<=//)[^/]+(?=@)", self.spec.url or "")
+        for secret in secrets:
+            if secret and len(secret) >= 8:  # a shorter one may be any word of the message
+                text = text.replace(secret, "***")
         return text
 
     async def _list_tools(self) -> list[Tool]:
-        tools: list[Tool] = []
+        tools: dict[str, Tool] = {}
         cursors: list[str | None] = [None]
         async with self.connect() as client, asyncio.timeout(START_SECONDS):
             while True:
                 page = await client.list_tools(cursor=cursors[-1])
-                tools += [read_tool(_data(tool), self.origin) for tool in page.tools]
-                if not page.next_cursor:
-                    return tools
-                if page.next_cursor in cursors or len(tools) > MAX_TOOLS:
+                listed = {tool.name: read_tool(_data(tool), self.origin) for tool in page.tools}
+                # "" is a cursor like any other, but some servers end on it and then start again.
+                if cursors[-1] == "" and listed.keys() <= tools.keys():
+                    break
+                tools |= listed
+                if page.next_cursor is None:
+                    break
+                is_repeat = page.next_cursor != "" and page.next_cursor in cursors
+                if is_repeat or len(tools) > MAX_TOOLS:
                     raise BadInputError(f"its list of tools repeats a page or is longer than {MAX_TOOLS:,}")
                 cursors.append(page.next_cursor)
+        return list(tools.values())
 
     def _command(self) -> list[str]:
-        command = self.server.command or ""
-        whole = self.server.args or (self.folder / command).is_file()
-        return [command, *self.server.args] if whole else shlex.split(command)
+        command = self.spec.command or ""
+        if self.spec.args or (self.folder / command).is_file():
+            return [command, *self.spec.args]
+        return split_command(command)
 
     async def _transport(self, stack: AsyncExitStack, log: IO[str]) -> Any:
-        if self.server.url:
+        if self.spec.url:
             import httpx2
             from mcp.client.streamable_http import streamable_http_client
 
-            headers = {name: _expand(value) for name, value in self.server.headers.items()}
+            headers = {name: _expand(value) for name, value in self.spec.headers.items()}
             http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(START_SECONDS, read=None))
             await stack.enter_async_context(http)
-            url = _expand(self.server.url)
+            url = _expand(self.spec.url)
             return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
@@ -111,17 +124,17 @@ class Remote:
         parameters = StdioServerParameters(
             command=sys.executable if program == "python" else program,
             args=args,
-            env={name: _expand(value) for name, value in self.server.env.items()},
+            env={name: _expand(value) for name, value in self.spec.env.items()},
             cwd=self.folder,
         )
         return stdio_client(parameters, errlog=log)  # type: ignore[arg-type]
 
 
-class Connection:
+class McpConnection:
     """A server for the length of a run, in a task of its own, so that its failure cancels no turn."""
 
-    def __init__(self, remote: Remote) -> None:
-        self._remote = remote
+    def __init__(self, server: McpServer) -> None:
+        self._server = server
         self._client: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
         self._task = asyncio.create_task(self._hold())
@@ -133,11 +146,13 @@ class Connection:
         try:
             answer = await (await self.ready()).call_tool(name, arguments)
         except Exception as error:
-            return Result(text=f"Error: {self._remote.cause(error)}", status="error")
+            return Result(text=f"Error: {self._server.cause(error)}", status="error")
         text = "\n".join(_block_text(_data(block)) for block in answer.content)
-        if not text and answer.structured_content is not None:
-            text = json.dumps(answer.structured_content, ensure_ascii=False)
-        return read_result(text, flagged=answer.is_error)
+        data = answer.structured_content
+        if data is not None and not (text and _is_repeated_in(text, data)):
+            text = f"{text}\n{json.dumps(data, ensure_ascii=False)}".lstrip()
+        # The flag decides: a tool that reads logs may well return text that starts with "ERROR".
+        return Result(text=text, status="error" if answer.is_error else "ok")
 
     async def close(self) -> None:
         self._closing.set()
@@ -147,12 +162,31 @@ class Connection:
 
     async def _hold(self) -> None:
         try:
-            async with self._remote.connect() as client:
+            async with self._server.connect() as client:
                 self._client.set_result(client)
                 await self._closing.wait()
         except BadInputError as error:
             if not self._client.done():
                 self._client.set_exception(error)
+
+
+def split_command(command: str) -> list[str]:
+    """A command line as words. On Windows a backslash belongs to a path, and escapes nothing."""
+    return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+
+
+def _is_repeated_in(text: str, data: Any) -> bool:
+    """Whether the text has all the words and numbers of a structured result. Most servers send both."""
+    unescaped = _JSON_ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
+    return _words(data) <= _words(text) | _words(unescaped)
+
+
+def _words(data: Any) -> set[str]:
+    if isinstance(data, dict):
+        data = list(data.values())
+    if isinstance(data, list):
+        return {word for item in data for word in _words(item)}
+    return set() if data is None else set(_WORD.findall(str(data).casefold()))
 
 
 def _data(model: Any) -> Json:
