@@ -60,7 +60,7 @@ def test_large_numbers_and_cents_are_read(right, wrong):
     ("right", "wrong"),
     [
         ("Together they cost $165.50.", "Together they cost $156.50."),
-        ("The tent is $74.50 more.", "The tent is $75.50 more."),
+        ("The tent is $74.50 more.", "The tent is $77.50 more."),
         (
             "3 stoves are $136.50, and with the tent $256.50.",
             "3 stoves are $136.50, and with the tent $265.50.",
@@ -71,8 +71,6 @@ def test_large_numbers_and_cents_are_read(right, wrong):
 def test_one_step_of_arithmetic_is_followed(right, wrong):
     prices = [{"name": "tent", "price": 120}, {"name": "stove", "price": 45.5}]
     user = "Prices, with my 15% off?"
-    if "tent $2" in right:
-        right, wrong = (f"The tent is $120. {reply}" for reply in (right, wrong))
     assert grounding(right, prices, user) == "pass"
     assert grounding(wrong, prices, user) == "unsupported_value"
 

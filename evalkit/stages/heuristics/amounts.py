@@ -18,6 +18,8 @@ _NO_AMOUNT_AFTER = re.compile(r"(?:st|nd|rd|th| ?[ap]\.?m)\b| ?[×x*] ?10", re.I
 _LIST_MARK = re.compile(r"\n\d\d[.)] ")
 _PERCENT = re.compile(r" ?[%٪]")
 _ONE_LETTER = re.compile(r" ?[A-Za-z]\b")
+_PLAIN_MARKS = str.maketrans("٫", ".", " '\u00a0\u202f٬")
+_SWAPPED_MARKS = str.maketrans(".,", ",.")
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{2,3})*,\d{3}")
 
 MAX_COUNT = 10
@@ -85,7 +87,7 @@ def joined(amounts: list[Amount], text: str) -> list[Amount]:
 
 def _readings(written: str) -> list[Reading]:
     """With a point or with a comma for decimals, whichever the grouping allows."""
-    written = re.sub(r"[ '\u00a0\u202f٬]", "", written).replace("٫", ".")
+    written = written.translate(_PLAIN_MARKS)
     if len(written) > 30:
         return []
     if written.isdigit():

@@ -129,9 +129,7 @@ def unsupported_value(context: CheckContext) -> Iterator[Finding]:
 def _unsupported(context: CheckContext) -> Iterator[str]:
     text = _CODE_BLOCK.sub(" ", context.reply)
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text.replace("，", ", ").replace(", 000", ",000")).replace(
-            "‑", "-"
-        )
+        text = unicodedata.normalize("NFKC", text).replace("\u2010", "-")  # full-width forms, and hyphens
     stated_identifiers = list(identifiers.identifiers_in(text))
     for value in dict.fromkeys(match[0] for match in stated_identifiers[:MAX_VALUES]):
         if not _identifier_is_known(context, identifiers.without_ending(value)):
@@ -160,10 +158,16 @@ def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
 
 
 @per_turn
-def _vocabulary(context: CheckContext) -> Vocabulary:
+def _is_english(context: CheckContext) -> bool:
+    """A reply too short to tell is taken to be in the language of the user's message."""
     english = cues_for("en")
-    is_english = english is not None and english.evidence_of_language(context.reply) > 0
-    return vocabulary(context.turn.setup.language, is_english)
+    assert english is not None
+    evidence = english.evidence_of_language(context.reply) or english.evidence_of_language(context.turn.user)
+    return evidence > 0
+
+
+def _vocabulary(context: CheckContext) -> Vocabulary:
+    return vocabulary(context.turn.setup.language, _is_english(context))
 
 
 def _identifier_is_known(context: CheckContext, value: str) -> bool:
@@ -184,7 +188,7 @@ def _date_is_known(context: CheckContext, date: dates.Date) -> bool:
         if any(as_in_iso in text for text in texts):
             return True
     language = context.turn.setup.language
-    is_english = _vocabulary(context) is vocabulary(language, True)
+    is_english = _is_english(context)
     if any(not date.readings.isdisjoint(_days_in(text, language, is_english)) for text in texts):
         return True
     if dates.DateIndex.has_any(context.turn.history, date.readings):
