@@ -93,10 +93,7 @@ def _readings(written: str) -> list[Reading]:
     if written.isdigit():
         return [Reading(float(written), 0.5)]
     readings = []
-    for text in (
-        written,
-        written.translate({46: 44, 44: 46}),
-    ):  # the second has its points and commas swapped
+    for text in (written, written.translate(_SWAPPED_MARKS)):
         whole, _, decimals = text.partition(".")
         if (whole.isdigit() or _GROUPED.fullmatch(whole)) and (not decimals or decimals.isdigit()):
             readings.append(Reading(float(text.replace(",", "")), 0.5 / 10 ** len(decimals)))

@@ -159,11 +159,9 @@ def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
 
 @per_turn
 def _is_english(context: CheckContext) -> bool:
-    """A reply too short to tell is taken to be in the language of the user's message."""
+    """Only a reply that is plainly English can do without the other languages' tables."""
     english = cues_for("en")
-    assert english is not None
-    evidence = english.evidence_of_language(context.reply) or english.evidence_of_language(context.turn.user)
-    return evidence > 0
+    return english is not None and english.evidence_of_language(context.reply) > 0
 
 
 def _vocabulary(context: CheckContext) -> Vocabulary:
