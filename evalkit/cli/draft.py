@@ -5,47 +5,58 @@ from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
+from evalkit._util.secrets import Redactor
 from evalkit._util.text import hint
-from evalkit.cli import sources
-from evalkit.cli.score_output import Output, turn_name
-from evalkit.logs.draft import draft_case, to_yaml
-from evalkit.records import BadInputError, ScoredTurn
+from evalkit.cli.score import Output, add_scoring_flags, scoring_options
+from evalkit.logs.draft import draft_case
+from evalkit.records import BadInputError, ScoredTurn, Turn
 from evalkit.reports.blocks import printable
-from evalkit.reports.words import some
-from evalkit.runs.folder import find_runs
+from evalkit.reports.words import count, some, turn_name
+from evalkit.runs.folder import find_runs, holds_runs
+from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
+from evalkit.suites import to_yaml
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", nargs="?", type=Path, metavar="SOURCE", help="a log or span file, or a run folder")
     add("id", nargs="?", metavar="TURN", help="the id that `score` shows (default: every failed turn)")
+    add("--doubted", action="store_true", help="draft the doubted turns as well as the failed ones")
     add("--turn", type=int, metavar="N", help="which turn of that conversation, from 0")
-    add("--repetition", type=int, metavar="N")
+    add("--repetition", type=int, metavar="N", help="which repetition of that conversation")
     add("--project", metavar="NAME", help="read from this Phoenix project")
     add("--span", metavar="ID", help="with --project: any span of the turn's trace")
-    sources.add_scoring_flags(parser)
+    add_scoring_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     if bool(args.source) == bool(args.project) or bool(args.project) != bool(args.span):
         raise BadInputError("give either a log, span file or run folder, or --project with --span")
+    output = Output()
     with args.stdout.reserved():  # the user's checks may print
-        chosen = _choose(_read(args), args)
+        chosen = _choose(_read(args, output), args, output)
     names: set[str] = set()
+    redactor = Redactor()  # a run of format 1 was stored as it came
     for scored in chosen:
-        case = draft_case(scored)
+        case = redactor.data(draft_case(scored))
         if case["id"] not in names:  # a run repeats each case
             names.add(case["id"])
-            args.stdout.write(f"# {printable(_comment(scored))}\n{to_yaml([case])}")
+            args.stdout.write(f"# {printable(redactor.text(_comment(scored)))}\n{to_yaml([case])}")
     return 0
 
 
-def _read(args: argparse.Namespace) -> Iterable[ScoredTurn]:
-    if args.source and sources.holds_runs(args.source):
+def _read(args: argparse.Namespace, output: Output) -> Iterable[ScoredTurn]:
+    options = scoring_options(args)
+    if args.source and holds_runs(args.source):
+        if options != ScoringOptions():
+            output.warn("A run is drafted by its stored verdicts; `evalkit score` scores it by other rules.")
         return chain.from_iterable(find_runs([args.source]))
-    scorer = sources.scorer(args, Output().report_broken)
+    scorer = LogScorer(options, output.on_broken)
+    for warning in scorer.warnings:
+        output.warn(warning)
     if args.source:
-        return scorer.log(sources.log_files([args.source]))
+        return scorer.files(log_files([args.source]))
+
     from evalkit.phoenix import project
     from evalkit.phoenix.server import connect
 
@@ -53,31 +64,62 @@ def _read(args: argparse.Namespace) -> Iterable[ScoredTurn]:
     return [scored for scored in turns if scored.turn.source.span_id == args.span] or turns[:1]
 
 
-def _choose(turns: Iterable[ScoredTurn], args: argparse.Namespace) -> list[ScoredTurn]:
-    """The failed turns among those asked for; when none failed, the last turn of the one conversation."""
-    failed, ids = [], dict[str, None]()
+def _choose(turns: Iterable[ScoredTurn], args: argparse.Namespace, output: Output) -> list[ScoredTurn]:
+    """The failed turns among those asked for. If one conversation has none: its doubted ones, or its last."""
+    ids: dict[str, None] = {}
+    failed: list[ScoredTurn] = []
+    doubted: list[ScoredTurn] = []
     last: ScoredTurn | None = None
     for scored in turns:
-        turn = scored.turn
+        turn, scores = scored.turn, scored.scores
         ids[turn.case_id] = None
-        named = args.id in (None, turn.case_id, turn.source.span_id or None)
-        if named and args.turn in (None, turn.index) and args.repetition in (None, turn.repetition):
-            is_aside = not turn.steps or (bool(turn.source.trace_id) and turn.index > 0)
-            last = last if last and is_aside else scored
-            failed += [scored] if scored.scores.outcome == "fail" and turn.user else []
+        if not _is_asked_for(turn, args):
+            continue
+        if last is None or not _is_aside(turn):
+            last = scored
+        if turn.user and (scores.outcome == "fail" or (scores.doubted and args.doubted)):
+            failed.append(scored)
+        elif turn.user and scores.doubted:
+            doubted.append(scored)
+
     source = args.source or f"span {args.span}"
+    if not ids:
+        raise BadInputError(f"{source}: found no turn")
     if last is None:
         near = hint(args.id, ids) if args.id and args.id not in ids else ""
-        raise BadInputError(f"{source}: no such turn{near}" if ids else f"{source}: found no turn")
-    if not failed and args.id is None and len(ids) > 1:
-        raise BadInputError(f"{source}: no turn failed, so name the one to draft: {some(ids)}")
-    if not failed and not last.turn.user:
+        raise BadInputError(f"{source}: no such turn{near}")
+    offer = f"--doubted drafts {count(len(doubted), 'doubted turn')}"
+    if failed:
+        if doubted:
+            output.warn(f"{offer} too.")
+        return failed
+    if args.id is None and len(ids) > 1:
+        other_way = f"; {offer}" if doubted else ""
+        raise BadInputError(f"{source}: no turn failed, so name the one to draft: {some(ids)}{other_way}")
+    if not doubted and not last.turn.user:
         raise BadInputError(f"{source}: the user's message of {turn_name(last.turn)} was not recorded")
-    return failed or [last]
+    return doubted or [last]
+
+
+def _is_asked_for(turn: Turn, args: argparse.Namespace) -> bool:
+    return (
+        args.id in (None, turn.case_id, turn.source.span_id)
+        and args.turn in (None, turn.index)
+        and args.repetition in (None, turn.repetition)
+    )
+
+
+def _is_aside(turn: Turn) -> bool:
+    """A message that the agent never answered, or a sub-agent's turn in a trace."""
+    return not turn.steps or (bool(turn.source.trace_id) and turn.index > 0)
 
 
 def _comment(scored: ScoredTurn) -> str:
     text = "The labels are what the agent did; correct them to what it should do."
-    if stage := scored.scores.failed_stage:
-        return f"{text} It failed at {stage}: {scored.scores.stages[stage].explanation}"
+    scores = scored.scores
+    if stage := scores.failed_stage:
+        return f"{text} It failed at {stage}: {scores.stages[stage].explanation}"
+    if scores.doubted:
+        stage = scores.doubted[0]
+        return f"{text} It was doubted at {stage}: {scores.stages[stage].doubts[0].explanation}"
     return text

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import yaml
-
 from evalkit.logs.turns import LOG
 from evalkit.records import Call, Exchange, Json, Result, ScoredTurn
 from evalkit.wire import chat
@@ -13,13 +11,9 @@ _NOT_RECORDED = Result(text="(not recorded)")
 
 
 def draft_case(scored: ScoredTurn) -> Json:
+    """The case as data that a suite loads as it is."""
     turn = scored.turn
     history = [message for exchange in turn.history for message in chat.messages(_answered(exchange))]
-    results: Json = {}
-    for call in turn.calls:  # a tool has one canned result: its first success, else its error
-        better = call.name not in results or (_is_error(results[call.name]) and not call.failed)
-        if better and call.result and call.result.source in ("tool", "canned"):
-            results[call.name] = _canned(call.result)
     suffix = f"-{turn.index}" if turn.index else ""
     if turn.variant == LOG and turn.repetition != 1:
         suffix += f"-r{turn.repetition}"
@@ -28,20 +22,18 @@ def draft_case(scored: ScoredTurn) -> Json:
         "tags": ["draft"],
         "input": {"user_message": turn.user} | ({"history": history} if history else {}),
         "context": turn.context.data(),
-        "tool_results": results,
+        "tool_results": _canned_results(turn.calls),
     }
     return {key: value for key, value in case.items() if value} | {"expected_tool_calls": _labels(turn.calls)}
 
 
-def to_yaml(data: Any) -> str:
-    return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
-
-
 def _labels(calls: list[Call]) -> list[Json]:
     """Each call, but not a failed one that was tried again: a retry is no extra call."""
+    last_of_tool = {call.name: call for call in calls}
     labels = []
-    for place, call in enumerate(calls):
-        if call.name and not (call.failed and any(later.name == call.name for later in calls[place + 1 :])):
+    for call in calls:
+        is_retried = call.failed and last_of_tool[call.name] is not call
+        if call.name and not is_retried:
             given = (call.arguments or {}).items()
             arguments = {key: value for key, value in given if not _looks_like_matcher({key: value})}
             labels.append({"name": call.name} | ({"arguments": arguments} if arguments else {}))
@@ -52,6 +44,16 @@ def _looks_like_matcher(value: Any) -> bool:
     if isinstance(value, dict):
         return any(key.startswith("$") or _looks_like_matcher(item) for key, item in value.items())
     return isinstance(value, list) and any(map(_looks_like_matcher, value))
+
+
+def _canned_results(calls: list[Call]) -> Json:
+    """A case has one result for each tool: its first success, or else its error."""
+    results: Json = {}
+    for call in calls:
+        is_better = call.name not in results or (_is_error(results[call.name]) and not call.failed)
+        if is_better and call.result and call.result.source in ("tool", "canned"):
+            results[call.name] = _canned(call.result)
+    return results
 
 
 def _canned(result: Result) -> Any:
@@ -73,19 +75,3 @@ def _answered(exchange: Exchange) -> Exchange:
         for step in exchange.steps
     ]
     return Exchange(user=exchange.user, steps=steps, reply=exchange.reply)
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        """Quotes whatever a reader could take for a number, such as `1e5`."""
-        text = text.encode(errors="replace").decode()
-        unusual = any(char in text for char in "\x85\u2028\u2029")
-        quoted = unusual or not (text[:1].isalpha() or text[:1] == "$")
-        style = "|" if "\n" in text and not unusual else '"' if quoted else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)

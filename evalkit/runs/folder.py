@@ -13,6 +13,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from evalkit._util.secrets import Redactor
 from evalkit._util.text import describe_invalid
 from evalkit.records import (
     BadInputError,
@@ -43,7 +44,11 @@ class Run:
         path: The folder as an absolute path, which a change of working directory leaves good.
         shown: The folder as the user named it, for messages.
         info: What is fixed about the run.
+        format: The format that the folder declares.
     """
+
+    info: RunInfo
+    format: int
 
     def __init__(self, path: Path | str, shown: Path | None = None) -> None:
         """
@@ -79,7 +84,7 @@ class Run:
         turns: Iterable[ScoredTurn],
         shown: Path | None = None,
     ) -> Self:
-        """A new run of these turns. It opens in no command until the last is written."""
+        """A new run of these turns. It opens in no command until the last is written; bad input leaves none."""
         path, shown = path.absolute(), shown or path
         check_free(path, shown)
         remaining = iter(turns)
@@ -93,8 +98,12 @@ class Run:
             store = TurnStore(
                 Journal(path / "turns.jsonl"), Journal(path / "history.jsonl"), Journal(path / "setups.jsonl")
             )
-            for scored in chain(first, remaining):
-                store.append(scored)
+            try:
+                for scored in chain(first, remaining):
+                    store.append(scored)
+            except BadInputError:
+                _discard(path)
+                raise
             _write_info(path, info)
         return cls(path, shown)
 
@@ -110,6 +119,11 @@ class Run:
     @property
     def has_turns(self) -> bool:
         return not self._store.empty
+
+    @property
+    def has_votes(self) -> bool:
+        """Whether the judge was asked about this very folder, as opposed to one that it is a copy of."""
+        return not self._judgements.empty
 
     def __iter__(self) -> Iterator[ScoredTurn]:
         """Each turn once, as last written, with its judgement."""
@@ -174,15 +188,12 @@ class Run:
             self.cases = cases
 
     def discard(self) -> None:
-        """Remove a run that never got a turn. Other files in its folder stay."""
-        _remove_files(self.path)
-        (self.path / ".lock").unlink(missing_ok=True)
-        with suppress(OSError):
-            self.path.rmdir()
+        """Remove the run. Other files in its folder stay."""
+        _discard(self.path)
 
     def _open(self) -> None:
         header = self._read_header()
-        self.format: int = header["format"]
+        self.format = header["format"]
         self.info = _parse_info(header, self.shown)
         self._open_journals()
 
@@ -274,6 +285,13 @@ def _remove_files(path: Path) -> None:
             (path / name).unlink(missing_ok=True)
 
 
+def _discard(path: Path) -> None:
+    _remove_files(path)
+    with suppress(OSError):  # Windows keeps a lock that is held, and the user's own files keep the folder
+        (path / ".lock").unlink(missing_ok=True)
+        path.rmdir()
+
+
 @contextmanager
 def _lock(path: Path, shown: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout  # slow to import
@@ -290,12 +308,14 @@ def _lock(path: Path, shown: Path) -> Iterator[None]:
 
 
 def _write_cases(folder: Path, cases: Iterable[Case]) -> None:
-    _write_whole(folder / "cases.jsonl", "".join(json.dumps(case.data()) + "\n" for case in cases))
+    clean = Redactor().data(list(cases))
+    _write_whole(folder / "cases.jsonl", "".join(json.dumps(case.data()) + "\n" for case in clean))
 
 
 def _write_info(folder: Path, info: RunInfo, unfinished: bool = False) -> None:
     header: Json = {"format": FORMAT, "unfinished": True} if unfinished else {"format": FORMAT}
-    _write_whole(folder / "run.json", json.dumps(header | info.model_dump(mode="json"), indent=1) + "\n")
+    header |= Redactor().data(info.model_dump(mode="json"))
+    _write_whole(folder / "run.json", json.dumps(header, indent=1) + "\n")
 
 
 def _write_whole(file: Path, text: str) -> None:

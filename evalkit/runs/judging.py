@@ -1,26 +1,122 @@
-"""Ask the judge about the turns of a stored run, such as one scored from a log."""
+"""Asking the judge about the turns of stored runs, such as one scored from a log."""
 
-from evalkit.judge import Judge
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
+
+from evalkit._util.secrets import Redactor
+from evalkit.judge import Judge, estimate_requests
+from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
-from evalkit.records import ScoredTurn
-from evalkit.runs.defaults import Defaults
+from evalkit.records import IncompleteError, ScoredTurn
+from evalkit.reports.words import count
+from evalkit.runs.budget import Budget
 from evalkit.runs.folder import Run
-from evalkit.runs.settings import Settings
+from evalkit.runs.settings import Settings, flag_of
 from evalkit.runs.workers import work_through
 
+HOSTED_CONCURRENCY = 16
 
-async def judge_run(run: Run, model: str | None = None, voter: str | None = None) -> None:
-    """Turns that already have a judgement keep it."""
-    async with Pool() as pool:
-        settings = await Defaults(pool).applied(Settings(model=model))
-        judge = Judge(await pool.provider(str(settings.model)), voter or settings.voter)
 
-        async def vote(scored: ScoredTurn) -> None:
-            run.append_judgement(scored.turn, await judge.judge(scored))
+async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[str], None]) -> str | None:
+    """Have the judge vote on each turn that lacks its votes, under one budget for all the runs.
 
+    `tell` is given the estimate and the exam's result. Returns why turns are left unjudged, if any are.
+    """
+    budget = Budget(settings.max_tokens, settings.max_cost)
+    concurrency = settings.concurrency or (1 if is_local(settings.judge_model) else HOSTED_CONCURRENCY)
+    command = judge_command(runs, settings)
+    async with Pool(concurrency, settings.request_timeout, budget.add) as pool:
+        model = settings.judge_model or (LOCAL_JUDGE if is_local(None) else await pool.hosted_default())
+        budget.check_prices([model])
+        unjudged, undecided = _count_turns(runs)
+        if not unjudged and not undecided:
+            tell("Every turn has the judge's votes already.")
+            return None
+        if unjudged:
+            tell(f"{_estimate(model, unjudged, settings)} If this stops, `{command}` goes on.")
+        for run in runs:
+            with run.locked():
+                run.info.provenance.judge_model = run.info.provenance.judge_model or model
+                run.save_info()
+        judge = Judge(await pool.provider(model), settings.voter, settings.trust_judge)
+        try:
+            if note := await judge.prepare():
+                tell(note)
+            if undecided and judge.decides:
+                tell(f"The earlier votes on {count(undecided, 'turn')} decide nothing, so it votes again.")
+            wanted = unjudged + (undecided if judge.decides else 0)
+            asked, errors = await _collect_votes(runs, judge, budget, concurrency)
+        except IncompleteError as error:
+            return f"{error}; `{command}` goes on"
+    if asked < wanted:
+        return f"{budget.exhausted}, with {count(wanted - asked, 'turn')} to judge; `{command}` goes on"
+    if errors:
+        return f"the judge failed on {count(len(errors), 'turn')} ({errors[0]}); `{command}` asks again"
+    return None
+
+
+def judge_command(runs: Sequence[Run], settings: Settings) -> str:
+    """The command that has the same judge vote on the turns that are left, under the same limits."""
+    words = ["evalkit", "score", *(str(run.shown) for run in runs), "--judge"]
+    for name in ("judge_model", "voter", "max_tokens", "max_cost"):
+        if name in settings.model_fields_set and getattr(settings, name):
+            words += [flag_of(name), str(getattr(settings, name))]
+    if settings.trust_judge:
+        words.append("--trust-judge")
+    return shlex.join(words)
+
+
+async def _collect_votes(
+    runs: Sequence[Run], judge: Judge, budget: Budget, concurrency: int
+) -> tuple[int, list[str]]:
+    """Returns how many turns the judge was asked about, and the cause of each failure among them."""
+    asked = 0
+    errors = []
+    redactor = Redactor()
+
+    def wanted(run: Run) -> Iterator[tuple[Run, ScoredTurn]]:
+        for scored in run:
+            if scored.awaits_judge or (judge.decides and _has_only_annotations(scored)):
+                yield run, scored
+
+    async def vote(item: tuple[Run, ScoredTurn]) -> None:
+        nonlocal asked
+        run, scored = item
+        asked += 1
+        judgement = redactor.data(await judge.judge(scored))
+        if judgement.error:
+            errors.append(judgement.note)
+        if scored.awaits_judge or not judgement.error:  # a failure does not take the place of earlier votes
+            run.append_judgement(scored.turn, judgement)
+
+    for run in runs:
         with run.locked():
-            run.info.provenance.judge_model = run.info.provenance.judge_model or str(settings.model)
-            run.save_info()
-            await work_through(
-                (scored for scored in run if scored.awaits_judge), vote, settings.concurrency or 1
-            )
+            await work_through(takewhile(lambda _: not budget.exhausted, wanted(run)), vote, concurrency)
+    return asked, errors
+
+
+def _count_turns(runs: Sequence[Run]) -> tuple[int, int]:
+    """How many turns await the judge, and how many have votes that are annotations alone."""
+    unjudged = undecided = 0
+    for run in runs:
+        for scored in run:
+            unjudged += scored.awaits_judge
+            undecided += _has_only_annotations(scored)
+    return unjudged, undecided
+
+
+def _has_only_annotations(scored: ScoredTurn) -> bool:
+    """A note says that the turn itself was the trouble, as when it is too long, so no judge would decide."""
+    judgement = scored.judgement
+    return judgement is not None and not (judgement.decides or judgement.error or judgement.note)
+
+
+def _estimate(model: str, turns: int, settings: Settings) -> str:
+    if is_local(model):
+        return f"{count(turns, 'turn')} to judge with {model}, on this machine."
+    requests = estimate_requests(model, turns, settings.voter, settings.trust_judge)
+    return (
+        f"{count(turns, 'turn')} to judge with {model} at {provider_name(model)}: "
+        f"about {count(requests, 'model request')}."
+    )

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from evalkit._util.secrets import Redactor
 from evalkit.records import Exchange, History, Json, ScoredTurn, Setup
 from evalkit.runs.journal import Journal, JournalReader, Line, encode
 
@@ -36,8 +37,10 @@ class TurnStore:
         """What a row refers to is written before it, so a kill at any point leaves a readable run."""
         turn = scored.turn
         if turn.setup.hash not in self.setups:
-            self._setups.append({"hash": turn.setup.hash, "setup": turn.setup.data()})
-            self.setups[turn.setup.hash] = turn.setup
+            # A turn comes redacted, but for its setup, which is searched once here for all that share it.
+            setup = Redactor().data(turn.setup)
+            self._setups.append({"hash": turn.setup.hash, "setup": setup.data()})
+            self.setups[turn.setup.hash] = setup
         after = self._store_history(turn.history)
         data = scored.model_dump(mode="json", exclude_defaults=True, exclude={"turn": {"history"}})
         own_id = _exchange_id(after, _exchange_in(data["turn"]))
