@@ -183,8 +183,6 @@ class ScoringSession:
         files = log_files(paths)
         name = paths[0].absolute().name.partition(".")[0] or "log"
         scorer = self._log_scorer()
-        if Path.cwd() != self._directory:
-            files = [self._directory / file for file in files]
         return self._score_log(scorer, scorer.files(files), name, some([str(path) for path in paths], 3))
 
     def score_rows(self, rows: Iterable[Json]) -> list[Run]:
@@ -247,7 +245,8 @@ class ScoringSession:
     def _score_runs(self, stored: list[Run]) -> list[Run]:
         """Every run's options are checked before any is written."""
         targets = self._targets(stored)
-        rescorings = [Rescoring(run, self._options) for run in stored]
+        options = self._options.absolute()
+        rescorings = [Rescoring(run, options) for run in stored]
         for warning in dict.fromkeys(warning for each in rescorings for warning in each.warnings):
             self._observer.warn(warning)
         copies: list[Run] = []

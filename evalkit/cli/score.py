@@ -130,7 +130,9 @@ class Output(ScoringObserver):
         if run and changed is None:
             show([Note(f"The turns are in {run.shown}.", "quiet")])
         elif run:
-            show([Note(f"The verdicts of {changed:,} of the turns changed. They are in {run.shown}.", "quiet")])
+            show(
+                [Note(f"The verdicts of {changed:,} of the turns changed. They are in {run.shown}.", "quiet")]
+            )
 
     def _report_broken(self, message: str) -> None:
         self.broken += 1

@@ -4,9 +4,10 @@ import errno
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from evalkit import logs
 from evalkit._util.hashing import digest
@@ -44,6 +45,12 @@ class ScoringOptions:
     scoring: Mapping[str, Level] = field(default_factory=dict)
     strict: bool | None = None
 
+    def absolute(self) -> Self:
+        """The same options, safe from a user's code that changes the working directory."""
+        files = {name: getattr(self, name) for name in ("tools", "cases", "policy", "checks")}
+        changes: Json = {name: Path(file).absolute() for name, file in files.items() if file}
+        return replace(self, **changes)
+
 
 class LogScorer:
     """Reads logs and scores their turns. A log's own tools, labels and policy win over the options'.
@@ -54,19 +61,20 @@ class LogScorer:
     def __init__(self, options: ScoringOptions, on_broken: Callable[[str], None] | None = None) -> None:
         self.warnings: list[str] = []
         self._on_broken = on_broken
-        self._cases_file = Path(options.cases).absolute() if options.cases else None
+        self._directory = Path.cwd()
+        self._cases_file = options.absolute().cases
         tools = load_tools(options.tools) if options.tools else None
-        policy = load_policy(Path(options.policy)) if options.policy else {}
+        policy = load_policy(self._find(options.policy)) if options.policy else {}
         self._setup = Setup(tools=tools, policy=policy, language=options.language or "en")
         if cues_for(self._setup.language) is None:
             self.warnings.append(
                 f"there are no wording cues for the language {self._setup.language!r}, so those checks skip"
             )
-        checks = [options.checks] if options.checks else []
+        checks = [self._find(options.checks)] if options.checks else []
         self._scorer = Scorer(checks, options.scoring, bool(options.strict))
         self.cases: list[Case] = []
-        if self._cases_file:
-            self.cases = load_cases(options.cases, tools, self.warnings, self._scorer)
+        if options.cases:
+            self.cases = load_cases(self._find(options.cases), tools, self.warnings, self._scorer)
         self._by_id = {case.id: case for case in self.cases}
         self._unused = dict.fromkeys(self._by_id)
         self._read_labels = partial(read_inline_labels, scorer=self._scorer)
@@ -74,7 +82,9 @@ class LogScorer:
     def files(self, paths: Iterable[File]) -> Iterator[ScoredTurn]:
         """The turns of log or span files."""
         return self._scored(
-            logs.read_log(paths, self._setup, self._by_id, self._on_broken, self._read_labels)
+            logs.read_log(
+                map(self._find, paths), self._setup, self._by_id, self._on_broken, self._read_labels
+            )
         )
 
     def rows(self, rows: Iterable[Json], name: str = "log") -> Iterator[ScoredTurn]:
@@ -107,6 +117,10 @@ class LogScorer:
             scoring=self._scorer.rules,
             settings={"cases": str(self._cases_file)} if self._cases_file else {},
         )
+
+    def _find(self, file: File) -> Path:
+        """The path as it was typed, unless the user's tools or checks have changed the working directory."""
+        return Path(file) if Path.cwd() == self._directory else self._directory / file
 
     def _scored(self, turns: Iterable[tuple[Turn, Case | None]]) -> Iterator[ScoredTurn]:
         redactor = Redactor()

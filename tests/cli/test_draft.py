@@ -56,6 +56,17 @@ def test_which_turns_are_drafted(draft):
     assert "name the one" in draft([rows[0], rows[0] | {"id": "d"}])
 
 
+def test_doubted_turns_are_drafted_when_asked_for(draft):
+    doubted = lookup("It has shipped, with tracking code ZX-99812.")
+    rows = [
+        {"id": "a", "messages": [*doubted, user("Thanks"), says("Bye")]},
+        {"id": "b", "messages": lookup()},
+    ]
+    assert "--doubted drafts 1 doubted turn" in draft(rows)
+    for words in (["--doubted"], ["--strict"], ["a"]):
+        assert [case.id for case in draft(rows, *words).cases] == ["a-draft"]
+
+
 def test_a_turn_of_a_run(tmp_path, capsys):
     main(
         [

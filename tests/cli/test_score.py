@@ -1,14 +1,30 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import evalkit
 from evalkit.cli import main
 from evalkit.runs.folder import Run
-from tests.support.logs import TOOLS, lookup, lookup_trace, says, user, write_log
+from tests.support.brain import finding
+from tests.support.logs import REPLY, TOOLS, lookup, lookup_trace, says, user, write_log
 
 GOOD = {"id": "good", "messages": lookup()}
-WRONG = {"id": "wrong", "messages": lookup("Order B-7777 has shipped.")}
+WRONG = {"id": "wrong", "messages": lookup("")}
+DOUBTED = {"id": "doubted", "messages": lookup("It has shipped, with tracking code ZX-99812.")}
+CHECKS = """
+from evalkit.stages import check, failed
+
+
+@check("grounding")
+def brief(context):
+    if context.reply:
+        return failed("too_long", "Say less.")
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +56,7 @@ def test_failed_turns_are_listed_up_to_a_limit_and_as_plain_text(capsys):
     write_log(Path("log.jsonl"), *(WRONG | {"id": f"[red]\x1b[2J{n}"} for n in range(25)))
     assert main(["score", "log.jsonl"]) == 0
     out = capsys.readouterr().out
-    assert out.partition("Failed turns")[2].count("B-7777") == 20
+    assert out.partition("Failed turns")[2].count("[2J") == 20
     assert "5 more failed" in out
     assert "[red]" in out
     assert "\x1b" not in out
@@ -60,6 +76,8 @@ def test_a_broken_line_is_reported_and_the_rest_is_kept(capsys):
         (["empty.jsonl", "--out", "run"], "nothing to score"),
         ([], "give either"),
         (["log.jsonl", "--since", "1h"], "go with --project"),
+        (["log.jsonl", "--scoring", "empty_repli=off", "--out", "run"], "did you mean 'empty_reply'"),
+        (["log.jsonl", "--trust-judge"], "--trust-judge goes with --judge"),
         (["log.jsonl", "--policy", "policy.yaml"], "policy.yaml:2"),
     ],
 )
@@ -139,3 +157,153 @@ def test_the_command_that_asks_again_names_the_same_judge(capsys, stand_in):
     status, _, err = score(capsys, "log.jsonl", "--out", "my run", "--judge-model", "strict")
     assert status == 3
     assert "`evalkit score 'my run' --judge --judge-model strict` asks again" in err
+
+
+def outcomes(lines):
+    return [line["outcome"] for line in lines]
+
+
+def test_a_doubt_is_counted_and_fails_only_when_asked(capsys):
+    write_log(Path("log.jsonl"), DOUBTED)
+    _, [line], err = score(capsys, "log.jsonl")
+    assert (line["outcome"], line["doubted"]) == ("pass", ["grounding"])
+    assert "doubt" in err
+    assert outcomes(score(capsys, "log.jsonl", "--strict")[1]) == ["fail"]
+    assert outcomes(score(capsys, "log.jsonl", "--scoring", "unsupported_value=fail")[1]) == ["fail"]
+    [scored] = evalkit.score([DOUBTED], strict=True)
+    assert scored.scores.outcome == "fail"
+
+
+def test_a_lines_own_case_may_ignore_a_check_but_not_a_misspelt_one(capsys):
+    rows = [WRONG | {"case": {"ignore": [name]}} for name in ("empty_reply", "empty_repli")]
+    write_log(Path("log.jsonl"), *rows)
+    status, lines, err = score(capsys, "log.jsonl")
+    assert (status, outcomes(lines)) == (2, ["pass"])
+    assert "log.jsonl:2" in err and "did you mean 'empty_reply'" in err
+
+
+def test_a_run_remembers_its_levels_and_strictness_until_told_otherwise(capsys):
+    write_log(Path("log.jsonl"), DOUBTED, WRONG)
+    score(capsys, "log.jsonl", "--out", "run", "--strict", "--scoring", "empty_reply=off")
+    assert outcomes(score(capsys, "run")[1]) == ["fail", "pass"]
+    assert outcomes(score(capsys, "run", "--no-strict")[1]) == ["pass", "pass"]
+    score(capsys, "run", "--scoring", "empty_reply=fail")
+    assert outcomes(score(capsys, "run")[1]) == ["pass", "fail"]
+
+
+def test_a_run_remembers_its_checks_and_is_not_scored_without_them(capsys):
+    write_log(Path("log.jsonl"), GOOD)
+    Path("checks.py").write_text(CHECKS)
+    Path("other.py").touch()
+    score(capsys, "log.jsonl", "--out", "run")
+    score(capsys, "run", "--checks", "checks.py")
+    assert outcomes(score(capsys, "run")[1]) == ["fail"]
+    assert outcomes(score(capsys, "run", "--checks", "other.py")[1]) == ["fail"]
+    Path("checks.py").rename("moved.py")
+    status, _, err = score(capsys, "run")
+    assert (status, "checks.py, which is gone" in err) == (2, True)
+    assert outcomes(score(capsys, "run", "--checks", "moved.py")[1]) == ["fail"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--cases absent.yaml",
+        "--checks absent.py",
+        "--scoring nothing=off",
+        "--tools tools.json",
+        "--judge-model no-such-model",
+        "--judge-model unpriced --max-cost 1",
+    ],
+)
+def test_a_bad_option_leaves_no_copy(capsys, stand_in, flags):
+    score(capsys, "log.jsonl", "--out", "run")
+    status, _, _ = score(capsys, "run", "--out", "copy", *flags.split())
+    assert (status, Path("copy").exists()) == (2, False)
+
+
+STOPS = """
+import os
+from evalkit.stages import check, failed
+
+
+@check("selection")
+def stops(context):
+    if context.turn.case_id == "wrong":
+        os.kill(os.getpid(), {signal})
+    return failed("stopped", "No.")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it sends signals")
+@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+def test_an_interruption_leaves_no_run_that_looks_whole_and_no_mixed_verdicts(capsys, how):
+    Path("stops.py").write_text(STOPS.format(signal=int(getattr(signal, how))))
+
+    def stopped(*words):
+        command = [sys.executable, "-m", "evalkit", "score", *words, "--checks", "stops.py"]
+        assert subprocess.run(command, capture_output=True, check=False).returncode in (3, -9)
+
+    stopped("log.jsonl", "--out", "run")
+    for command in ("report run", "score run", "inspect run good", "draft run", "compare run run"):
+        assert main(command.split()) == 3
+        assert "run is incomplete" in capsys.readouterr().err
+    assert score(capsys, "log.jsonl", "--out", "run")[0] == 0
+    before = Run("run").info, list(Run("run"))
+    stopped("run")
+    assert (Run("run").info, list(Run("run"))) == before
+
+
+def test_checks_that_change_directory_lose_nothing(capsys):
+    Path("checks.py").write_text("import os\nos.mkdir('elsewhere')\nos.chdir('elsewhere')\n")
+    Path("cases.yaml").write_text("- {id: good}\n")
+    out = Path("run").absolute()
+    status, _, err = score(
+        capsys, "log.jsonl", "--checks", "checks.py", "--cases", "cases.yaml", "--out", "run"
+    )
+    assert (status, len(list(Run(out))), "The turns are in run." in err) == (0, 2, True)
+
+
+def test_a_known_secret_reaches_no_output_folder_or_judge(capsys, stand_in):
+    key = stand_in.key
+    messages = [
+        {"role": "system", "content": key},
+        user(key),
+        says(key),
+        user("Hi"),
+        says("Hi"),
+        *lookup(key),
+    ]
+    write_log(Path("log.jsonl"), {"messages": messages}, {"messages": messages, "repetition": key})
+    _, lines, err = score(capsys, "log.jsonl", "--out", "run", "--judge", "--strict")
+    assert main(["draft", "log.jsonl", "--turn", "2"]) == 0
+    files = [file.read_text() for file in Path("run").iterdir()]
+    assert key not in repr([lines, err, files, stand_in.requests, capsys.readouterr()])
+    assert [scored.turn.history[0].user for scored in Run("run") if scored.turn.history] == ["[redacted]"] * 2
+
+
+def test_nothing_is_sent_without_the_judge(capsys, stand_in):
+    score(capsys, "log.jsonl", "--out", "run", "--strict")
+    score(capsys, "run")
+    evalkit.score("log.jsonl", trust_judge=True)
+    assert stand_in.count == 0
+
+
+def test_the_judge_says_what_it_will_send_and_stops_at_its_budget(capsys, stand_in):
+    write_log(Path("log.jsonl"), *(GOOD | {"id": f"c{number}"} for number in range(4)))
+    flags = "--judge", "--trust-judge", "--concurrency", "1"
+    status, lines, err = score(capsys, "log.jsonl", "--out", "run", "--max-tokens", "1", *flags)
+    assert (status, [line["judge"] for line in lines]) == (3, ["correct", None, None, None])
+    assert "about 4 model requests" in err
+    assert "with 3 turns to judge; `evalkit score run --judge --max-tokens 1 --trust-judge` goes on" in err
+    status, lines, _ = score(capsys, "run", *flags)
+    assert (status, [line["judge"] for line in lines]) == (0, ["correct"] * 4)
+
+
+def test_a_judge_that_failed_its_exam_decides_nothing_until_it_is_trusted(capsys, stand_in):
+    write_log(Path("log.jsonl"), GOOD)
+    stand_in.brain.findings = lambda prompt, number: [finding("grounding", "unsupported", REPLY, None)]
+    _, lines, err = score(capsys, "log.jsonl", "--out", "run", "--judge")
+    assert (outcomes(lines), "failed its exam" in err) == (["pass"], True)
+    [scored] = evalkit.score("run", judge=True, trust_judge=True)
+    assert scored.scores.failed_stage == "grounding"

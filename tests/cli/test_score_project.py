@@ -35,7 +35,7 @@ def project(phoenix):
     name = f"shop-{uuid.uuid4().hex[:8]}"
     httpx.post(f"{phoenix.url}/v1/projects", json={"name": name}, trust_env=False).raise_for_status()
     roots = [
-        send(phoenix, name, reply, age) for reply, age in [(REPLY, 48), (REPLY, 2), ("It is B-7777.", 1)]
+        send(phoenix, name, reply, age) for reply, age in [(REPLY, 48), (REPLY, 2), ("It is ZX-99812.", 1)]
     ]
     wait_until(lambda: len(get(phoenix, f"projects/{name}/spans")) == 12)
     return name, roots
@@ -45,7 +45,7 @@ def test_verdicts_land_on_the_roots_once(phoenix, project, capsys):
     name, roots = project
 
     def marks(*flags):
-        assert main(["score", "--project", name, "--since", "24h", "--json", *flags]) == 0
+        assert main(["score", "--project", name, "--since", "24h", "--json", "--strict", *flags]) == 0
         lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
         assert [line["source"]["span_id"] for line in lines] == roots[1:]
         return get(phoenix, f"projects/{name}/span_annotations", span_ids=roots, limit=100)

@@ -93,3 +93,25 @@ def test_a_new_vote_declares_the_new_format():
     scored = next(iter(run))
     run.append_judgement(scored.turn, scored.judgement)
     assert declared_format(run) == 2
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_scoring_again_keeps_every_turn_and_vote(name):
+    def recorded():
+        return [(scored.turn, scored.judgement) for run in find_runs([name]) for scored in run]
+
+    before = recorded()
+    assert main(["score", name]) == 0
+    assert recorded() == before
+    assert {declared_format(run) for run in find_runs([name])} == {2}
+
+
+def test_checks_that_the_old_run_does_not_name_are_asked_for(capsys):
+    file = Path("log/run.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"settings": {}}))
+    before = on_disk()
+    assert main(["score", "log"]) == 2
+    assert "failed said_goodbye" in capsys.readouterr().err
+    assert on_disk().items() >= before.items()
+    assert main(["score", "log", "--checks", "checks.py"]) == 0
+    assert list(Run("log"))[-1].scores.stages["grounding"].reason == "said_goodbye"

@@ -2,11 +2,12 @@ import json
 
 import pytest
 
+import evalkit
 from evalkit import stages
 from evalkit.records import BadInputError, Provenance, RunInfo, ScoredTurn
 from evalkit.runs.folder import Run
-from evalkit.runs.rescoring import rescore
-from evalkit.runs.scoring import Scorer, keep
+from evalkit.runs.rescoring import Rescoring, apply_rules
+from evalkit.runs.scoring import ScoringOptions
 from evalkit.suites import load_suite
 from tests.support.logs import ASKED, TOOLS, lookup, says, turns_of, user
 
@@ -14,6 +15,12 @@ from tests.support.logs import ASKED, TOOLS, lookup, says, turns_of, user
 def write_cases(folder, tool, message=ASKED, name="a"):
     case = {"id": name, "input": {"user_message": message}, "expected_tool_call": {"name": tool}}
     (folder / "cases.json").write_text(json.dumps([case]))
+
+
+def rescore(run, **options):
+    rescoring = Rescoring(run, ScoringOptions(**options))
+    rescoring.in_place()
+    return rescoring.changed, rescoring.warnings
 
 
 def outcomes(run):
@@ -68,9 +75,7 @@ def test_without_its_suite_a_run_needs_cases(run, tmp_path):
 
 
 def test_a_late_label_goes_to_a_conversations_last_turn(tmp_path):
-    scorer = Scorer()
-    turns = scorer.rows([{"id": "a", "messages": [user("Hi"), says("Hello!"), *lookup()]}])
-    list(keep(turns, tmp_path / "run", scorer.info("log"), []))
+    evalkit.score([{"id": "a", "messages": [user("Hi"), says("Hello!"), *lookup()]}], out=tmp_path / "run")
     write_cases(tmp_path, "cancel_order")
     rescore(Run(tmp_path / "run"), cases=tmp_path / "cases.json")
     assert [(scored.case is None, scored.scores.failed_stage) for scored in Run(tmp_path / "run")] == [
@@ -81,13 +86,30 @@ def test_a_late_label_goes_to_a_conversations_last_turn(tmp_path):
 
 def test_a_logs_cases_file_is_read_again_but_a_lines_own_case_still_wins(tmp_path):
     write_cases(tmp_path, "cancel_order")
-    scorer = Scorer(cases=tmp_path / "cases.json")
     row = {"id": "a", "messages": lookup()}
-    turns = scorer.rows([row, row | {"case": {"must_not_call": ["get_order"]}}])
-    list(keep(turns, tmp_path / "run", scorer.info("log"), scorer.cases))
+    rows = [row, row | {"case": {"must_not_call": ["get_order"]}}]
+    evalkit.score(rows, cases=tmp_path / "cases.json", out=tmp_path / "run")
     write_cases(tmp_path, "get_order")
     rescore(Run(tmp_path / "run"))
     assert {scored.turn.repetition: scored.scores.outcome for scored in Run(tmp_path / "run")} == {
         1: "pass",
         2: "fail",
     }
+
+
+def test_an_edit_of_the_suites_levels_counts_but_a_commands_level_wins(run, tmp_path):
+    def set_level(level):
+        text = f"tools: tools.json\ncases: cases.json\nscoring: {{wrong_tool: {level}}}\n"
+        (tmp_path / "suite.yaml").write_text(text)
+        rescore(run)
+        return outcomes(run)
+
+    assert (set_level("doubt"), set_level("fail")) == (["pass"], ["fail"])
+    rescore(run, scoring={"wrong_tool": "doubt"})
+    assert set_level("fail") == ["pass"]
+
+
+def test_a_run_is_brought_under_other_rules_once(run):
+    scorer = stages.Scorer(levels={"wrong_tool": "doubt"})
+    assert (apply_rules(run, scorer), apply_rules(run, scorer), outcomes(run)) == (1, 0, ["pass"])
+    assert Run(run.path).info.scoring == scorer.rules
