@@ -9,7 +9,6 @@ from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
 from evalkit.records import IncompleteError, ScoredTurn
-from evalkit.reports.words import count
 from evalkit.runs.budget import Budget
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import Settings, flag_of
@@ -44,15 +43,15 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
             if note := await judge.prepare():
                 tell(note)
             if undecided and judge.decides:
-                tell(f"The earlier votes on {count(undecided, 'turn')} decide nothing, so it votes again.")
+                tell(f"The earlier votes on {_turns(undecided)} decide nothing, so it votes again.")
             wanted = unjudged + (undecided if judge.decides else 0)
             asked, errors = await _collect_votes(runs, judge, budget, concurrency)
         except IncompleteError as error:
             return f"{error}; `{command}` goes on"
     if asked < wanted:
-        return f"{budget.exhausted}, with {count(wanted - asked, 'turn')} to judge; `{command}` goes on"
+        return f"{budget.exhausted}, with {_turns(wanted - asked)} to judge; `{command}` goes on"
     if errors:
-        return f"the judge failed on {count(len(errors), 'turn')} ({errors[0]}); `{command}` asks again"
+        return f"the judge failed on {_turns(len(errors))} ({errors[0]}); `{command}` asks again"
     return None
 
 
@@ -114,9 +113,13 @@ def _has_only_annotations(scored: ScoredTurn) -> bool:
 
 def _estimate(model: str, turns: int, settings: Settings) -> str:
     if is_local(model):
-        return f"{count(turns, 'turn')} to judge with {model}, on this machine."
+        return f"{_turns(turns)} to judge with {model}, on this machine."
     requests = estimate_requests(model, turns, settings.voter, settings.trust_judge)
     return (
-        f"{count(turns, 'turn')} to judge with {model} at {provider_name(model)}: "
-        f"about {count(requests, 'model request')}."
+        f"{_turns(turns)} to judge with {model} at {provider_name(model)}: "
+        f"about {requests:,} model request{'' if requests == 1 else 's'}."
     )
+
+
+def _turns(number: int) -> str:
+    return "1 turn" if number == 1 else f"{number:,} turns"

@@ -5,14 +5,12 @@ is the median of several tries. The large input has `--cases` cases, nine turns 
 """
 
 import argparse
-import json
 import shutil
 from pathlib import Path
 
 from evalkit.cli import COMMANDS
-from experiments.speed import scoring
 from experiments.speed.harness import EVALKIT, Bench, Cost, bench, print_table, save
-from experiments.speed.suites import write_suite
+from experiments.speed.inputs import conversations, write_log, write_suite
 
 LINES = {
     "score LOG": "score {0}/log.jsonl --tools {0}/tools.json --out made",
@@ -38,14 +36,11 @@ CALLS = {
 }
 
 
-def prepare(desk: Bench, name: str, cases: int, tools: int) -> None:
-    folder = desk.folder / name
-    folder.mkdir()
+def prepare(runner: Bench, name: str, cases: int, tools: int) -> None:
+    folder = runner.folder / name
+    write_log(folder, conversations(9 * cases, 1))
     write_suite(folder / "wide", cases=cases, tools=tools)
-    (folder / "tools.json").write_text(json.dumps(scoring.TOOLS))
-    with (folder / "log.jsonl").open("w") as log:
-        log.writelines(json.dumps(row) + "\n" for row in scoring.conversations(9 * cases, 1))
-    desk.experiment(
+    runner.experiment(
         f"{name}/runs",
         "--suite",
         write_suite(folder / "suite", cases=cases),
@@ -55,11 +50,11 @@ def prepare(desk: Bench, name: str, cases: int, tools: int) -> None:
     )
 
 
-def median(desk: Bench, words: list[str], tries: int) -> Cost:
+def median(runner: Bench, words: list[str], tries: int) -> Cost:
     costs = []
     for _ in range(tries):
-        shutil.rmtree(desk.folder / "made", ignore_errors=True)
-        costs.append(desk.time(*words))
+        shutil.rmtree(runner.folder / "made", ignore_errors=True)
+        costs.append(runner.time(*words))
     return sorted(costs)[(tries - 1) // 2]
 
 
@@ -72,20 +67,20 @@ def main() -> None:
     args = parser.parse_args()
     timed = {name: [*EVALKIT, *line.split()] for name, line in LINES.items()}
     timed |= {f"evalkit.{name}()": ["-c", f"import evalkit; {call}"] for name, call in CALLS.items()}
-    with bench() as desk:
-        with desk.provider(0):
-            prepare(desk, "small", 10, 10)
-            prepare(desk, "large", args.cases, args.tools)
-        helps = {name: median(desk, [*EVALKIT, name, "--help"], args.tries) for name in COMMANDS}
+    with bench() as runner:
+        with runner.provider(0):
+            prepare(runner, "small", 10, 10)
+            prepare(runner, "large", args.cases, args.tools)
+        helps = {name: median(runner, [*EVALKIT, name, "--help"], args.tries) for name in COMMANDS}
         slowest = max(helps, key=helps.get)
         rows = {
-            "--help": median(desk, [*EVALKIT, "--help"], args.tries)._asdict(),
+            "--help": median(runner, [*EVALKIT, "--help"], args.tries)._asdict(),
             f"{slowest} --help (the slowest)": helps[slowest]._asdict(),
-            "import evalkit": median(desk, ["-c", "import evalkit"], args.tries)._asdict(),
+            "import evalkit": median(runner, ["-c", "import evalkit"], args.tries)._asdict(),
         }
         for name, words in timed.items():
-            small = median(desk, [word.format("small") for word in words], args.tries)
-            large = median(desk, [word.format("large") for word in words], 1)
+            small = median(runner, [word.format("small") for word in words], args.tries)
+            large = median(runner, [word.format("large") for word in words], 1)
             rows[name] = small._asdict() | {f"large {key}": value for key, value in large._asdict().items()}
     print_table(rows)
     save(args.result, vars(args), commands=rows)

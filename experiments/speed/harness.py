@@ -31,12 +31,15 @@ class Bench:
         unwanted = ("OPENAI_", "PHOENIX_", "OTEL_", "PYTHONDONTWRITEBYTECODE")  # an install has its bytecode
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
         self.env |= {"PYTHONPATH": str(ROOT), "EVALKIT_HOME": str(folder / "home"), "PHOENIX_PORT": "0"}
+        self.output = folder / "stdout"
+        """All that the last process printed."""
         self.stdout = ""
+        """The start of it."""
 
     def time(self, *words: object, statuses: tuple[int, ...] = (0,)) -> Cost:
         """The whole process, from its start to its end."""
         command = [sys.executable, *map(str, words)]
-        output, errors = self.folder / "stdout", self.folder / "stderr"
+        output, errors = self.output, self.folder / "stderr"
         with output.open("w") as out, errors.open("w") as err:
             start = time.perf_counter()
             process = subprocess.Popen(command, cwd=self.folder, env=self.env, stdout=out, stderr=err)
@@ -64,6 +67,11 @@ class Bench:
         """How many the provider has had since this was last asked."""
         print(file=self._provider.stdin, flush=True)
         return int(self._provider.stdout.readline())
+
+    @property
+    def database(self) -> Path:
+        """That of the Phoenix which is running."""
+        return Path(self.env["EVALKIT_HOME"], "phoenix", "phoenix.db")
 
     @contextmanager
     def phoenix(self, name: str) -> Iterator[str]:

@@ -1,109 +1,105 @@
-"""How fast `evalkit score` is, and how much memory it takes: `python experiments/speed/scoring.py`.
+"""How fast `evalkit score` is, and how much memory it takes: `python -m experiments.speed.scoring`.
 
-Each figure is for the whole command in a process of its own, start-up and output included. The logs are
-generated from a fixed seed; no two turns share an order id, a result or a reply.
+A generated log is timed as a whole process, with start-up and `--json` output. A recorded log is too small for
+that, so its figure leaves start-up out, as that of `json.loads` does. It is not repeated to make it larger,
+because a cache would then know its texts.
 """
 
 import argparse
+import gzip
 import json
 import os
-import platform
-import random
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import Any
 
-Json = dict[str, Any]
-TOOLS = [
-    {
-        "type": "function",
-        "function": {
-            "name": name,
-            "description": f"{name.replace('_', ' ').capitalize()} by its id.",
-            "parameters": {
-                "type": "object",
-                "properties": {"order_id": {"type": "string"}},
-                "required": ["order_id"],
-            },
-        },
-    }
-    for name in ("get_order", "cancel_order", "track_parcel", "get_invoice", "get_returns")
-]
+from experiments.speed.harness import EVALKIT, ROOT, Bench, Json, bench, print_table, save
+from experiments.speed.inputs import conversations, write_log
+
+RECORDED = ("coding", "data_analysis", "nemo", "toolbench", "webdancer")
+"""The public runs with long turns: many calls, or large results."""
+TRIES = 3
 
 
-def exchange(number: int, rng: random.Random) -> list[Json]:
-    """A question, a call, its result and a reply. One turn in ten states a wrong total."""
-    order, total = f"A-{100_000 + number}", rng.randrange(500, 90_000) / 100
-    said = total + 13.37 if number % 10 == 9 else total
-    function = {"name": "get_order", "arguments": json.dumps({"order_id": order})}
-    result = {"order_id": order, "status": "shipped", "total": total, "eta": f"2027-03-{number % 28 + 1:02}"}
-    return [
-        {"role": "user", "content": f"Where is order {order}, and what did it cost?"},
-        {"role": "assistant", "tool_calls": [{"id": f"c{number}", "type": "function", "function": function}]},
-        {"role": "tool", "tool_call_id": f"c{number}", "content": json.dumps(result)},
-        {"role": "assistant", "content": f"Order {order} has shipped. The total was ${said:.2f}."},
-    ]
+def generated(runner: Bench, rows: Iterable[Json], turns: int, *flags: str) -> Json:
+    log, tools = write_log(runner.folder, rows)
+    cost = runner.time(*EVALKIT, "score", log, "--tools", tools, "--json", *flags)
+    with runner.output.open() as lines:
+        scored = sum(1 for _ in lines)
+    if scored != turns:
+        raise SystemExit(f"{scored} of {turns} turns were scored")
+    return {"turns": turns, **cost._asdict(), "turns a second": round(turns / cost.seconds)}
 
 
-def conversations(turns: int, length: int, *, labelled: bool = False) -> Iterator[Json]:
-    rng = random.Random(0)
-    for first in range(0, turns, length):
-        messages = [message for number in range(first, first + length) for message in exchange(number, rng)]
-        label = {"name": "get_order", "arguments": {"order_id": f"A-{100_000 + first}"}}
-        case = {"case": {"expected_tool_call": label}} if labelled else {}
-        yield {"id": f"c{first}", "messages": messages, **case}
-
-
-def measure(folder: Path, rows: Iterator[Json], turns: int, *flags: str) -> Json:
-    log, tools, output = folder / "log.jsonl", folder / "tools.json", folder / "output.jsonl"
-    with log.open("w") as file:
-        file.writelines(json.dumps(row) + "\n" for row in rows)
-    tools.write_text(json.dumps(TOOLS))
-    command = [sys.executable, "-m", "evalkit", "score", str(log), "--tools", str(tools), "--json", *flags]
-    with output.open("w") as file:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=file, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-    with output.open() as file:
-        passed = [json.loads(line)["passed"] for line in file]
-    if status or len(passed) != turns:
-        raise SystemExit(f"{' '.join(command)} scored {len(passed)} of {turns} turns (status {status})")
-    cpu = usage.ru_utime + usage.ru_stime
+def recorded(runner: Bench, files: list[Path]) -> Json:
+    """These files as one log. Each try is a new process, and the figures are medians."""
+    log = runner.folder / "recorded.jsonl"
+    log.write_bytes(b"".join(gzip.decompress(file.read_bytes()) for file in files))
+    tries = []
+    for _ in range(TRIES):
+        runner.time("-m", "experiments.speed.scoring", "--time-file", log)
+        tries.append(json.loads(runner.stdout))
+    scoring, parsing = map(statistics.median, zip(*tries, strict=True))
+    megabytes = log.stat().st_size / 1e6
     return {
-        "turns": turns,
-        "passed": sum(passed),
-        "seconds": round(seconds, 2),
-        "cpu_seconds": round(cpu, 2),
-        "turns_per_cpu_second": round(turns / cpu),
-        "peak_mb": round(usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)),
+        "MB": round(megabytes, 2),
+        "MB a second": round(megabytes / scoring, 1),
+        "json.loads, MB a second": round(megabytes / parsing),
+        "times json.loads": round(scoring / parsing, 1),
     }
+
+
+def time_file(log: Path) -> tuple[float, float]:
+    """The processor's seconds for `evalkit score --json` on the file, and for `json.loads` on its lines."""
+    from evalkit.cli import main as evalkit
+
+    warm_up, tools = write_log(log.parent / "warm-up", conversations(20, 2))
+    with Path(os.devnull).open("w") as sink, redirect_stdout(sink), redirect_stderr(sink):
+        evalkit(["score", str(warm_up), "--tools", str(tools), "--json"])
+        start = time.process_time()
+        status = evalkit(["score", str(log), "--json"])
+        scoring = time.process_time() - start
+    if status:
+        raise SystemExit(f"evalkit score ended with {status}")
+    start = time.process_time()
+    with log.open("rb") as lines:
+        for line in lines:
+            json.loads(line)
+    return scoring, time.process_time() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=100_000, help="a multiple of 10,000")
-    turns = parser.parse_args().turns
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        small = [measure(folder, conversations(50, 1, labelled=True), 50) for _ in range(5)]
-        results = {
-            "machine": f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}",
-            "small_file": {key: statistics.median(run[key] for run in small) for key in small[0]},
-            "unlabelled": measure(folder, conversations(turns, 1), turns),
-            "labelled": measure(folder, conversations(turns, 1, labelled=True), turns),
-            "kept": measure(folder, conversations(turns, 1), turns, "--out", str(folder / "run")),
+    parser.add_argument("--turns", type=int, default=50_000, help="a multiple of 5,000")
+    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data" / "agents")
+    parser.add_argument("--result", type=Path, default=Path(__file__).with_suffix(".json"))
+    parser.add_argument("--time-file", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.time_file:
+        print(json.dumps(time_file(args.time_file)))
+        return
+    turns, fewer = args.turns, args.turns // 5
+    with bench() as runner:
+        generated(runner, conversations(10, 1), 10)  # compiles the bytecode
+        short = {
+            "short turns": generated(runner, conversations(turns, 1), turns),
+            "with labels": generated(runner, conversations(turns, 1, labelled=True), turns),
+            "kept with --out": generated(runner, conversations(turns, 1), turns, "--out", "run"),
+            "in conversations of 10": generated(runner, conversations(fewer, 10), fewer),
+            "in conversations of 1,000": generated(runner, conversations(fewer, 1000), fewer),
         }
-        for length in (10, 1000):
-            rows = conversations(turns // 10, length)
-            results[f"conversations_of_{length}"] = measure(folder, rows, turns // 10)
-    Path(__file__).with_suffix(".json").write_text(text := json.dumps(results, indent=1) + "\n")
-    print(text, end="")
+        print_table(short)
+        long = {}
+        if args.data.is_dir():
+            files = {name: args.data / f"{name}.jsonl.gz" for name in RECORDED}
+            long = {name: recorded(runner, [file]) for name, file in files.items()}
+            long["all as one log"] = recorded(runner, list(files.values()))
+            print_table(long)
+        else:
+            print(f"The recorded logs are left out, since there is no folder {args.data}.")
+    save(args.result, {"turns": turns}, generated=short, recorded=long)
 
 
 if __name__ == "__main__":

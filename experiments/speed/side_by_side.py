@@ -44,34 +44,33 @@ def stored(database: Path) -> tuple[Json, float]:
     return last, changed - start
 
 
-def side(desk: Bench, name: str, size: list[object]) -> Json:
-    with desk.phoenix(name) as url:
-        desk.requests()
+def side(runner: Bench, name: str, size: list[object]) -> Json:
+    with runner.phoenix(name) as url:
+        runner.requests()
         if name.startswith("peer"):
-            cost = desk.time(
-                "-m", "experiments.speed.peer", url, *size, *["--tuned"] * name.endswith("tuned")
-            )
-            imports = {"of which imports": float(desk.stdout.split()[0])}
+            tuning = ["--tuned"] if name == "peer-tuned" else []
+            cost = runner.time("-m", "experiments.speed.peer", url, *size, *tuning)
+            imports = {"of which imports": float(runner.stdout.split()[0])}
         else:
-            desk.env["PHOENIX_COLLECTOR_ENDPOINT"] = url if name == "evalkit-named" else ""
-            cost, imports = desk.experiment(name, "--variant", "gated", *size), {}
-            del desk.env["PHOENIX_COLLECTOR_ENDPOINT"]
-        counts, later = stored(Path(desk.env["EVALKIT_HOME"], "phoenix", "phoenix.db"))
+            runner.env["PHOENIX_COLLECTOR_ENDPOINT"] = url if name == "evalkit-named" else ""
+            cost, imports = runner.experiment(name, "--variant", "gated", *size), {}
+            del runner.env["PHOENIX_COLLECTOR_ENDPOINT"]
+        counts, later = stored(runner.database)
     timed = cost._replace(seconds=round(cost.seconds + later, 2))
-    return {**timed._asdict(), **imports, "requests": desk.requests(), **counts}
+    return {**timed._asdict(), **imports, "requests": runner.requests(), **counts}
 
 
-def start_up(desk: Bench) -> float:
+def start_up(runner: Bench) -> float:
     """The whole command for one turn, against a provider that answers at once: the best of three."""
-    with desk.provider(0):
+    with runner.provider(0):
         flags = "--variant", "gated", "--no-phoenix", "--sample", 1, "--repetitions", 1
-        return min(desk.experiment(f"start-up-{number}", *flags).seconds for number in range(3))
+        return min(runner.experiment(f"start-up-{number}", *flags).seconds for number in range(3))
 
 
-def alone(desk: Bench, variant: str, size: list[object], latency: float, before: float) -> Json:
+def alone(runner: Bench, variant: str, size: list[object], latency: float, before: float) -> Json:
     """The bound is every request's latency spread evenly over the turns in flight, plus start-up."""
-    cost = desk.experiment(f"alone-{variant}", "--variant", variant, "--no-phoenix", *size)
-    requests = desk.requests()
+    cost = runner.experiment(f"alone-{variant}", "--variant", variant, "--no-phoenix", *size)
+    requests = runner.requests()
     bound = requests * latency / CONCURRENCY + before
     over = f"{cost.seconds / bound - 1:.1%}"
     return {
@@ -92,19 +91,20 @@ def main() -> None:
     parser.add_argument("--result", type=Path, default=Path(__file__).with_suffix(".json"))
     args = parser.parse_args()
     size, turns = ["--sample", args.sample, "--repetitions", args.repetitions], args.sample * args.repetitions
-    with bench() as desk:
-        before = start_up(desk)
+    with bench() as runner:
+        before = start_up(runner)
         if any(name.startswith("peer") for name in args.sides):  # so that its bytecode is compiled too
-            desk.time("-m", "experiments.speed.peer", "--help")
-        with desk.provider(args.latency):
+            runner.time("-m", "experiments.speed.peer", "--help")
+        with runner.provider(args.latency):
             without = {
-                f"{variant}, {count} turns": alone(desk, variant, size, args.latency, before)
+                f"{variant}, {count} turns": alone(runner, variant, size, args.latency, before)
                 for variant, count in (("gated", turns), ("all", 3 * turns))
             }
             print_table(without)
-            sides = {name: side(desk, name, size) for name in args.sides}
-    for row in sides.values() if "evalkit" in sides else ():
-        row["times evalkit's"] = round(row["seconds"] / sides["evalkit"]["seconds"], 2)
+            sides = {name: side(runner, name, size) for name in args.sides}
+    if "evalkit" in sides:
+        for row in sides.values():
+            row["times evalkit's"] = round(row["seconds"] / sides["evalkit"]["seconds"], 2)
     print_table(sides)
     save(args.result, vars(args), without_phoenix=without, with_phoenix=sides)
 
