@@ -7,11 +7,11 @@ from pathlib import Path
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import hint
-from evalkit.cli.score import Output, add_scoring_flags, scoring_options
+from evalkit.cli.score import Output, add_scoring_flags, scoring_options, turn_name
 from evalkit.logs.draft import draft_case
 from evalkit.records import BadInputError, ScoredTurn, Turn
 from evalkit.reports.blocks import printable
-from evalkit.reports.words import count, some, turn_name
+from evalkit.reports.words import count, some
 from evalkit.runs.folder import find_runs, holds_runs
 from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
 from evalkit.suites import to_yaml

@@ -84,7 +84,7 @@ class Run:
         turns: Iterable[ScoredTurn],
         shown: Path | None = None,
     ) -> Self:
-        """A new run of these turns. It opens in no command until the last is written; bad input leaves none."""
+        """A new run of these turns. It opens in no command until it is whole; bad input leaves none."""
         path, shown = path.absolute(), shown or path
         check_free(path, shown)
         remaining = iter(turns)

@@ -8,7 +8,7 @@ from evalkit._util.secrets import Redactor
 from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
-from evalkit.records import IncompleteError, ScoredTurn
+from evalkit.records import IncompleteError, Judgement, ScoredTurn
 from evalkit.runs.budget import Budget
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import Settings, flag_of
@@ -45,13 +45,15 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
             if undecided and judge.decides:
                 tell(f"The earlier votes on {_turns(undecided)} decide nothing, so it votes again.")
             wanted = unjudged + (undecided if judge.decides else 0)
-            asked, errors = await _collect_votes(runs, judge, budget, concurrency)
+            asked, failures = await _collect_votes(runs, judge, budget, concurrency)
         except IncompleteError as error:
             return f"{error}; `{command}` goes on"
     if asked < wanted:
         return f"{budget.exhausted}, with {_turns(wanted - asked)} to judge; `{command}` goes on"
-    if errors:
+    if errors := [judgement.note for judgement in failures if judgement.error]:
         return f"the judge failed on {_turns(len(errors))} ({errors[0]}); `{command}` asks again"
+    if failures and len(failures) == asked:  # these would be refused again, so no command is advised
+        return f"the judge voted on no turn that it was sent ({failures[0].note})"
     return None
 
 
@@ -68,15 +70,15 @@ def judge_command(runs: Sequence[Run], settings: Settings) -> str:
 
 async def _collect_votes(
     runs: Sequence[Run], judge: Judge, budget: Budget, concurrency: int
-) -> tuple[int, list[str]]:
-    """Returns how many turns the judge was asked about, and the cause of each failure among them."""
+) -> tuple[int, list[Judgement]]:
+    """Returns how many turns the judge was asked about, and the judgements that have no votes."""
     asked = 0
-    errors = []
+    failures = []
     redactor = Redactor()
 
     def wanted(run: Run) -> Iterator[tuple[Run, ScoredTurn]]:
         for scored in run:
-            if scored.awaits_judge or (judge.decides and _has_only_annotations(scored)):
+            if _lacks_votes(scored) or (judge.decides and _has_only_annotations(scored)):
                 yield run, scored
 
     async def vote(item: tuple[Run, ScoredTurn]) -> None:
@@ -84,15 +86,15 @@ async def _collect_votes(
         run, scored = item
         asked += 1
         judgement = redactor.data(await judge.judge(scored))
-        if judgement.error:
-            errors.append(judgement.note)
-        if scored.awaits_judge or not judgement.error:  # a failure does not take the place of earlier votes
+        if not judgement.votes:
+            failures.append(judgement)
+        if judgement.votes or _lacks_votes(scored):  # a failure does not take the place of earlier votes
             run.append_judgement(scored.turn, judgement)
 
     for run in runs:
         with run.locked():
             await work_through(takewhile(lambda _: not budget.exhausted, wanted(run)), vote, concurrency)
-    return asked, errors
+    return asked, failures
 
 
 def _count_turns(runs: Sequence[Run]) -> tuple[int, int]:
@@ -100,9 +102,14 @@ def _count_turns(runs: Sequence[Run]) -> tuple[int, int]:
     unjudged = undecided = 0
     for run in runs:
         for scored in run:
-            unjudged += scored.awaits_judge
+            unjudged += _lacks_votes(scored)
             undecided += _has_only_annotations(scored)
     return unjudged, undecided
+
+
+def _lacks_votes(scored: ScoredTurn) -> bool:
+    """A turn that one judge refused counts too, since the next may be another model."""
+    return scored.awaits_judge or (scored.judgement is not None and not scored.judgement.votes)
 
 
 def _has_only_annotations(scored: ScoredTurn) -> bool:

@@ -1,4 +1,4 @@
-"""Scoring a stored run again, by other labels or rules. No model is asked, and no recorded turn is altered."""
+"""Scoring a stored run again, by other labels or rules. No model is asked, and no turn is altered."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,8 +1,8 @@
 """How fast `evalkit score` is, and how much memory it takes: `python -m experiments.speed.scoring`.
 
-A generated log is timed as a whole process, with start-up and `--json` output. A recorded log is too small for
-that, so its figure leaves start-up out, as that of `json.loads` does. It is not repeated to make it larger,
-because a cache would then know its texts.
+A generated log is timed as a whole process, with start-up and `--json` output. A recorded log is too small
+for that, so its figure leaves start-up out, as that of `json.loads` does. It is not repeated to make it
+larger, because a cache would then know its texts.
 """
 
 import argparse

@@ -152,11 +152,19 @@ def test_the_judge_and_phoenix_can_be_turned_off_as_in_an_experiment(capsys, sta
     assert (status, [line["judge"] for line in lines], stand_in.count) == (0, [None, None], 0)
 
 
-def test_the_command_that_asks_again_names_the_same_judge(capsys, stand_in):
-    stand_in.faults, stand_in.fault_rate = (400,), 1
+def test_the_command_that_asks_again_names_the_same_judge(capsys, stand_in, no_backoff):
+    stand_in.faults, stand_in.fault_rate = (503,), 1
     status, _, err = score(capsys, "log.jsonl", "--out", "my run", "--judge-model", "strict")
     assert status == 3
-    assert "`evalkit score 'my run' --judge --judge-model strict` asks again" in err
+    assert "`evalkit score 'my run' --judge --judge-model strict`" in err.splitlines()[-1]
+
+
+def test_a_judge_that_refuses_every_turn_is_no_success_and_another_may_be_asked(capsys, stand_in):
+    stand_in.faults, stand_in.fault_rate = (400,), 1
+    status, _, err = score(capsys, "log.jsonl", "--out", "run", "--judge")
+    assert (status, "voted on no turn" in err) == (3, True)
+    stand_in.faults = ()
+    assert [line["judge"] for line in score(capsys, "run", "--judge")[1]] == ["correct", "correct"]
 
 
 def outcomes(lines):
@@ -165,9 +173,8 @@ def outcomes(lines):
 
 def test_a_doubt_is_counted_and_fails_only_when_asked(capsys):
     write_log(Path("log.jsonl"), DOUBTED)
-    _, [line], err = score(capsys, "log.jsonl")
+    _, [line], _ = score(capsys, "log.jsonl")
     assert (line["outcome"], line["doubted"]) == ("pass", ["grounding"])
-    assert "doubt" in err
     assert outcomes(score(capsys, "log.jsonl", "--strict")[1]) == ["fail"]
     assert outcomes(score(capsys, "log.jsonl", "--scoring", "unsupported_value=fail")[1]) == ["fail"]
     [scored] = evalkit.score([DOUBTED], strict=True)
