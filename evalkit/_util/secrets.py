@@ -88,7 +88,7 @@ class Redactor:
 
         A field that its record does not store, such as a turn's `setup`, is left as it is.
         """
-        return self._walk(value) if self._forms else value  # type: ignore[no-any-return]
+        return self._walk(value) if self._forms else value
 
     def _walk(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -1,147 +1,288 @@
-"""Running suites from Python. These functions block, also inside a notebook's event loop."""
+"""Running suites. `execute` is the one path: the commands, `run`, `resume` and `case_tests` all take it.
 
+Everything here blocks until it is done, also inside a notebook's event loop.
+"""
+
+import os
+import signal
+import sys
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from evalkit._util.secrets import redact, register_named
 from evalkit._util.text import hint
-from evalkit._util.threads import wait_for
-from evalkit.bridge import spec
-from evalkit.records import BadInputError, IncompleteError, Json
-from evalkit.routing import RoutingOptions
-from evalkit.runs.arms import Arm, new_arms, reopened_arms, suites_of
+from evalkit.api.interrupts import run_until_signal
+from evalkit.records import BadInputError, EvalkitError, IncompleteError, Json, ScoredTurn, Usage
+from evalkit.runs.arms import Arm, NewArms, ResumedArms, load_suites
 from evalkit.runs.folder import Run
-from evalkit.runs.runner import Ending, finish
-from evalkit.runs.settings import ALL_VARIANTS, VariantName, checked_settings
+from evalkit.runs.runner import Observer, RunSession
+from evalkit.runs.settings import ALL_VARIANTS, OPTIONS, VariantName, checked_settings
+from evalkit.runs.study import combinations
 from evalkit.suites import Suite
+
+if TYPE_CHECKING:
+    from evalkit.phoenix.following import LivePublisher
+    from evalkit.phoenix.links import Published
 
 Agent = Callable[..., Any] | str | None
 """A function, or what `--agent` takes; None for the built-in loop."""
 SuiteName = Suite | Path | str
+LoadArms = Callable[[], NewArms | ResumedArms]
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
+
+WARNINGS_SHOWN = 10
+_API_DEFAULTS = {"judge": False, "phoenix": False}
+_API_OPTIONS = [name for name in OPTIONS if name not in ("suite", "agent", "variant")]
+"""Those three are arguments of their own."""
 
 
-class Options(TypedDict, total=False):
-    """`evalkit experiment`'s flags. The judge and Phoenix are off unless asked for."""
+@dataclass
+class Execution:
+    """What came of running an experiment."""
 
-    sample: int | Literal["all"]
-    repetitions: int
-    profile: str
-    catalogue: str
-    tool_count: int
-    name: str
-    router: str
-    threshold: float
-    routing: RoutingOptions | Json
-    model: str
-    api: Literal["chat", "responses"]
-    temperature: float
-    max_steps: int
-    tool_timeout: float
-    agent_timeout: float
-    output_tools: list[str]
-    judge: bool
-    judge_model: str
-    voter: Literal["evalkit", "phoenix"]
-    concurrency: int
-    request_timeout: float
-    max_tokens: int
-    max_cost: float
-    phoenix: bool
-    ray: str
+    runs: list[Run] = field(default_factory=list)
+    """Empty only when a signal came before the run folders were made."""
+    spent: Usage = field(default_factory=Usage)
+    published: list["Published"] = field(default_factory=list)
+    unfinished: str | None = None
+    """Why a resume has work to do."""
+    shortfall: str | None = None
+    """What went wrong that no resume would mend."""
+    signal: int | None = None
+    """The signal that stopped it."""
+
+    @property
+    def folder(self) -> Path:
+        """The folder that stands for all the runs, as the user would type it."""
+        return self.runs[0].shown.parent if len(self.runs) > 1 else self.runs[0].shown
+
+    def problem(self, how_to_resume: Callable[[Path], str]) -> str | None:
+        """The message for an incomplete experiment, with the way to finish it if there is one."""
+        if self.unfinished and self.runs:
+            advice = f"Finished turns are saved; {how_to_resume(self.folder)} does the rest"
+            return redact(f"{self.unfinished}. {advice}")
+        cause = self.unfinished or self.shortfall
+        return redact(cause) if cause else None
 
 
+def execute(load_arms: LoadArms, observer: Observer) -> Execution:
+    """Load the arms, then play, score, judge and publish what is left of them.
+
+    Args:
+        load_arms: Called first, in this thread, since it imports the user's code.
+        observer: Is told of the progress.
+
+    Raises:
+        BadInputError: A file, setting, key or model name is wrong.
+    """
+    execution = Execution()
+    session: RunSession | None = None
+
+    async def work(loaded: NewArms | ResumedArms) -> None:
+        nonlocal session
+        arms = await loaded.open()
+        execution.runs = [arm.run for arm in arms]
+        if not arms[0].settings.phoenix:
+            session = RunSession(arms, [observer])
+            execution.unfinished, execution.shortfall = await session.run_pending()
+            return
+
+        from evalkit.phoenix.following import LivePublisher
+
+        async with LivePublisher(execution.runs) as publisher:
+            session = RunSession(arms, [observer, _Publishing(publisher)])
+            execution.unfinished, execution.shortfall = await session.run_pending()
+            if session.winding_down:
+                return
+            try:
+                await publisher.finish()
+            except EvalkitError as error:  # a Phoenix that fails costs no turn
+                execution.shortfall = execution.shortfall or str(error)
+            execution.published = publisher.published
+
+    def wind_down() -> bool:
+        return session is not None and session.wind_down()
+
+    register_named(os.environ)  # the user's code may change or remove them
+    with _keeping_the_working_directory(), _redacting_errors():
+        loaded = load_arms()
+        observer.loaded(loaded.suites)
+        execution.signal = run_until_signal(partial(work, loaded), wind_down)
+    if session:
+        execution.spent = session.budget.spent
+    if execution.signal and not (session and session.bypassed):
+        execution.unfinished = "interrupted"
+    return execution
+
+
+class _Publishing(Observer):
+    def __init__(self, publisher: "LivePublisher") -> None:
+        self._publisher = publisher
+
+    def done(self, arm: Arm, scored: ScoredTurn) -> None:
+        self._publisher.add(arm.run, scored)
+
+
+@contextmanager
+def _keeping_the_working_directory() -> Iterator[None]:
+    """Tools and agents may call `os.chdir`. That holds while they run, and no longer."""
+    start = Path.cwd()
+    if os.environ.get("EVALKIT_HOME"):
+        os.environ["EVALKIT_HOME"] = str(Path(os.environ["EVALKIT_HOME"]).expanduser().absolute())
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.chdir(start)
+
+
+@contextmanager
+def _redacting_errors() -> Iterator[None]:
+    try:
+        yield
+    except EvalkitError as error:
+        error.args = (redact(str(error)),)
+        raise
+
+
+def lists_options(function: FunctionT) -> FunctionT:
+    """Add every option, from the list of settings, to a function's docstring."""
+    lines = ["", "    Options:"]
+    for name in _API_OPTIONS:
+        default = _API_DEFAULTS.get(name, OPTIONS[name].default)
+        has_default = isinstance(default, str | int | float)
+        suffix = f" (default: {default!r})" if has_default else ""
+        lines.append(f"        {name}: {OPTIONS[name].description}{suffix}")
+    function.__doc__ = "\n".join([(function.__doc__ or "").rstrip(), *lines])
+    return function
+
+
+@lists_options
 def run(
     suite: SuiteName = "toy_store",
     agent: Agent = None,
     *,
     variant: VariantName = "as-shipped",
     out: Path | str | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> Run:
-    """Run and score one variant. Raises IncompleteError when `resume` has work to do."""
+    """Run and score one variant of an agent on a suite.
+
+    Args:
+        suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
+        agent: A function, or a command as `--agent` takes it. By default the built-in agent.
+        variant: `as-shipped`, `always-enforced`, `gated` or `narrowed`.
+        out: The folder in which the run folder is made. By default a new one under `evalkit-runs`.
+        options: Those listed below.
+
+    Raises:
+        BadInputError: A file, option, key or model name is wrong.
+        IncompleteError: It stopped early, or a turn met an error. The message says if `resume` would help.
+    """
     return run_variants(suite, agent, variants=[variant], out=out, **options)[0]
 
 
+@lists_options
 def run_variants(
     suite: SuiteName = "toy_store",
     agent: Agent = None,
     *,
     variants: Sequence[VariantName] = ALL_VARIANTS,
     out: Path | str | None = None,
-    **options: Unpack[Options],
+    **options: Any,
 ) -> list[Run]:
-    """A run for each variant, in order. Identical requests are sent once."""
-    return _complete(*wait_for(play(suite, agent, variants, out, dict(options))))
+    """Run several variants together, so that identical requests are sent once. It raises as `run` does.
+
+    Args:
+        suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
+        agent: A function, or a command as `--agent` takes it. By default the built-in agent.
+        variants: Their names. The runs are returned in this order.
+        out: The folder that gets a run folder for each. By default a new one under `evalkit-runs`.
+        options: Those listed below.
+    """
+    return _completed(execute_for_python(partial(new_arms, suite, agent, variants, out, options)))
 
 
-def resume(folder: Path | str, agent: Agent = None, **options: Unpack[Options]) -> list[Run]:
-    """Finish the runs in a folder. A function that cannot be imported has to be given again."""
+def resume(folder: Path | str, agent: Agent = None, **options: Any) -> list[Run]:
+    """Finish the runs in a folder. It raises as `run` does.
 
-    async def resumed() -> tuple[list[Run], Ending]:
-        spec.given.set(agent if callable(agent) else None)
-        checked_settings(dict(options))
-        changes = {**options, "agent": agent} if isinstance(agent, str) else dict(options)
-        return await _finish(reopened_arms(Path(folder), changes))
+    Args:
+        folder: A run folder, or a folder of them.
+        agent: Needed only for a function that cannot be imported, such as a closure or a `partial`.
+        options: New values for `concurrency`, `request_timeout`, `max_tokens`, `max_cost`, `phoenix`, `ray`,
+            `scoring` or `strict`. Any other option must be as it was.
+    """
+    changes = options if agent is None else {**options, "agent": agent}
+    return _completed(execute_for_python(partial(ResumedArms, Path(folder), changes)))
 
-    return _complete(*wait_for(resumed()))
 
-
-async def play(
+def new_arms(
     suite: SuiteName,
     agent: Agent,
     variants: Sequence[VariantName],
     out: Path | str | None,
     options: Json,
-    only: Collection[str] | None = None,
-) -> tuple[list[Run], Ending]:
-    """`only` names the cases to run."""
-    for name in options.keys() - Options.__annotations__.keys():
-        raise BadInputError(f"there is no option {name!r}{hint(name, Options.__annotations__)}")
+    case_ids: Collection[str] | None = None,
+) -> NewArms:
+    """The arms that the Python API's arguments stand for."""
+    for name in options:
+        if name not in _API_OPTIONS:
+            raise BadInputError(f"there is no option {name!r}{hint(name, _API_OPTIONS)}")
     if not variants or isinstance(variants, str):
         raise BadInputError("`variants` is a list of one or more names, such as ['as-shipped', 'gated']")
-    spec.given.set(agent if callable(agent) else None)
-    shared = {
-        "suite": suite.path if isinstance(suite, Suite) else str(suite),
-        "profile": suite.profile if isinstance(suite, Suite) else None,
-        "agent": spec.name_of(agent) if callable(agent) else agent,
-        "judge": False,
-        "phoenix": False,
-        **options,
-    }
-    wanted = [checked_settings({**shared, "variant": variant}) for variant in variants]
-    if shared.get("name") and len(wanted) > 1:
-        wanted = [each.but(name=f"{each.name}-{each.variant}") for each in wanted]
+    given: Json = {"suite": str(suite), "agent": agent}
+    if isinstance(suite, Suite):
+        given |= {"suite": suite.path, "profile": suite.profile}
+    wanted = combinations(checked_settings(_API_DEFAULTS | given | options), variants)
+    arms = NewArms(wanted, Path(out) if out else None, case_ids)
     if isinstance(suite, Suite) and suite.hashes != read_suite(suite.path, suite.profile, agent).hashes:
         raise BadInputError(f"this suite differs from its files in {suite.path}, which are what a run reads")
-    arms = await new_arms(wanted, Path(out) if out else None, only=only)
-    for warning in arms[0].suite.warnings[:10]:
-        warnings.warn(warning, stacklevel=1)
-    return await _finish(arms)
+    return arms
 
 
 def read_suite(path: str, profile: str | None, agent: Agent) -> Suite:
     """The suite as a run of this agent would load it."""
-    name = spec.name_of(agent) if callable(agent) else agent
-    return suites_of([checked_settings({"suite": path, "profile": profile, "agent": name})])[0]
+    return load_suites([checked_settings({"suite": path, "profile": profile, "agent": agent})])[0]
 
 
-async def _finish(arms: list[Arm]) -> tuple[list[Run], Ending]:
-    if arms[0].settings.phoenix:
-        from evalkit.phoenix.following import finish_and_publish
+def execute_for_python(load_arms: LoadArms) -> Execution:
+    """`execute`, with notes as warnings, and with a signal passed on to the calling program."""
+    observer = _Warning()
+    execution = execute(load_arms, observer)
+    for note in observer.notes:
+        warnings.warn(note, stacklevel=3)
+    if execution.signal:
+        with suppress(OSError):  # after SIGHUP there may be no terminal
+            print(f"evalkit: {execution.problem(_resume_call)}", file=sys.stderr, flush=True)
+        signal.raise_signal(execution.signal)
+    return execution
 
-        ending, _ = await finish_and_publish(arms)
-    else:
-        ending = await finish(arms)
-    return [arm.run for arm in arms], ending
+
+class _Warning(Observer):
+    """Notes are kept for the calling thread: under an `error` filter, a warning would stop the run."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def loaded(self, suites: Sequence[Suite]) -> None:
+        for warning in suites[0].warnings[:WARNINGS_SHOWN]:
+            warnings.warn(warning, stacklevel=1)
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
 
 
-def _complete(runs: list[Run], ending: Ending) -> list[Run]:
-    if ending.unfinished:
-        folder = str(runs[0].path.parent if runs[1:] else runs[0].path)
-        raise IncompleteError(
-            f"{ending.unfinished}. Finished turns are saved; evalkit.resume({folder!r}) does the rest"
-        )
-    if ending.shortfall:
-        raise IncompleteError(ending.shortfall)
-    return runs
+def _resume_call(folder: Path) -> str:
+    return f"evalkit.resume({str(folder)!r})"
+
+
+def _completed(execution: Execution) -> list[Run]:
+    problem = execution.problem(_resume_call)
+    if problem:
+        raise IncompleteError(problem)
+    return execution.runs

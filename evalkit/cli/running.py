@@ -1,101 +1,231 @@
-"""From flags to finished run folders: the part that `experiment` and `test` share."""
+"""What `experiment` and `test` share: their flags, the run that those stand for, and its progress display."""
 
 import argparse
-import asyncio
 import gc
 import shlex
 import sys
-from contextlib import closing, redirect_stdout
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, redirect_stdout, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import get_args
 
-from evalkit.cli.progress import Display
-from evalkit.cli.run_flags import flagged_arms, given_settings
-from evalkit.records import BadInputError, IncompleteError, Json
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from evalkit._util.secrets import redact
+from evalkit.api.running import WARNINGS_SHOWN, Execution, execute
+from evalkit.cli import flags
+from evalkit.cli.process import Interrupted
+from evalkit.records import BadInputError, Json, ScoredTurn
 from evalkit.reports.blocks import Block, Heading, Note
-from evalkit.runs.arms import Arm, new_arms, reopened_arms
+from evalkit.reports.terminal import log, show
+from evalkit.reports.words import count
+from evalkit.routing import RoutingOptions
+from evalkit.runs.arms import Arm, NewArms, ResumedArms
 from evalkit.runs.folder import Run
-from evalkit.runs.runner import Ending, finish
-from evalkit.runs.study import read_study
+from evalkit.runs.runner import Observer
+from evalkit.runs.settings import ALL_VARIANTS, CASES, LIMITS, OPTIONS, RESULTS, VariantName, checked_settings
+from evalkit.runs.study import combinations, read_study
+from evalkit.suites import Suite
 
-if TYPE_CHECKING:
-    from evalkit.phoenix.links import Published
-
-
-class Outcome(NamedTuple):
-    runs: list[Run]
-    ending: Ending
-    published: list["Published"]
-    incomplete: str | None
-    """What is left to run or publish, with the command that does it."""
+LOG_EVERY_SECONDS = 15
+"""How often progress is logged when there is no terminal to draw a bar on."""
+_ARM_CHOICES = ("variant", "profile", "tool_count")
+"""The settings whose flags take several values, and make an arm of each."""
 
 
-def conduct(args: argparse.Namespace, defaults: Json, command: list[str]) -> Outcome:
-    """Runs what the flags ask for, and prints every turn's line under `--json`.
+def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
+    """A flag for every setting, and those that choose the arms and the folder.
 
-    `command` is what the user must repeat, beside `--resume`, to finish an incomplete run.
+    `defaults` holds the command's own defaults.
     """
-    arms: list[Arm] = []
-    try:
-        with redirect_stdout(sys.stderr):  # users' tools and agents may print
-            ending, published = asyncio.run(_conduct(args, defaults, arms))
-    except KeyboardInterrupt:
-        if not arms:
-            raise
-        raise IncompleteError(_resumable("interrupted", arms, command)) from None
-    runs = [arm.run for arm in arms]
-    for run in runs if args.json else ():
-        for scored in run:
-            args.stdout.json({**scored.line(), "run": run.info.name})
-    incomplete = _resumable(ending.unfinished, arms, command) if ending.unfinished else ending.shortfall
-    return Outcome(runs, ending, published, incomplete)
+    several: dict[str, Json] = {
+        "variant": {
+            "action": "append",
+            "choices": [*get_args(VariantName), "all"],
+            "help": "who picks the tool; repeatable; all is the first three",
+        },
+        "profile": {"action": "append"},
+        "tool_count": {"type": _counts, "metavar": "N,N", "help": "pad the tools to each of these sizes"},
+    }
+    groups: dict[str, flags.Group] = {}
+    for name, field in OPTIONS.items():
+        section = flags.section_of(name)
+        if section:
+            if section not in groups:
+                groups[section] = parser.add_argument_group(section)
+            flags.add_setting(
+                groups[section], name, defaults.get(name, field.default), **several.get(name, {})
+            )
+    flags.add_routing_flags(parser)
+
+    add = groups[CASES].add_argument
+    add("--case", action="append", dest="cases", metavar="ID", help="run only this case; repeatable")
+    add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
+    add = groups[RESULTS].add_argument
+    add("--out", type=Path, metavar="DIR", help="runs go to DIR/<variant> (default: under evalkit-runs)")
+    add("--json", action="store_true", help="print a line of JSON for each turn, and nothing else")
+    add = groups[LIMITS].add_argument
+    add("--resume", type=Path, metavar="DIR", help="finish an interrupted run; needs no other flag")
 
 
-def saved_blocks(runs: list[Run]) -> list[Block]:
-    folder = _folder_of(runs)
-    quoted = shlex.quote(str(folder))
+def _counts(text: str) -> list[int]:
+    return [flags.count(part.strip()) for part in text.split(",")]
+
+
+def run_from_args(
+    args: argparse.Namespace,
+    defaults: Json,
+    command: list[str],
+    check_run: Callable[[Run], None] | None = None,
+) -> tuple[Execution, str | None]:
+    """Run what the flags ask for, and print every turn's line under `--json`.
+
+    Args:
+        args: The parsed flags.
+        defaults: The command's own default settings.
+        command: What the user must repeat, beside `--resume`, to finish an incomplete run.
+        check_run: Called with each run before its first turn. It may raise BadInputError.
+
+    Returns:
+        The execution, and the message to end with if it is incomplete.
+    """
+    # Users' tools and agents may print.
+    with redirect_stdout(sys.stderr), closing(ProgressDisplay(check_run)) as display:
+        execution = execute(partial(_load_arms, args, defaults), display)
+    problem = execution.problem(
+        lambda folder: f"`{shlex.join(['evalkit', *command, '--resume', str(folder)])}`"
+    )
+    if execution.signal:
+        raise Interrupted(problem)
+    if args.json:
+        for run in execution.runs:
+            for scored in run:
+                args.stdout.json({**scored.line(), "run": run.info.name})
+    return execution, problem
+
+
+def saved_blocks(execution: Execution) -> list[Block]:
+    quoted = shlex.quote(str(execution.folder))
     advice = f"`evalkit inspect {quoted}` lists the failed cases, and `evalkit report {quoted}` draws them."
-    return [Heading(f"Saved in {folder}"), Note(advice, "quiet")]
+    return [Heading(f"Saved in {execution.folder}"), Note(advice, "quiet")]
 
 
-def _folder_of(runs: list[Run]) -> Path:
-    return runs[0].path.parent if len(runs) > 1 else runs[0].path
-
-
-async def _conduct(
-    args: argparse.Namespace, defaults: Json, arms: list[Arm]
-) -> tuple[Ending, list["Published"]]:
-    """Adds to `arms` as soon as they exist, so that an interrupted caller knows where the turns are."""
-    arms += await _arms(args, defaults)
-    gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
-    with closing(Display(arms)) as display:
-        if arms[0].settings.phoenix:
-            from evalkit.phoenix.following import finish_and_publish
-
-            return await finish_and_publish(arms, display)
-        return await finish(arms, display), []
-
-
-async def _arms(args: argparse.Namespace, defaults: Json) -> list[Arm]:
-    given = given_settings(args)
-    if args.cases:
-        if args.resume:
+def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArms:
+    given = flags.given_settings(args, *(name for name in OPTIONS if name not in (*_ARM_CHOICES, "routing")))
+    routing = flags.routing_options(args)
+    if routing != RoutingOptions():
+        given["routing"] = routing
+    if args.resume:
+        if args.cases:
             raise BadInputError("a resumed run keeps its cases; leave out --case")
+        return ResumedArms(args.resume, given)
+    if args.cases:
         if args.sample:
             raise BadInputError("give either --case or --sample")
         given["sample"] = "all"
-    if args.resume:
-        return reopened_arms(args.resume, given)
-    if not args.study:
-        if args.agent and not args.suite:
-            raise BadInputError("--agent needs --suite, with your agent's tools; `evalkit init` makes one")
-        return await new_arms(flagged_arms(args, defaults | given), args.out, only=args.cases)
-    if args.variant or args.profile or args.tool_count:
-        raise BadInputError("a study names its own arms; leave out --variant, --profile and --tool-count")
-    wanted, criteria = read_study(args.study, defaults | given)
-    return await new_arms(wanted, args.out, criteria.data(), args.cases)
+    if args.study:
+        if any(getattr(args, name) for name in _ARM_CHOICES):
+            raise BadInputError("a study names its own arms; leave out --variant, --profile and --tool-count")
+        wanted, criteria = read_study(args.study, defaults | given)
+        return NewArms(wanted, args.out, args.cases, criteria.data())
+    if args.agent and not args.suite:
+        raise BadInputError("--agent needs --suite, with your agent's tools; `evalkit init` makes one")
+    variants: list[str] = []
+    for name in args.variant or ["as-shipped"]:
+        variants += ALL_VARIANTS if name == "all" else [name]
+    shared = checked_settings(defaults | given)
+    wanted = combinations(shared, list(dict.fromkeys(variants)), args.profile, args.tool_count)
+    return NewArms(wanted, args.out, args.cases)
 
 
-def _resumable(cause: str, arms: list[Arm], command: list[str]) -> str:
-    words = ["evalkit", *command, "--resume", str(_folder_of([arm.run for arm in arms]))]
-    return f"{cause}. Finished turns are saved; `{shlex.join(words)}` does the rest"
+class ProgressDisplay(Observer):
+    """What the terminal shows before and during a run, all on standard error."""
+
+    def __init__(self, check_run: Callable[[Run], None] | None) -> None:
+        self._check_run = check_run
+        self._arms: Sequence[Arm] = ()
+        self._outcomes: Counter[str] = Counter()
+        self._logged = time.monotonic()
+        self._total = 0
+        columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
+        self._bar = Progress(*columns, console=log, transient=True, disable=not log.is_terminal)
+
+    def loaded(self, suites: Sequence[Suite]) -> None:
+        gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
+        warnings = list(dict.fromkeys(warning for suite in suites for warning in suite.warnings))
+        if len(warnings) > WARNINGS_SHOWN:
+            warnings[WARNINGS_SHOWN:] = [f"and {count(len(warnings) - WARNINGS_SHOWN, 'more warning')}"]
+        for warning in warnings:
+            self.note(warning)
+
+    def opened(self, arms: Sequence[Arm]) -> None:
+        self._arms = arms
+        if self._check_run:
+            for arm in arms:
+                self._check_run(arm.run)
+        _show([Note(redact(line)) for line in _describe(arms)])
+
+    def planned(self, turns: int, requests: int) -> None:
+        self._total = turns
+        if self._arms[0].run.info.provenance.provider == "local":
+            return
+        estimate = (
+            f"{count(turns, 'turn')} to run: about {count(requests, 'model request')} at two steps a turn"
+        )
+        if len(self._arms) > 1:
+            estimate += ", fewer where variants share them"
+        if any(arm.settings.judge and arm.settings.judge_turns == "doubted" for arm in self._arms):
+            estimate += ", and the judge's for any turn with a doubt"
+        _show([Note(f"{estimate}.")])
+
+    def started(self) -> None:
+        self._task = self._bar.add_task("", total=self._total)
+        self._bar.start()
+
+    def note(self, text: str) -> None:
+        _show([Note(redact(text), "warn")])
+
+    def done(self, arm: Arm, scored: ScoredTurn) -> None:
+        self._outcomes[scored.scores.outcome] += 1
+        tally = ", ".join(f"{number} {outcome}" for outcome, number in sorted(self._outcomes.items()))
+        last = self._outcomes.total() == self._total
+        self._bar.update(self._task, advance=1, description=f"{tally}; finishing" if last else tally)
+        if not log.is_terminal and (last or time.monotonic() - self._logged > LOG_EVERY_SECONDS):
+            self._logged = time.monotonic()
+            _show([Note(f"{self._outcomes.total()}/{self._total} turns: {tally}")])
+
+    def close(self) -> None:
+        if log.is_terminal:
+            with suppress(OSError):
+                self._bar.stop()
+
+
+def _show(blocks: list[Block]) -> None:
+    with suppress(OSError):  # after SIGHUP there may be no terminal, and turns are still to be stored
+        show(blocks, log)
+
+
+def _describe(arms: Sequence[Arm]) -> Iterator[str]:
+    """Which cases, arms and models are about to run."""
+    info, total = arms[0].run.info, len(arms[0].suite.cases)
+    cases = count(total, "case")
+    sampled = False
+    if len(info.case_ids) < total:
+        cases = f"{len(info.case_ids)} of its {total} cases"
+        sampled = arms[0].settings.sample != "all"
+    if sampled:
+        cases = f"a fixed sample of {cases}"
+    times = "once each" if info.repetitions == 1 else f"{info.repetitions} times each"
+    yield f"{info.suite}: {cases}, {times}, as {', '.join(arm.run.info.name for arm in arms)}."
+
+    provenances = [arm.run.info.provenance for arm in arms]
+    models = ", ".join(dict.fromkeys(each.model or "the agent's own" for each in provenances))
+    routers = ", ".join(dict.fromkeys(each.router for each in provenances if each.router))
+    local = info.provenance.provider == "local"
+    where = "on this machine" if local else f"at {info.provenance.provider}"
+    yield f"Model: {models} {where}." + (f" Router: {routers}." if routers else "")
+    if local and sampled:
+        yield "For more, add --sample all or --repetitions 3. For a hosted model, set OPENAI_API_KEY."

@@ -1,5 +1,6 @@
 """Standard output as data for another program: JSON, YAML or Markdown."""
 
+import io
 import json
 import os
 import sys
@@ -12,10 +13,16 @@ class Stdout:
 
     def __init__(self) -> None:
         self._stream = sys.stdout
+        self._encoding_chosen = False
         self.reader_left = False
 
     def write(self, text: str, flush: bool = True) -> None:
+        """Data is UTF-8 whatever the locale, unless a person is reading it at a terminal."""
         try:
+            if isinstance(self._stream, io.TextIOWrapper) and not self._encoding_chosen:
+                self._encoding_chosen = True
+                encoding = self._stream.encoding if self._stream.isatty() else "utf-8"
+                self._stream.reconfigure(encoding=encoding, errors="backslashreplace")
             self._stream.write(text)
             if flush:
                 self._stream.flush()

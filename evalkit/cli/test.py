@@ -2,38 +2,39 @@
 
 import argparse
 
+from evalkit.cli.flags import names_a_judge
 from evalkit.cli.gate_flags import add_gate_flags, check_gate_flags, gate_status, given_gate_flags
-from evalkit.cli.judge_flags import names_a_judge
-from evalkit.cli.run_flags import add_run_flags
-from evalkit.records import BadInputError, IncompleteError
+from evalkit.cli.running import add_run_flags, run_from_args, saved_blocks
+from evalkit.records import BadInputError, IncompleteError, Json
+from evalkit.reports.blocks import Note
+from evalkit.reports.terminal import log, show
+
+# Every case, on a local model too: a test that passed on a sample would hide the rest.
+DEFAULTS: Json = {"sample": "all", "repetitions": 1, "judge_turns": "doubted", "phoenix": False}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gate_flags(parser)
-    add_run_flags(parser, by_default=False)
+    add_run_flags(parser, DEFAULTS)
 
 
 def run(args: argparse.Namespace) -> int:
-    from evalkit.cli.running import conduct, saved_blocks
-    from evalkit.reports.blocks import Note
-    from evalkit.reports.terminal import log, show
-
     check_gate_flags(args)
     choices = (args.variant, args.profile, args.tool_count)
-    if args.study or "all" in (args.variant or ()) or any(len(each or ()) > 1 for each in choices):
+    if args.study or "all" in (args.variant or ()) or any(len(set(each or ())) > 1 for each in choices):
         raise BadInputError("test runs one variant; `evalkit experiment` compares several")
-    # Every case, on a local model too: a gate that passed on a sample would hide the rest.
-    defaults = {"sample": "all", "repetitions": 1, "judge": names_a_judge(args), "phoenix": False}
-    outcome = conduct(args, defaults, ["test", *given_gate_flags(args)])
-    status = gate_status(outcome.runs, args)
+    asks_for_judge = args.judge or args.judge_turns or names_a_judge(args)
+    defaults = DEFAULTS | {"judge_optional": not asks_for_judge}
+    execution, problem = run_from_args(args, defaults, ["test", *given_gate_flags(args)])
+    status = gate_status(execution.runs, args)
     if status:
-        show(saved_blocks(outcome.runs))
-    if outcome.published:
+        show(saved_blocks(execution))
+    if execution.published:
         from evalkit.cli.publish import print_links
 
-        print_links(outcome.published)
-    if outcome.incomplete:
+        print_links(execution.published)
+    if problem:
         if status != 1:
-            raise IncompleteError(outcome.incomplete)
-        show([Note(outcome.incomplete, "warn")], log)  # a failure outranks what is left to do
+            raise IncompleteError(problem)
+        show([Note(problem, "warn")], log)  # a failure outranks what is left to do
     return status

@@ -1,89 +1,188 @@
-"""An arm is one variant with its suite and its run folder: made for a new experiment, or opened again."""
+"""An arm is one set of settings with its suite, scorer and run folder: made anew, or opened to be resumed.
+
+Loading a suite or an agent runs the user's code, which may change the working directory. Every path is
+therefore made absolute first.
+"""
 
 import platform
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from evalkit._util.secrets import REDACTED, redact
 from evalkit._util.text import hint
-from evalkit.models.choice import provider_name
-from evalkit.records import BadInputError, Json, Provenance, RunInfo
-from evalkit.runs.defaults import Defaults
+from evalkit.bridge.spec import AgentSpec
+from evalkit.models.choice import LOCAL_MODEL, is_local, provider_name
+from evalkit.models.errors import NotServedError, ProviderError
+from evalkit.records import BadInputError, Conversation, Json, Provenance, RunInfo, Setup, Tool
+from evalkit.routing import make_router
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
-from evalkit.runs.settings import ADJUSTABLE, Settings
+from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
+from evalkit.stages import Scorer
 from evalkit.suites import Suite, load_suite, load_tools
+
+if TYPE_CHECKING:
+    from evalkit.models.pool import Pool
+
+LOCAL_DEFAULTS = {"sample": 20, "repetitions": 1, "concurrency": 1}
+"""What two cores finish in five minutes. More turns in flight would each have to read the prompt anew."""
+HOSTED_DEFAULTS = {"sample": "all", "repetitions": 3, "concurrency": 16}
 
 
 @dataclass(frozen=True)
 class Arm:
     settings: Settings
     suite: Suite
+    scorer: Scorer
     run: Run
 
 
-async def new_arms(
-    wanted: Sequence[Settings],
-    out: Path | None,
-    criteria: Json | None = None,
-    only: Collection[str] | None = None,
-) -> list[Arm]:
-    """Every mistake in a suite or a flag is reported before a model is asked or a folder is made.
+class NewArms:
+    """The arms of a new experiment. Making this reports every mistake in a suite, agent or setting, before
+    any model is asked or any folder is made.
 
-    `only` names the cases to run.
+    Args:
+        wanted: Each arm's settings.
+        out: The folder that gets a run folder for each arm; by default a new one under `evalkit-runs`.
+        case_ids: The only cases to run.
+        criteria: A study's pass criteria.
     """
-    wanted = _with_agents(wanted)
-    suites = suites_of(wanted)
-    for suite in suites:
-        known = dict.fromkeys(case.id for case in suite.cases)
-        if unknown := next((name for name in only or () if name not in known), None):
-            raise BadInputError(f"{suite.name} has no case {unknown!r}{hint(unknown, known)}")
-    out = out or fresh_folder(suites[0].name)
-    labels = [settings.label for settings in wanted]
-    for label in labels:
-        if labels.count(label) > 1:
-            raise BadInputError(f"two runs would both be named {label}; give each its own name")
-        check_free(out / label)
 
-    from evalkit.models.pool import Pool
+    def __init__(
+        self,
+        wanted: Sequence[Settings],
+        out: Path | None = None,
+        case_ids: Collection[str] | None = None,
+        criteria: Json | None = None,
+    ) -> None:
+        self._start = Path.cwd()
+        self._wanted = [_with_absolute_paths(settings) for settings in wanted]
+        self._case_ids = case_ids
+        self._criteria = criteria or {}
+        _check_agents(self._wanted)
+        self.suites = load_suites(self._wanted)
+        self._scorers = []
+        for settings, suite in zip(self._wanted, self.suites, strict=True):
+            _check_case_ids(suite, case_ids or ())
+            self._scorers.append(suite.scorer.adjusted(levels=settings.scoring, strict=settings.strict))
+        self._out = out or fresh_folder(self.suites[0].name)
+        labels = [settings.label for settings in wanted]
+        for label in labels:
+            if labels.count(label) > 1:
+                raise BadInputError(f"two runs would both be named {label}; give each its own name")
+            check_free(self._start / self._out / label, self._out / label)
 
-    async with Pool(timeout=wanted[0].request_timeout) as pool:
-        defaults = Defaults(pool)
-        resolved = [await defaults.applied(settings) for settings in wanted]
-    return [
-        Arm(
-            settings,
-            suite,
-            Run.create(out / settings.label, _info(settings, suite, criteria or {}, only), suite.cases),
+    async def open(self) -> list[Arm]:
+        """Fill in the defaults that depend on the provider, and make the run folders."""
+        from evalkit.models.pool import Pool  # loads the SDK
+
+        async with Pool(timeout=self._wanted[0].request_timeout) as pool:
+            defaults = ProviderDefaults(pool)
+            resolved = [await defaults.applied(settings) for settings in self._wanted]
+        arms = []
+        for settings, suite, scorer in zip(resolved, self.suites, self._scorers, strict=True):
+            shown = self._out / settings.label
+            run = Run.create(self._start / shown, self._info(settings, suite, scorer), suite.cases, shown)
+            arms.append(Arm(settings, suite, scorer, run))
+        return arms
+
+    def _info(self, settings: Settings, suite: Suite, scorer: Scorer) -> RunInfo:
+        cases = suite.sample(settings.sample) if isinstance(settings.sample, int) else suite.cases
+        return RunInfo(
+            suite=suite.name,
+            suite_path=suite.path,
+            suite_hashes=suite.hashes,
+            variant=settings.variant,
+            name=settings.label,
+            case_ids=[case.id for case in cases if self._case_ids is None or case.id in self._case_ids],
+            repetitions=settings.repetitions or 1,
+            provenance=_provenance(settings, suite),
+            scoring=scorer.rules,
+            settings=settings.but(suite=suite.path).model_dump(mode="json"),
+            criteria=self._criteria,
         )
-        for settings, suite in zip(resolved, suites, strict=True)
-    ]
 
 
-def reopened_arms(folder: Path, changes: Json) -> list[Arm]:
-    """The arms in a folder, to be finished. Refuses when a result could differ from the first sitting's."""
-    runs = find_runs([folder])
-    if unrunnable := [run for run in runs if not run.info.suite_hashes]:
-        raise BadInputError(f"{unrunnable[0].path} was scored from a log, so there is nothing to resume")
-    stored = [Settings.model_validate(run.info.settings) for run in runs]
-    for name, value in changes.items():
-        if name == "agent" and any(str(settings.agent).endswith(f"&& {value}") for settings in stored):
-            continue
-        if name not in ADJUSTABLE and all(getattr(settings, name) != value for settings in stored):
-            raise BadInputError(f"a resumed run keeps its {name.replace('_', ' ')}; leave that flag out")
-    adjusted = [
-        settings.but(**{name: changes[name] for name in ADJUSTABLE & changes.keys()}) for settings in stored
-    ]
-    arms = list(map(Arm, _with_agents(adjusted), suites_of(adjusted), runs))
-    for arm in arms:
-        _check_unchanged(arm)
-    return arms
+class ResumedArms:
+    """The arms in a folder, to be finished. Making this refuses whatever could change their results.
+
+    Args:
+        folder: A run folder, or a folder of them.
+        changes: Settings that were given again. All but the adjustable ones must be as they were.
+    """
+
+    def __init__(self, folder: Path, changes: Json) -> None:
+        runs = find_runs([folder])
+        for run in runs:
+            if not run.info.suite_hashes:
+                raise BadInputError(f"{run.shown} was scored from a log, so there is nothing to resume")
+        wanted = _resumed_settings([Settings.model_validate(run.info.settings) for run in runs], changes)
+        _check_agents(wanted)
+        self.suites = load_suites(wanted)
+        self._arms = []
+        for settings, suite, run in zip(wanted, self.suites, runs, strict=True):
+            _check_unchanged(run, settings, suite)
+            # The run's own rules, not its settings': `evalkit score` may have changed them since.
+            rules = run.info.scoring
+            levels = rules.levels | changes.get("scoring", {})
+            scorer = suite.scorer.adjusted(rules.files, levels, changes.get("strict", rules.strict))
+            self._arms.append(Arm(settings, suite, scorer, run))
+
+    async def open(self) -> list[Arm]:
+        return self._arms
 
 
-def suites_of(arms: Sequence[Settings]) -> list[Suite]:
-    """Each arm's suite; arms that name the same one share it."""
+class ProviderDefaults:
+    """Fills in the settings that depend on the provider, and asks it each question once."""
+
+    def __init__(self, pool: "Pool") -> None:
+        self._pool = pool
+        self._model: str | None = None
+        self._router: str | None = None
+
+    async def applied(self, settings: Settings) -> Settings:
+        local = is_local(settings.model)
+        model = settings.model or await self._default_model()
+        usual = LOCAL_DEFAULTS if local else HOSTED_DEFAULTS
+        chosen: Json = {name: getattr(settings, name) or value for name, value in usual.items()}
+        if local and settings.temperature is None and chosen["repetitions"] == 1:
+            chosen["temperature"] = 0  # one sample of a small model's own 0.8 would be mostly noise
+        if settings.routed and not settings.router:
+            chosen["router"] = "embedding" if local else await self._best_router(model)
+        if settings.agent and not settings.model and not local:
+            chosen["provider_model"] = model  # the agent goes on asking for the model that it names
+        else:
+            chosen["model"] = model
+        chosen["judge_model"] = settings.judge_model or model
+        if settings.judge_optional and is_local(chosen["judge_model"]):
+            chosen["judge"] = False  # a local judge settles no doubt
+        return settings.but(**chosen)
+
+    async def _default_model(self) -> str:
+        if self._model is None:
+            self._model = LOCAL_MODEL if is_local(None) else await self._pool.hosted_default()
+        return self._model
+
+    async def _best_router(self, model: str) -> str:
+        """The Decisions API where the provider has it, found out with one small question."""
+        if self._router is None:
+            tools = [Tool(name="clock", description="Tell the time.")]
+            router = make_router("decisions", await self._pool.provider(model))
+            try:
+                await router.decide(Conversation(user="What time is it?", setup=Setup(tools=tools)), tools)
+                self._router = "decisions"
+            except (NotServedError, ProviderError):
+                self._router = "embedding"
+        return self._router
+
+
+def load_suites(arms: Sequence[Settings]) -> list[Suite]:
+    """Each arm's suite. Arms that name the same one share it."""
 
     @cache
     def load(path: str, profile: str | None, catalogue: str | None, count: int | None) -> Suite:
@@ -98,68 +197,111 @@ def suites_of(arms: Sequence[Settings]) -> list[Suite]:
             from evalkit.bridge.redirect import stand_in_environment
 
             stack.enter_context(stand_in_environment())
-        suites = [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
-    if len({suite.checks for suite in suites}) > 1:
-        raise BadInputError("these runs' suites have different checks, so they cannot run in one command")
-    return suites
+        return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
 
 
-def _with_agents(arms: Sequence[Settings]) -> list[Settings]:
-    """Each user's agent is checked, and named in a way that holds from any directory."""
-    if not any(arm.agent is not None for arm in arms):
-        return list(arms)
-    if any(arm.agent and (arm.profile or arm.tool_count) for arm in arms):
-        raise BadInputError("your agent defines its own tools, so --profile and --tool-count do not apply")
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """A bundled suite's name, and a model that is no file, stay as they are."""
+    paths = {}
+    suite = Path(settings.suite)
+    if suite.is_file() or any(suite.glob("suite.*")):
+        paths["suite"] = suite
+    if settings.catalogue:
+        paths["catalogue"] = Path(settings.catalogue).expanduser()
+    for name in ("model", "judge_model"):
+        model = getattr(settings, name)
+        if model and model.lower().endswith(".gguf") and Path(model).is_file():
+            paths[name] = Path(model)
+    return settings.but(**{name: str(path.absolute()) for name, path in paths.items()})
 
-    from evalkit.bridge.spec import load, located
 
-    for agent in {arm.agent for arm in arms if arm.agent is not None}:
-        load(agent).close()
-    return [arm.but(agent=located(arm.agent)) if arm.agent else arm for arm in arms]
+def agent_text(agent: AgentSpec) -> str:
+    from evalkit.bridge.spec import given
+
+    given.set(agent.function)
+    return f"cd {shlex.quote(agent.folder)} && {agent.target}"
 
 
-def _check_unchanged(arm: Arm) -> None:
-    info = arm.run.info
-    if changed := [part for part, now in arm.suite.hashes.items() if info.suite_hashes.get(part) != now]:
+def _check_agents(arms: Sequence[Settings]) -> None:
+    for arm in arms:
+        if arm.agent and (arm.profile or arm.tool_count):
+            raise BadInputError(
+                "your agent defines its own tools, so --profile and --tool-count do not apply"
+            )
+    for agent in {arm.agent for arm in arms if arm.agent}:
+        from evalkit.bridge.spec import load
+
+        load(agent_text(agent)).close()
+
+
+def _check_case_ids(suite: Suite, case_ids: Collection[str]) -> None:
+    known = dict.fromkeys(case.id for case in suite.cases)
+    for case_id in case_ids:
+        if case_id not in known:
+            raise BadInputError(f"{suite.name} has no case {case_id!r}{hint(case_id, known)}")
+
+
+def _resumed_settings(stored: list[Settings], changes: Json) -> list[Settings]:
+    given = _with_absolute_paths(checked_settings(changes))
+    for name in changes.keys() - ADJUSTABLE - {"agent"}:
+        values = (getattr(given, name), changes[name])
+        if not any(getattr(settings, name) in values for settings in stored):
+            raise BadInputError(f"a resumed run keeps its {name.replace('_', ' ')}; leave that flag out")
+    if given.agent and not any(_is_same_agent(settings.agent, given.agent) for settings in stored):
+        raise BadInputError("a resumed run keeps its agent; leave that flag out")
+    resumed = []
+    for settings in stored:
+        adjusted = {name: getattr(given, name) for name in ADJUSTABLE & changes.keys()}
+        if settings.agent and given.agent and _is_same_agent(settings.agent, given.agent):
+            adjusted["agent"] = given.agent.but(folder=settings.agent.folder)
+        elif settings.agent and REDACTED in settings.agent.target:
+            raise BadInputError("this run's --agent holds a secret, which was not stored; give --agent again")
+        resumed.append(settings.but(**adjusted))
+    return resumed
+
+
+def _is_same_agent(stored: AgentSpec | None, given: AgentSpec) -> bool:
+    """A function object cannot be compared with what was stored, so it is taken on trust."""
+    if stored is None:
+        return False
+    return given.function is not None or stored.target in (given.target, redact(given.target))
+
+
+def _check_unchanged(run: Run, settings: Settings, suite: Suite) -> None:
+    info = run.info
+    changed = [part for part, now in suite.hashes.items() if info.suite_hashes.get(part) != now]
+    if changed:
         raise BadInputError(
-            f"{arm.run.path}: the suite {arm.suite.name} has changed since this run began "
+            f"{run.shown}: the suite {suite.name} has changed since this run began "
             f"({', '.join(changed)}); restore it, or start a new run"
         )
-    if (now := provider_name(arm.settings.model)) != info.provenance.provider:
+    provider = provider_name(settings.model)
+    if provider != info.provenance.provider:
         raise BadInputError(
-            f"{arm.run.path}: this run used the provider {info.provenance.provider}, but the environment "
-            f"now names {now}; set OPENAI_API_KEY and OPENAI_BASE_URL as they were"
+            f"{run.shown}: this run used the provider {info.provenance.provider}, but the environment "
+            f"now names {provider}; set OPENAI_API_KEY and OPENAI_BASE_URL as they were"
         )
 
 
-def _info(settings: Settings, suite: Suite, criteria: Json, only: Collection[str] | None) -> RunInfo:
-    cases = suite.sample(settings.sample) if isinstance(settings.sample, int) else suite.cases
+def _provenance(settings: Settings, suite: Suite) -> Provenance:
     provenance = Provenance(
         evalkit=version("evalkit"),
         host=platform.node(),
         provider=provider_name(settings.model),
-        agent=(settings.agent or "").partition(" && ")[2],
         model=settings.model or "",
-        judge_model=(settings.judge and settings.judge_model) or "",
-        router=(settings.routed and settings.router) or "",
         threshold=settings.gate,
         shortlist=settings.routing.shortlist or "",
         profile=settings.profile or "",
         cases_hash=suite.hashes["cases"],
-        prompt_hash="" if settings.agent else suite.hashes["prompt"],
-        schema_hash="" if settings.agent else suite.hashes["tools"],
         policy_hash=suite.hashes["policy"],
     )
-    catalogue = settings.catalogue and str(Path(settings.catalogue).absolute())
-    return RunInfo(
-        suite=suite.name,
-        suite_path=suite.path,
-        suite_hashes=suite.hashes,
-        variant=settings.variant,
-        name=settings.label,
-        case_ids=[case.id for case in cases if only is None or case.id in only],
-        repetitions=settings.repetitions or 1,
-        provenance=provenance,
-        settings=settings.but(suite=suite.path, catalogue=catalogue).model_dump(mode="json"),
-        criteria=criteria,
-    )
+    if settings.agent:  # it brings its own prompt and tools
+        provenance.agent = settings.agent.target
+    else:
+        provenance.prompt_hash = suite.hashes["prompt"]
+        provenance.schema_hash = suite.hashes["tools"]
+    if settings.routed:
+        provenance.router = settings.router or ""
+    if settings.judge and settings.judge_turns == "all":  # otherwise it is noted with the first vote
+        provenance.judge_model = settings.judge_model or ""
+    return provenance

@@ -1,143 +1,451 @@
-"""Play what is left of an experiment, writing each turn to its run folder as it ends."""
+"""Runs what is left of an experiment. Each turn is played, stored, scored and judged, in that order.
 
+An executor plays the turns, here or on a cluster. All the rest happens here, so it is the same for both.
+"""
+
+import asyncio
+import logging
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack
-from itertools import takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
-from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Turn, Usage
+from evalkit._util.secrets import Redactor
+from evalkit._util.threads import in_thread
+from evalkit.judge import Judge, estimate_requests
+from evalkit.models.pool import Pool
+from evalkit.models.sharing import Answers, sharing
+from evalkit.records import (
+    STAGES,
+    BadInputError,
+    IncompleteError,
+    Judgement,
+    ScoredTurn,
+    Scores,
+    Setup,
+    Turn,
+    Verdict,
+)
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
-from evalkit.runs.folder import Run
-from evalkit.runs.jobs import Job, bypassed, pending
-from evalkit.runs.workers import work_through
+from evalkit.runs.executor import Executor, Job, PlayedTurn, open_executor
+from evalkit.runs.rescoring import apply_rules
+from evalkit.runs.settings import Settings
+from evalkit.suites import Suite
 
-if TYPE_CHECKING:
-    from evalkit.runs.cluster.driver import Cluster
-    from evalkit.runs.crew import Crew, Report
+MAX_AWAITING_CHECKS = 64
+"""How many cases may wait for the user's checks before no new one is started."""
+NOT_SCORED = "not_scored"
+"""The reason of every stage in a turn that is stored while the user's checks run."""
+
+_log = logging.getLogger(__name__)
 
 
-class Watcher:
-    """Told of a run's progress. It must not block."""
+class Observer:
+    """Is told of a run's progress, on its event loop. It must not block."""
 
-    def begin(self, jobs: list[Job]) -> None:
-        """The models are ready, and these jobs are about to start."""
+    def loaded(self, suites: Sequence[Suite]) -> None:
+        """The suites are read. This alone is called in the caller's thread."""
+
+    def opened(self, arms: Sequence[Arm]) -> None:
+        """The run folders exist, and nothing has run. Raising BadInputError calls the run off."""
+
+    def planned(self, turns: int, requests: int) -> None:
+        """So many turns are left, which will take about so many model requests."""
+
+    def started(self) -> None:
+        """The models, tools and agents are ready."""
+
+    def note(self, text: str) -> None:
+        """Something that the user should know, said once."""
 
     def done(self, arm: Arm, scored: ScoredTurn) -> None:
-        """A turn is on disk, with its judgement if it gets one."""
+        """A turn is on disk with its verdicts, and with its judgement if it gets one."""
 
 
-class Ending(NamedTuple):
-    spent: Usage
-    """What was really sent, a shared request counted once."""
-    unfinished: str | None
+class RunOutcome(NamedTuple):
+    unfinished: str | None = None
     """Why a resume has work to do; None when it has none."""
     shortfall: str | None = None
-    """What is missing that no resume brings: Phoenix lacks turns, or the agent let none be recorded."""
+    """What went wrong that no resume would mend."""
 
 
-async def finish(arms: Sequence[Arm], *watchers: Watcher) -> Ending:
-    with ExitStack() as locks:
-        for arm in arms:
-            locks.enter_context(arm.run.locked())
-        try:
-            return await _Sitting(arms, watchers).run()
-        except BadInputError:
-            if not any(arm.run.has_turns for arm in arms):  # a wrong key or model name leaves nothing behind
-                for arm in arms:
-                    arm.run.discard()
-            raise
+@dataclass
+class _CaseWork:
+    """What is left to do for one case and repetition, across the arms."""
+
+    job: Job
+    to_score: list[tuple[Arm, ScoredTurn]] = field(default_factory=list)
+    to_judge: list[tuple[Arm, ScoredTurn]] = field(default_factory=list)
 
 
-class _Sitting:
-    """One command's share of the work."""
+class _BypassedError(Exception):
+    """The user's agent went round the bridge, so its tools may be running unguarded."""
 
-    def __init__(self, arms: Sequence[Arm], watchers: Sequence[Watcher]) -> None:
+
+class RunSession:
+    """One command's share of an experiment's work."""
+
+    def __init__(self, arms: Sequence[Arm], observers: Sequence[Observer] = ()) -> None:
         self._arms = arms
-        self._watchers = watchers
-        self._settings = arms[0].settings
-        self._budget = Budget(self._settings.max_tokens, self._settings.max_cost)
+        self._observers = observers
+        self._settings = arms[0].settings  # for the limits, which all arms share
+        self.budget = Budget(self._settings.max_tokens, self._settings.max_cost)
+        self._pool = Pool(self._settings.concurrency or 1, self._settings.request_timeout, self.budget.add)
+        self._judges = _Judges(self._pool, self._settings.concurrency or 1, observers)
+        self._cases = [{case.id: case for case in arm.suite.cases} for arm in arms]
+        self._redacted_setups: dict[str, Setup] = {}
+        self._executor: Executor | None = None
+        self.winding_down = False
+        self.bypassed = False
+        self._turns_left = 0
         self._errors: Counter[str] = Counter()
-        """The causes of the errors that a resume would try again."""
+        """By cause, the errors that a resume may mend."""
+        self._permanent_errors: Counter[str] = Counter()
 
-    async def run(self) -> Ending:
-        try:
-            if jobs := pending(self._arms):
-                await self._play(jobs)
-        except IncompleteError as error:
-            return Ending(self._budget.spent, str(error))
-        if self._errors:
-            [(cause, _)] = self._errors.most_common(1)
-            return Ending(self._budget.spent, f"{self._errors.total()} of the turns met an error ({cause})")
-        return Ending(self._budget.spent, None, _all_bypassed(self._arms) if self._settings.agent else None)
+    async def run_pending(self) -> RunOutcome:
+        """Finish every arm. Raises BadInputError for a mistake that shows only now, such as a wrong key."""
+        with ExitStack() as locks:
+            for arm in self._arms:
+                locks.enter_context(arm.run.locked())
+            try:
+                await self._run()
+            except _BypassedError as error:
+                return RunOutcome(shortfall=str(error))
+            except IncompleteError as error:
+                return RunOutcome(unfinished=str(error))
+            except BadInputError:
+                if not any(arm.run.has_turns for arm in self._arms):
+                    for arm in self._arms:
+                        arm.run.discard()
+                raise
+        return self._outcome()
 
-    async def _play(self, jobs: list[Job]) -> None:
-        provenances = [arm.run.info.provenance for arm in self._arms]
-        self._budget.check_prices(
-            {model for each in provenances for model in (each.model, each.judge_model) if model}
-        )
-        async with self._open() as crew:
-            for watcher in self._watchers:
-                watcher.begin(jobs)
-            started = 0
+    def wind_down(self) -> bool:
+        """Start no more turns. Returns whether any may be in flight."""
+        self.winding_down = True
+        if self._executor is None:
+            return False
+        self._executor.wind_down()
+        return True
 
-            async def work(job: Job) -> None:
-                nonlocal started
-                started += 1
-                async for report in crew.work(job):
-                    self._keep(report)
+    async def _run(self) -> None:
+        for observer in self._observers:
+            observer.opened(self._arms)
+        for arm in self._arms:
+            await self._apply_rules(arm)
+        pending = self._pending()
+        if not pending:
+            return
+        self._plan(pending)
+        async with self._pool:
+            for arm in self._arms:
+                if arm.settings.judge and arm.settings.judge_turns == "all":
+                    await self._judges.prepared(arm.settings)
+            async with self._open_executor() as executor:
+                self._executor = executor
+                for observer in self._observers:
+                    observer.started()
+                await self._work_through(pending, executor)
 
-            affordable = takewhile(lambda _: not self._budget.exhausted, jobs)
-            await work_through(affordable, work, self._settings.concurrency or 1)
-        if started < len(jobs):
-            raise IncompleteError(self._budget.exhausted)
+    async def _apply_rules(self, arm: Arm) -> None:
+        """A run has one set of rules, so turns that were stored under others are scored again."""
+        if arm.run.info.scoring.fingerprint == arm.scorer.rules.fingerprint:
+            return
+        changed = await asyncio.wrap_future(in_thread(partial(apply_rules, arm.run, arm.scorer)))
+        text = f"{arm.run.shown}: its turns were scored again by the current rules, and {changed} changed."
+        for observer in self._observers:
+            observer.note(text)
 
-    def _open(self) -> AbstractAsyncContextManager["Crew | Cluster"]:
+    def _pending(self) -> list[_CaseWork]:
+        """Turns not yet played, scored or judged, and those that met a provider's error.
+
+        An agent's crash stands. So does a turn that went round the bridge, since its tools have run.
+        """
+        pending: dict[tuple[str, int], _CaseWork] = {}
+        for position, arm in enumerate(self._arms):
+            info = arm.run.info
+            unplayed = {(case_id, n + 1): True for n in range(info.repetitions) for case_id in info.case_ids}
+            for case_id, repetition in unplayed:
+                pending.setdefault((case_id, repetition), _CaseWork(Job(case_id, repetition, [])))
+            for scored in arm.run:
+                key = scored.turn.case_id, scored.turn.repetition
+                if key not in unplayed or (scored.turn.ending == "error" and not scored.turn.bypassed):
+                    continue
+                del unplayed[key]
+                self._judges.follow(arm.settings, scored.judgement)
+                if scored.checked.stages["discovery"].reason == NOT_SCORED:
+                    pending[key].to_score.append((arm, scored))
+                elif arm.settings.wants_judgement(scored):
+                    pending[key].to_judge.append((arm, scored))
+            for key in unplayed:
+                pending[key].job.arms.append(position)
+        left = [work for work in pending.values() if work.job.arms or work.to_score or work.to_judge]
+        for number, work in enumerate(left):
+            # Arms take turns to go first, since a later one finds the prompt cached.
+            arms = work.job.arms
+            first = number % max(len(arms), 1)
+            arms[:] = arms[first:] + arms[:first]
+        return left
+
+    def _plan(self, pending: list[_CaseWork]) -> None:
+        """Check that the budget can be kept, and estimate the requests at two steps a turn."""
+        for arm in self._arms:
+            models = [arm.settings.model, arm.settings.judge_model if arm.settings.judge else None]
+            self.budget.check_prices(model for model in models if model and model != "local")
+        requests = 0
+        judged: Counter[_JudgeKey] = Counter()
+        for work in pending:
+            self._turns_left += len(work.job.arms) + len(work.to_score) + len(work.to_judge)
+            to_play = [self._arms[position].settings for position in work.job.arms]
+            for settings in to_play:
+                asks_router = settings.routed and settings.router in ("decisions", "logprobs")
+                requests += 4 if asks_router else 2
+            for settings in [*to_play, *(arm.settings for arm, _ in work.to_score)]:
+                if settings.judge and settings.judge_turns == "all":
+                    judged[_judge_key(settings)] += 1
+            judged.update(_judge_key(arm.settings) for arm, _ in work.to_judge)
+        for key, turns in judged.items():
+            requests += estimate_requests(key.model, turns, key.voter, key.trusted)
+        for observer in self._observers:
+            observer.planned(self._turns_left, requests)
+
+    def _open_executor(self) -> AbstractAsyncContextManager[Executor]:
         if self._settings.ray:
-            from evalkit.runs.cluster.driver import open_cluster
+            from evalkit.runs.cluster import open_cluster
 
-            return open_cluster(self._arms, self._budget.add)
+            return open_cluster(self._arms, self.budget.add)
+        return open_executor([(arm.settings, arm.suite) for arm in self._arms], self._pool)
 
-        from evalkit.runs.crew import open_crew
+    async def _work_through(self, pending: list[_CaseWork], executor: Executor) -> None:
+        slots = asyncio.Semaphore(self._settings.concurrency or 1)
+        awaiting_checks = asyncio.Semaphore(MAX_AWAITING_CHECKS)
 
-        return open_crew([(arm.settings, arm.suite) for arm in self._arms], self._budget.add)
-
-    def _keep(self, report: "Report") -> None:
-        arm, scored, judgement = self._arms[report.arm], report.scored, report.judgement
-        try:
-            if judgement:
-                arm.run.append_judgement(scored.turn, judgement)
-                scored.judgement = judgement
+        async def work_on(work: _CaseWork) -> None:
+            await self._play(work, executor)
+            if work.to_score:
+                # The user's checks may be slow, so the next case gets the slot without waiting for them.
+                async with awaiting_checks:
+                    slots.release()
+                    await asyncio.gather(*(self._score(work, *each) for each in work.to_score))
+                    await self._judge(work)
             else:
-                _note_model(arm.run, scored.turn)
-                arm.run.append(scored)
-        except OSError as error:
-            raise IncompleteError(f"cannot write to {arm.run.path}: {error.strerror}") from None
-        if judgement and judgement.error:
+                await self._judge(work)
+                slots.release()
+
+        pending.reverse()  # taken from the end, so that finished turns do not stay in memory
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while pending:
+                    await slots.acquire()
+                    if self.winding_down or self.budget.exhausted:
+                        break
+                    tasks.create_task(work_on(pending.pop()))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+
+    async def _play(self, work: _CaseWork, executor: Executor) -> None:
+        if not work.job.arms:
+            return
+        async for played in executor.play(work.job):
+            # Nothing awaits between here and the disk, so no cancellation can lose a finished turn.
+            arm, turn = self._arms[played.arm], played.turn
+            case = self._cases[played.arm][turn.case_id]
+            if arm.scorer.runs_user_code and turn.ending != "error":
+                unscored = ScoredTurn(turn=turn, case=case, checked=_not_scored())
+                self._record(arm, unscored)
+                work.to_score.append((arm, unscored))
+            else:
+                self._scored(
+                    work, arm, ScoredTurn(turn=turn, case=case, checked=arm.scorer.score(turn, case))
+                )
+            self._note_ending(played)
+
+    def _note_ending(self, played: PlayedTurn) -> None:
+        turn = played.turn
+        _log.debug("%s of %s ended: %s %s", turn.case_id, turn.variant, turn.ending, turn.cause)
+        if played.stops_run:
+            self.bypassed = True
+            raise _BypassedError(played.stops_run)
+        if turn.ending == "error" and not turn.bypassed:
+            errors = self._permanent_errors if played.permanent_error else self._errors
+            errors[turn.cause] += 1
+        arm = self._arms[played.arm]
+        if arm.settings.agent and arm.run.info.provenance.model:
+            self.budget.check_prices([arm.run.info.provenance.model])
+
+    async def _score(self, work: _CaseWork, arm: Arm, unscored: ScoredTurn) -> None:
+        """Run the user's checks in a thread of their own, where they can neither block nor join a turn."""
+        scoring = in_thread(partial(arm.scorer.score, unscored.turn, unscored.case))
+        self._scored(work, arm, unscored.but(checked=await asyncio.wrap_future(scoring)))
+
+    def _scored(self, work: _CaseWork, arm: Arm, scored: ScoredTurn) -> None:
+        recorded = self._record(arm, scored)
+        if arm.settings.wants_judgement(recorded):
+            work.to_judge.append((arm, recorded))
+        else:
+            self._done(arm, recorded)
+
+    def _record(self, arm: Arm, scored: ScoredTurn) -> ScoredTurn:
+        """Store a turn without its secrets. Only what this returns is judged, shown or published."""
+        redactor = Redactor()
+        recorded = redactor.data(scored)
+        setup = scored.turn.setup
+        if setup.hash not in self._redacted_setups:
+            self._redacted_setups[setup.hash] = redactor.data(setup)
+        if self._redacted_setups[setup.hash].hash != setup.hash:
+            recorded = recorded.but(turn=recorded.turn.but(setup=self._redacted_setups[setup.hash]))
+        with _writing(arm):
+            _note_model(arm, recorded.turn)
+            arm.run.append(recorded)
+        return recorded
+
+    async def _judge(self, work: _CaseWork) -> None:
+        answers: Answers = {}
+        for arm, scored in work.to_judge:
+            # A case that gave up its slot is no longer among those that a spent budget lets finish.
+            if self.winding_down or (work.to_score and self.budget.exhausted):
+                return
+            judgement = await self._judges.vote(arm.settings, scored, answers)
+            if judgement:
+                self._record_judgement(arm, scored, judgement)
+            self._done(arm, scored)
+
+    def _record_judgement(self, arm: Arm, scored: ScoredTurn, judgement: Judgement) -> None:
+        scored.judgement = Redactor().data(judgement)
+        with _writing(arm):
+            if not arm.run.info.provenance.judge_model:
+                arm.run.info.provenance.judge_model = str(arm.settings.judge_model)
+                arm.run.save_info()
+            arm.run.append_judgement(scored.turn, scored.judgement)
+        if judgement.error:
             self._errors[f"judge: {judgement.note}"] += 1
-        elif scored.turn.ending == "error" and not bypassed(scored.turn):
-            self._errors[scored.turn.cause] += 1
-        if judgement or not (arm.settings.judge and scored.awaits_judge):
-            for watcher in self._watchers:
-                watcher.done(arm, scored)
-        if arm.settings.agent and (model := arm.run.info.provenance.model):
-            self._budget.check_prices([model])
+
+    def _done(self, arm: Arm, scored: ScoredTurn) -> None:
+        self._turns_left -= 1
+        for observer in self._observers:
+            observer.done(arm, scored)
+
+    def _outcome(self) -> RunOutcome:
+        if self._turns_left:
+            return RunOutcome(unfinished=self.budget.exhausted or "interrupted")
+        if self._errors:
+            return RunOutcome(unfinished=_describe(self._errors))
+        if self._permanent_errors:
+            refused = f"{_describe(self._permanent_errors)}. The provider would refuse the same request again"
+            return RunOutcome(shortfall=refused)
+        return RunOutcome(shortfall=_cause_if_all_bypassed(self._arms))
 
 
-def _all_bypassed(arms: Sequence[Arm]) -> str | None:
-    """The cause, when the agent bypassed the bridge in every turn."""
+class _JudgeKey(NamedTuple):
+    model: str
+    voter: str
+    trusted: bool
+
+
+def _judge_key(settings: Settings) -> _JudgeKey:
+    return _JudgeKey(str(settings.judge_model), settings.voter, settings.trust_judge)
+
+
+class _Judges:
+    """The judges of a run. Each is opened, and sits its exam, when it is first needed."""
+
+    def __init__(self, pool: Pool, concurrency: int, observers: Sequence[Observer]) -> None:
+        self._pool = pool
+        self._observers = observers
+        self._judges: dict[_JudgeKey, Judge | None] = {}
+        """None for a judge that nobody asked for and that turned out to be of no use."""
+        self._decided_before: dict[_JudgeKey, bool] = {}
+        self._opening = asyncio.Lock()
+        self._slots = asyncio.Semaphore(concurrency)
+
+    def follow(self, settings: Settings, stored: Judgement | None) -> None:
+        """Make new votes count as the stored ones do, so that a resumed run has one set of rules."""
+        if stored and stored.votes and not stored.note:  # a shortened turn's votes may decide nothing
+            self._decided_before.setdefault(_judge_key(settings), stored.decides)
+
+    async def prepared(self, settings: Settings) -> Judge | None:
+        key = _judge_key(settings)
+        async with self._opening:
+            if key not in self._judges:
+                self._judges[key] = await self._open(key, settings.judge_optional)
+        return self._judges[key]
+
+    async def vote(self, settings: Settings, scored: ScoredTurn, answers: Answers) -> Judgement | None:
+        key = _judge_key(settings)
+        try:
+            judge = await self.prepared(settings)
+            if judge is None:
+                return None
+            async with self._slots:
+                with sharing(answers):
+                    judgement = await judge.judge(scored)
+        except BadInputError as error:
+            if not settings.judge_optional:
+                raise
+            if self._judges.get(key, True):
+                self._judges[key] = None
+                self._note(f"The judge cannot be used, so doubts stay unsettled: {error}")
+            return None
+        judgement.decides &= self._decided_before.get(key, True)
+        return judgement
+
+    async def _open(self, key: _JudgeKey, optional: bool) -> Judge | None:
+        decided_before = self._decided_before.get(key)
+        needs_no_exam = key.trusted or decided_before is not None
+        judge = Judge(await self._pool.provider(key.model), key.voter, needs_no_exam)
+        note = await judge.prepare()
+        if note is None and decided_before is False:
+            note = "This run's earlier votes are annotations alone, so the rest of its votes are too."
+        if note and optional:
+            self._note(f"{note} Doubts stay unsettled, and no turn is sent to it.")
+            return None
+        if note:
+            self._note(note)
+        return judge
+
+    def _note(self, text: str) -> None:
+        for observer in self._observers:
+            observer.note(Redactor().text(text))
+
+
+@contextmanager
+def _writing(arm: Arm) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise IncompleteError(f"cannot write to {arm.run.shown}: {error.strerror}") from None
+
+
+def _not_scored() -> Scores:
+    explanation = "The run stopped while this turn was being checked. Resuming it runs the checks alone."
+    verdict = Verdict(verdict="error", reason=NOT_SCORED, explanation=explanation)
+    return Scores(stages=dict.fromkeys(STAGES, verdict))
+
+
+def _note_model(arm: Arm, turn: Turn) -> None:
+    """A user's agent names its own model, so the run learns which from its first turn."""
+    provenance = arm.run.info.provenance
+    if not provenance.model and turn.steps and turn.steps[0].usage:
+        provenance.model = turn.steps[0].usage.model
+        arm.run.save_info()
+
+
+def _cause_if_all_bypassed(arms: Sequence[Arm]) -> str | None:
+    """An agent that never asked a model through the bridge leaves nothing to score."""
     cause = None
     for arm in arms:
+        if not arm.settings.agent:
+            return None
         for scored in arm.run:
-            if not bypassed(scored.turn):
+            if not scored.turn.bypassed:
                 return None
             cause = scored.turn.cause
     return cause
 
 
-def _note_model(run: Run, turn: Turn) -> None:
-    """A user's agent names its own model, so the run learns which from its first turn."""
-    if not run.info.provenance.model and (usage := next((step.usage for step in turn.steps), None)):
-        run.info.provenance.model = usage.model
-        run.save_info()
+def _describe(errors: Counter[str]) -> str:
+    [(commonest, _)] = errors.most_common(1)
+    return f"{errors.total()} of the turns met an error ({commonest})"

@@ -3,18 +3,28 @@
 A run stores its settings, which is how a resume knows them.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, WithJsonSchema
 
 from evalkit._util.text import hint
+from evalkit.bridge.spec import AgentSpec
 from evalkit.records import BadInputError, Json, Level, Record, ScoredTurn
 from evalkit.routing import RoutingOptions
 
 VariantName = Literal["as-shipped", "always-enforced", "gated", "narrowed"]
 ALL_VARIANTS: tuple[VariantName, ...] = ("as-shipped", "always-enforced", "gated")
-ADJUSTABLE = {"concurrency", "request_timeout", "max_tokens", "max_cost", "phoenix", "ray"}
-"""What a resume may change, since no result depends on it."""
+ADJUSTABLE = {
+    "concurrency",
+    "request_timeout",
+    "max_tokens",
+    "max_cost",
+    "phoenix",
+    "ray",
+    "scoring",
+    "strict",
+}
+"""What a resume may change. No turn depends on these, and the stored turns are scored again if need be."""
 
 CASES = "what to run"
 AGENT = "the agent"
@@ -42,13 +52,15 @@ class Settings(Record):
     tool_count: PositiveInt | None = _setting(None, CASES, "N", "pad the tools to this number")
     catalogue: str | None = _setting(None, CASES, "FILE", "the tools to pad with")
 
-    agent: str | None = _setting(
+    agent: Annotated[AgentSpec, WithJsonSchema({"type": "string"})] | None = _setting(
         None, AGENT, "AGENT", "your own agent: module:function, or a command that reads JSON"
     )
     output_tools: list[str] = _setting([], AGENT, "NAME", "a tool through which your agent gives its answer")
     model: str | None = _setting(
         None, AGENT, "MODEL", "the provider's model; with no provider, a GGUF file or hub repository"
     )
+    provider_model: str | None = None
+    """The model that routers ask, where the user's agent names its own."""
     api: Literal["chat", "responses"] = _setting("chat", AGENT, "", "the API that the built-in agent speaks")
     temperature: NonNegativeFloat | None = _setting(None, AGENT, "T", "the chat model's temperature")
     router: str | None = _setting(
@@ -68,7 +80,12 @@ class Settings(Record):
     judge_turns: Literal["all", "doubted"] = _setting(
         "all", SCORING, "", "which turns are judged: all, or those with a finding that the judge may clear"
     )
-    judge_model: str | None = _setting(None, SCORING, "MODEL", "the judge's model (default: the chat model)")
+    judge_model: str | None = _setting(
+        None,
+        SCORING,
+        "MODEL",
+        "the judge's model, or `local` for one on this machine (default: the chat model)",
+    )
     voter: Literal["evalkit", "phoenix"] = _setting(
         "evalkit", SCORING, "", "whose prompt the judge uses; Phoenix's asks about tool choice alone"
     )

@@ -66,8 +66,9 @@ class Commands:
         return status
 
     def experiment(self, *flags, out=None):
-        usual = "--suite", self.suite, "--out", out or self.out, "--no-phoenix", "--repetitions", 1
-        return self("experiment", *usual, *flags)
+        usual = {"--suite": self.suite, "--out": out or self.out, "--repetitions": 1}
+        words = [word for flag, value in usual.items() if flag not in flags for word in (flag, value)]
+        return self("experiment", *words, "--no-phoenix", *flags)
 
     @property
     def lines(self):

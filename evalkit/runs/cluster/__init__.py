@@ -1,1 +1,0 @@
-"""Playing turns on a Ray cluster."""
