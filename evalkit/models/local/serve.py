@@ -1,5 +1,6 @@
 """The llama.cpp process. It reads its key from standard input, and ends when that closes."""
 
+import json
 import os
 import sys
 from pathlib import Path
@@ -26,16 +27,33 @@ def main(file: str, slots: str) -> None:
     params.cache_idle_slots = False  # so each slot keeps its prompt: the agent's, or the judge's
     params.cache_ram_mib = min(psutil.virtual_memory().total // 4 // 2**20, 8192)  # for other arms' prompts
     params.n_predict = 200  # a small model can ramble until its context is full
-    threads = min(psutil.cpu_count(logical=False) or 2, 8)
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = max(threads, 2)
+    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
     if file.endswith(CONVERTED):
-        params.chat_template = Path(__file__).with_name("smollm2.jinja").read_text()
-        # With 32 full attention heads, reading the cache is half the cost of a token; 8 bits halve that.
-        params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+        _configure_converted(params, file)
     server = xllamacpp.Server(params)
     print(server.listening_address, flush=True)
     sys.stdin.read()
     os._exit(0)
+
+
+def _threads() -> int:
+    chosen = os.environ.get("OMP_NUM_THREADS", "")
+    if chosen.isdecimal() and int(chosen):
+        return int(chosen)
+    cores = psutil.cpu_count(logical=False) or 2
+    return max(2, min(cores, 8))
+
+
+def _configure_converted(params: xllamacpp.CommonParams, file: str) -> None:
+    with open(file, "rb") as weights:
+        reasons = b"smollm3" in weights.read(100)  # the architecture is the first entry of the header
+    # SmolLM3 would reason at length before each answer. An empty thought is how it is told not to.
+    opening = "<think>\n\n</think>\n" if reasons else ""
+    template = Path(__file__).with_name("smollm.jinja").read_text(encoding="utf-8")
+    params.chat_template = f"{{%- set opening = {json.dumps(opening)} -%}}{template}"
+    if not reasons:
+        # With SmolLM2's 32 full attention heads, reading the cache is half the cost of a token.
+        params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
 
 
 if __name__ == "__main__":
