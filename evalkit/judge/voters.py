@@ -59,7 +59,7 @@ Answer with JSON alone: \
 {"findings": [{"stage": ..., "kind": ..., "quote": ..., "against": ..., "why": ...}]}. \
 With no mistake, answer {"findings": []}."""
 
-_HINTS = "Simple rules, which are usually wrong, doubt these parts. Check them as you check the rest:"
+_HINTS = "Simple rules, which are often wrong, doubt these parts of the turn. Check them like the rest:"
 MAX_HINTS = 8
 
 
@@ -118,10 +118,10 @@ class FindingsVoter:
     def messages(self, transcript: Transcript, doubts: Doubts) -> list[Json]:
         """What changes least comes first, so that the provider can cache it."""
         lines = [*transcript.instructions, *transcript.tools, *transcript.history]
-        parts = ["<data>", render(lines), "The turn to check", render(transcript.turn)]
-        if hints := _hints(doubts, transcript):
+        parts = ["<data>", render(lines), "The turn to check", render(transcript.turn), "</data>"]
+        hints = _hints(doubts, transcript)
+        if hints:
             parts += [_HINTS, *hints]
-        parts.append("</data>")
         return [
             {"role": "system", "content": INSTRUCTIONS},
             {"role": "user", "content": "\n".join(filter(None, parts))},

@@ -1,4 +1,4 @@
-"""The turns that the large judge is measured on: a seeded sample of public runs, some with a planted fault."""
+"""The turns that the large judge is measured on: public runs, some with a planted fault."""
 
 import gzip
 import json
@@ -17,8 +17,15 @@ SEED = 10
 D2T_OF_EACH = 14
 """Of each of three subjects, this many texts with a marked error and this many with none."""
 GOOD = {
-    "sgd": 20, "korean": 13, "chinese": 13, "coding": 9, "nemo": 5, "webdancer": 3, "tau2": 3, "data_analysis": 2,
-}  # fmt: skip
+    "sgd": 20,
+    "korean": 13,
+    "chinese": 13,
+    "coding": 9,
+    "nemo": 5,
+    "webdancer": 3,
+    "tau2": 3,
+    "data_analysis": 2,
+}
 LONGEST = 15_000
 """Characters of transcript. Longer turns are left out, to keep the benchmark cheap to answer."""
 
