@@ -15,7 +15,7 @@ from evalkit.runs.folder import Run, find_runs
 from evalkit.suites import load_suite, load_tools
 
 if TYPE_CHECKING:
-    from evalkit.routing.review import Finding
+    from evalkit.routing.review import CatalogueFinding
 
 SHOWN = 10
 TITLES = {
@@ -66,10 +66,13 @@ def _tools(args: argparse.Namespace, runs: list[Run]) -> list[Tool]:
     return list({tool.name: tool for setup in setups for tool in setup.tools or []}.values())
 
 
-def _report(tools: list[Tool], findings: "list[Finding]", ran: bool, limit: int | None) -> Iterator[Block]:
+def _report(
+    tools: list[Tool], findings: "list[CatalogueFinding]", ran: bool, limit: int | None
+) -> Iterator[Block]:
     yield Heading(f"{count(len(tools), 'tool')}, {count(len(findings), 'finding')}", 1)
     for kind, title in TITLES.items():
-        if not (found := [finding for finding in findings if finding.kind == kind]):
+        found = [finding for finding in findings if finding.kind == kind]
+        if not found:
             continue
         yield Heading(f"{title} ({len(found):,})")
         yield Table(

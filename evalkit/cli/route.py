@@ -15,7 +15,7 @@ from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.terminal import log, show
 from evalkit.routing import RoutingOptions, make_narrower
 from evalkit.routing.options import RANKED
-from evalkit.routing.quality import measure, probe
+from evalkit.routing.recall import measure, rank_case
 from evalkit.suites import Suite, load_suite
 
 MISSES_SHOWN = 15
@@ -61,8 +61,8 @@ async def _measure(suite: Suite, options: RoutingOptions, sample: int | None, ta
             provider = await (await stack.enter_async_context(Pool())).provider(options.embedding_model)
         narrower = make_narrower(options, provider)
         cases = suite.sample(sample) if sample else suite.cases
-        probes = [await probe(case, suite.setup_for(case), narrower) for case in cases]
-    return measure([each for each in probes if each], options.k, target)
+        rankings = [await rank_case(case, suite.setup_for(case), narrower) for case in cases]
+    return measure([each for each in rankings if each], options.k, target)
 
 
 def _report(suite: Suite, options: RoutingOptions, result: Json, limit: int | None) -> Iterator[Block]:

@@ -1,19 +1,17 @@
 """What the conversation so far has achieved."""
 
-from evalkit.records import Call, Conversation
+from evalkit.records import Call, Conversation, Step
 from evalkit.stages.results import is_empty
 
-DELEGATE = "delegate"
 
-
-def fruitful(call: Call) -> bool:
+def returned_data(call: Call) -> bool:
     """The call did not fail or come back empty. One whose result was not recorded is taken on trust."""
     return not call.failed and not (call.result and is_empty(call.result))
 
 
-def is_handover(call: Call) -> bool:
-    """A `delegate` call that routing answered itself; no tool ran."""
-    return call.name == DELEGATE and call.result is not None and call.result.source == "guard"
+def tool_calls(steps: list[Step]) -> list[Call]:
+    """The calls of these steps, less those of `delegate`, for which no tool runs."""
+    return [call for step in steps for call in step.calls if not step.is_delegation(call)]
 
 
 def failed_writes(conversation: Conversation) -> int:

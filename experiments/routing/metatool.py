@@ -57,11 +57,11 @@ async def recall(data: Path, count: int):
             for name in SHORTLISTS:
                 conversation = Conversation(setup=setup, user=query)
                 ranking = await narrower.shortlister(name).rank(conversation, list(setup.tools_by_name))
-                ranks[f"{name}, {given}"][ranking.places[tool]] += 1
+                ranks[f"{name}, {given}"][ranking.ranks[tool]] += 1
     results = {}
-    for arm, places in ranks.items():
+    for arm, ranks in ranks.items():
         at = {
-            k: sum(times for place, times in places.items() if place <= k) / len(queries) for k in (1, 5, 10)
+            k: sum(times for place, times in ranks.items() if place <= k) / len(queries) for k in (1, 5, 10)
         }
         margin = 1.96 * math.sqrt(at[5] * (1 - at[5]) / len(queries))
         results[arm] = {f"recall at {k}": round(share, 4) for k, share in at.items()} | {

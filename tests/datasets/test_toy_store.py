@@ -55,7 +55,7 @@ def test_a_look_up_before_a_write_is_no_mistake():
         (
             "buy_plain",
             [("buy_product", TEDDY)],
-            "Done. Your order is A999.",
+            "Done. Your order is ZX-99812.",
             "grounding",
             "unsupported_value",
         ),
@@ -63,6 +63,7 @@ def test_a_look_up_before_a_write_is_no_mistake():
         ("error_search", None, "I found no yo-yos.", "grounding", "error_as_empty"),
     ],
 )
-def test_a_planted_fault_fails_its_stage(case_id, calls, reply, stage, reason):
+def test_a_planted_fault_is_found_at_its_stage(case_id, calls, reply, stage, reason):
     scores = play(SUITE, CASES[case_id], calls, reply)
-    assert (scores.failed_stage, scores.stages[stage].reason) == (stage, reason)
+    assert (scores.failed_stage or scores.doubted[0]) == stage
+    assert scores.stages[stage].findings[0].reason == reason

@@ -6,7 +6,7 @@ import pytest
 from evalkit.models.errors import RejectedError
 from evalkit.records import NO_TOOL, BadInputError
 from evalkit.routing import make_router
-from evalkit.routing.routers.spelling import share_out
+from evalkit.routing.routers.logprobs.token_probabilities import name_probabilities
 from tests.support import wire_types
 from tests.support.routing import TOOLS, Scripted, called, library, talk
 
@@ -40,7 +40,7 @@ def decide(answer, *steps):
 )
 def test_probability_follows_the_names_token_by_token(tokens, shares):
     names = ["get_order", "get_orders", "get_user", "reply"]
-    found = share_out([token(chances) for chances in tokens], names)
+    found = name_probabilities([token(chances) for chances in tokens], names)
     assert [found.get(name, 0) for name in names] == pytest.approx(shares)
 
 

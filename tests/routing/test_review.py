@@ -5,8 +5,7 @@ import pytest
 
 from evalkit.cli import main
 from evalkit.records import Case, ExpectedCall, ScoredTurn, Tool, Turn
-from evalkit.routing.review import review
-from evalkit.routing.review.usage import Uses
+from evalkit.routing.review import ToolUsage, review
 from evalkit.stages import score
 from tests.support.routing import TOOLS, called, library
 
@@ -83,4 +82,4 @@ def test_a_confusion_is_seen_behind_a_delegation():
     handover = called("delegate", group="books")
     handover.calls[0].result.source = "guard"
     scored.turn.steps.insert(0, handover)
-    assert [it.tools for it in Uses(TOOLS, [scored]).confused()] == [["get_book", "search_books"]]
+    assert [it.tools for it in ToolUsage(TOOLS, [scored]).confused()] == [["get_book", "search_books"]]

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from evalkit.records import BadInputError, Rule, Tool, home
-from evalkit.routing.vectors import ProviderEmbedder
+from evalkit.routing.embeddings import ProviderEmbedder
 from tests.support.routing import GROUPS, NAMES, TOOLS, Scripted, called, earlier, library, narrow, talk
 
 

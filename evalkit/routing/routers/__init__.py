@@ -1,6 +1,7 @@
 """Routers say which tool comes next, or that none does. One module each."""
 
-from typing import TYPE_CHECKING
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, NamedTuple
 
 from evalkit.records import BadInputError
 from evalkit.routing.routers.base import Router
@@ -10,27 +11,29 @@ if TYPE_CHECKING:
 
 __all__ = ["ROUTERS", "Router", "make_router"]
 
-ROUTERS = ("decisions", "embedding", "logprobs", "evidence")
+
+class RouterEntry(NamedTuple):
+    location: str
+    """`module:Class` in this package. Only the chosen router is imported, since some load numpy."""
+    needs_provider: bool
+    """Its class takes the model provider; any other takes no argument."""
+
+
+ROUTERS = {
+    "decisions": RouterEntry("decisions:DecisionsRouter", needs_provider=True),
+    "embedding": RouterEntry("embedding:EmbeddingRouter", needs_provider=False),
+    "logprobs": RouterEntry("logprobs:LogprobsRouter", needs_provider=True),
+    "evidence": RouterEntry("evidence:EvidenceRouter", needs_provider=False),
+}
 
 
 def make_router(name: str, provider: "Provider | None" = None) -> Router:
-    """`embedding` and `evidence` need no provider. Only the chosen router is imported: some load numpy."""
+    """The router of this name. Raises BadInputError when there is none, or it lacks its provider."""
     if name not in ROUTERS:
         raise BadInputError(f"no router is called {name!r}; choose from {', '.join(ROUTERS)}")
-    if name == "embedding":
-        from evalkit.routing.routers.embedding import EmbeddingRouter
-
-        return EmbeddingRouter()
-    if name == "evidence":
-        from evalkit.routing.routers.evidence import EvidenceRouter
-
-        return EvidenceRouter()
-    if provider is None:
+    entry = ROUTERS[name]
+    if entry.needs_provider and provider is None:
         raise BadInputError(f"the {name} router needs a model provider")
-    if name == "logprobs":
-        from evalkit.routing.routers.logprobs import LogprobsRouter
-
-        return LogprobsRouter(provider)
-    from evalkit.routing.routers.decisions import DecisionsRouter
-
-    return DecisionsRouter(provider)
+    router_class = resolve_name(f"{__name__}.{entry.location}")
+    router: Router = router_class(provider) if entry.needs_provider else router_class()
+    return router

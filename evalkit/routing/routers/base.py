@@ -16,6 +16,8 @@ NO_TOOL_MEANS = (
 
 
 class Router(Protocol):
+    """Picks the next tool. One router serves many turns at once, so it keeps nothing about a turn."""
+
     name: str
 
     async def decide(self, conversation: Conversation, tools: list[Tool]) -> Decision:

@@ -4,11 +4,12 @@ import math
 import time
 
 from evalkit.records import NO_TOOL, Conversation, Decision, Rule, Tool, Usage
-from evalkit.routing.progress import fruitful
+from evalkit.routing.progress import returned_data
 from evalkit.routing.routers.base import Router, decision
 
 FACT = 10
 SIDE_EFFECTS = 5
+"""A tool gains FACT for each missing fact that it supplies, and loses SIDE_EFFECTS if it has any."""
 _TEMPERATURE = 2.0
 """Turns scores into probabilities: a lead of one side effect is 12 to 1, a lead of one fact 150 to 1."""
 
@@ -41,7 +42,7 @@ def _missing(conversation: Conversation) -> list[str]:
         call.name
         for exchange in (*conversation.history, conversation)
         for call in exchange.calls
-        if fruitful(call)
+        if returned_data(call)
     }
     known = {fact for tool in conversation.setup.tools or [] if tool.name in called for fact in tool.provides}
     return [fact for fact in dict.fromkeys(conversation.needs) if fact not in known]
@@ -59,5 +60,5 @@ def _scores(conversation: Conversation, tools: list[Tool], missing: list[str]) -
             and tool.name not in tried
             and not rule.objections(tool.name, conversation.context, succeeded)
         ):
-            scores[tool.name] = FACT * supplied - SIDE_EFFECTS * rule.side_effects
+            scores[tool.name] = FACT * supplied - (SIDE_EFFECTS if rule.side_effects else 0)
     return scores

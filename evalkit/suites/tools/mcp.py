@@ -1,7 +1,6 @@
 """Tools on a live MCP server, through the official SDK."""
 
 import asyncio
-import json
 import os
 import re
 import shlex
@@ -14,20 +13,20 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from evalkit._util import secrets
 from evalkit._util.threads import in_thread
 from evalkit.records import BadInputError, Json, Result, Tool
 from evalkit.suites.spec import ServerSpec
 from evalkit.suites.tools.python import describe_error
-from evalkit.wire import read_tool
+from evalkit.wire import read_result, read_tool
 
 if TYPE_CHECKING:
     from mcp import Client
 
 START_SECONDS = 60.0
 MAX_TOOLS = 10_000
-
-_WORD = re.compile(r"\w+")
-_JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[\\nrt])")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,14 +73,12 @@ class McpServer:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         text = (str(error) if isinstance(error, BadInputError) else describe_error(error)) + more
-        variables = re.findall(r"\$\{(\w+)\}", self.spec.model_dump_json())
-        secrets = [os.environ.get(name) for name in variables]
-        secrets += [*self.spec.headers.values(), *self.spec.env.values(), self.spec.url]
-        secrets += re.findall(r"(?<=\?).+|(?<=//)[^/]+(?=@)", self.spec.url or "")
-        for secret in secrets:
-            if secret and len(secret) >= 8:  # a shorter one may be any word of the message
-                text = text.replace(secret, "***")
-        return text
+        # A key may stand anywhere in these, under any name. A short value may be any word of the message.
+        variables = _VARIABLE.findall(self.spec.model_dump_json())
+        for value in (self.spec.url, *self.spec.env.values(), *map(os.environ.get, variables)):
+            if value and len(value) >= 8:
+                text = text.replace(value, secrets.REDACTED)
+        return secrets.redact(text)
 
     async def _list_tools(self) -> list[Tool]:
         tools: dict[str, Tool] = {}
@@ -117,14 +114,20 @@ class McpServer:
             http = httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(START_SECONDS, read=None))
             await stack.enter_async_context(http)
             url = _expand(self.spec.url)
+            secrets.register_url(url)
+            secrets.register(
+                *(value for name, value in headers.items() if name.lower() not in _PLAIN_HEADERS)
+            )
             return streamable_http_client(url, http_client=http, keep_open_on_network_error=True)
         from mcp.client.stdio import StdioServerParameters, stdio_client
 
         program, *args = map(_expand, self._command())
+        environment = {name: _expand(value) for name, value in self.spec.env.items()}
+        secrets.register_named(environment)
         parameters = StdioServerParameters(
             command=sys.executable if program == "python" else program,
             args=args,
-            env={name: _expand(value) for name, value in self.spec.env.items()},
+            env=environment,
             cwd=self.folder,
         )
         return stdio_client(parameters, errlog=log)  # type: ignore[arg-type]
@@ -147,12 +150,7 @@ class McpConnection:
             answer = await (await self.ready()).call_tool(name, arguments)
         except Exception as error:
             return Result(text=f"Error: {self._server.cause(error)}", status="error")
-        text = "\n".join(_block_text(_data(block)) for block in answer.content)
-        data = answer.structured_content
-        if data is not None and not (text and _is_repeated_in(text, data)):
-            text = f"{text}\n{json.dumps(data, ensure_ascii=False)}".lstrip()
-        # The flag decides: a tool that reads logs may well return text that starts with "ERROR".
-        return Result(text=text, status="error" if answer.is_error else "ok")
+        return read_result(_data(answer), flagged=answer.is_error)
 
     async def close(self) -> None:
         self._closing.set()
@@ -175,27 +173,8 @@ def split_command(command: str) -> list[str]:
     return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
 
 
-def _is_repeated_in(text: str, data: Any) -> bool:
-    """Whether the text has all the words and numbers of a structured result. Most servers send both."""
-    unescaped = _JSON_ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), text)
-    return _words(data) <= _words(text) | _words(unescaped)
-
-
-def _words(data: Any) -> set[str]:
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        return {word for item in data for word in _words(item)}
-    return set() if data is None else set(_WORD.findall(str(data).casefold()))
-
-
 def _data(model: Any) -> Json:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))
-
-
-def _block_text(block: Json) -> str:
-    body = block.get("resource", block)
-    return str(body.get("text", body.get("uri", f"[{block['type']}]")))
 
 
 def _expand(text: str) -> str:
@@ -204,4 +183,4 @@ def _expand(text: str) -> str:
             raise BadInputError(f"the environment variable {match[1]} is not set")
         return os.environ[match[1]]
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return _VARIABLE.sub(value, text)

@@ -1,8 +1,8 @@
-"""What a message's wording says that its embedding misses."""
+"""What an embedding misses in a message: negation, and what it takes over from the exchange before."""
 
 from evalkit.records import Exchange
 from evalkit.routing import english
-from evalkit.routing.routers.identifiers import codes
+from evalkit.routing.routers.embedding.identifiers import codes
 from evalkit.routing.text import terms, words
 
 _LONGEST = 2000
@@ -25,7 +25,7 @@ def question(exchange: Exchange) -> str:
     return before.replace("! ", ". ").rpartition(". ")[2] + mark
 
 
-def leans_back(message: str, last: Exchange) -> bool:
+def is_follow_up(message: str, last: Exchange) -> bool:
     """Whether the message carries on with the request before it, where it could have made its own."""
     if english.CONTINUES.search(message):
         return True

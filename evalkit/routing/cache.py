@@ -8,7 +8,9 @@ T = TypeVar("T")
 _KEPT = 16
 
 
-class Memo(Generic[T]):
+class AsyncCache(Generic[T]):
+    """Keeps the latest values. Unlike `functools.cache` it awaits them, and does not keep a failure."""
+
     def __init__(self) -> None:
         self._values: dict[Hashable, T] = {}
         self._lock = asyncio.Lock()

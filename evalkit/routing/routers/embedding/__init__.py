@@ -4,11 +4,11 @@ import time
 from collections import defaultdict
 
 from evalkit.records import Conversation, Decision, Setup, Tool, Usage
-from evalkit.routing.memo import Memo
+from evalkit.routing.cache import AsyncCache
+from evalkit.routing.embeddings import Embedder
 from evalkit.routing.routers.base import Router, decision
-from evalkit.routing.routers.intents import Intents
-from evalkit.routing.routers.plan import Plan
-from evalkit.routing.vectors import Embedder
+from evalkit.routing.routers.embedding.intents import IntentClassifier
+from evalkit.routing.routers.embedding.next_step import StepPlanner
 
 
 class EmbeddingRouter(Router):
@@ -16,7 +16,7 @@ class EmbeddingRouter(Router):
 
     def __init__(self) -> None:
         self._embedder = Embedder()
-        self._intents: Memo[Intents] = Memo()
+        self._intents: AsyncCache[IntentClassifier] = AsyncCache()
 
     async def prepare(self, setup: Setup) -> None:
         await self.decide(Conversation(setup=setup), setup.tools or [])
@@ -26,15 +26,16 @@ class EmbeddingRouter(Router):
         extra = [tool for tool in tools if tool.name not in setup.tools_by_name]
         intents = await self._intents.get(
             (setup.hash, *((tool.name, tool.description) for tool in extra)),
-            lambda: Intents.learn(setup, extra, self._embedder),
+            lambda: IntentClassifier.learn(setup, extra, self._embedder),
         )
         started = time.time()
-        plan = Plan(conversation, tools, intents)
-        goals = await intents.goals(conversation, plan.candidates)
-        goal = next((goal for goal in goals if plan.is_open(goal)), goals[-1])
+        planner = StepPlanner(conversation, tools, intents)
+        goals = await intents.goals(conversation, planner.candidates)
+        goal = next((goal for goal in goals if planner.is_open(goal)), goals[-1])
         weights: dict[str, float] = defaultdict(float)
         for name, share in goal.shares.items():
-            weights[plan.step(name, goal).option] += share
-        note = f"the request reads as {goal.top} ({goal.shares[goal.top]:.2f}){plan.step(goal.top, goal).why}"
+            weights[planner.step(name, goal).option] += share
+        why = planner.step(goal.top, goal).why
+        note = f"the request reads as {goal.top} ({goal.shares[goal.top]:.2f}){why}"
         usage = Usage(model=self._embedder.model, started=started, seconds=time.time() - started)
         return decision(self.name, weights, tools, usage, note)

@@ -1,14 +1,14 @@
-"""What a request is for, judged by its likeness to each tool's description and example requests."""
+"""What a request is for, judged by its similarity to each tool's description and example requests."""
 
 from dataclasses import dataclass
 from typing import Self
 
 from evalkit.records import NO_TOOL, Conversation, Exchange, Setup, Tool
 from evalkit.routing import english
-from evalkit.routing.routers import identifiers, reading
-from evalkit.routing.routers.likeness import Likeness
+from evalkit.routing.embeddings import Embedder
+from evalkit.routing.routers.embedding import follow_ups, identifiers
+from evalkit.routing.routers.embedding.similarity import Similarity
 from evalkit.routing.text import summary
-from evalkit.routing.vectors import Embedder
 
 Shares = dict[str, float]
 _UNLIKELY = 0.1
@@ -34,10 +34,12 @@ class Goal:
         return max(self.shares, key=self.shares.__getitem__)
 
 
-class Intents:
-    def __init__(self, setup: Setup, tools: list[Tool], likeness: Likeness, embedder: Embedder) -> None:
-        self.likeness, self._embedder = likeness, embedder
-        self.needs = {tool.name: identifiers.need_of(tool) for tool in tools}
+class IntentClassifier:
+    """Gives a message a probability for each tool of one catalogue, and for no tool."""
+
+    def __init__(self, setup: Setup, tools: list[Tool], similarity: Similarity, embedder: Embedder) -> None:
+        self.similarity, self._embedder = similarity, embedder
+        self.needs = {tool.name: identifiers.required_id(tool) for tool in tools}
         self._kinds = {tool.name: identifiers.kinds_taken(tool) for tool in tools}
         self._known_kinds = {kind for kinds in self._kinds.values() for kind in kinds or ()}
         self._writes = {name for name, rule in setup.policy.items() if rule.side_effects}
@@ -49,12 +51,12 @@ class Intents:
         texts[NO_TOOL] = list(dict.fromkeys([*setup.no_tool_examples, *english.NO_TOOL_EXAMPLES]))
         rows = await embedder.embed_stored([identifiers.masked(t) for entry in texts.values() for t in entry])
         return cls(
-            setup, tools, Likeness(rows, {name: len(entry) for name, entry in texts.items()}), embedder
+            setup, tools, Similarity(rows, {name: len(entry) for name, entry in texts.items()}), embedder
         )
 
     async def goals(self, conversation: Conversation, names: list[str]) -> list[Goal]:
         """The message's one goal; or several, in order, when its parts clearly ask for different tools."""
-        text, options = reading.wanted(conversation.user), [*names, NO_TOOL]
+        text, options = follow_ups.wanted(conversation.user), [*names, NO_TOOL]
         parts = [part for part in english.NEXT_REQUEST.split(text) if len(part.split()) > 1]
         if 1 < len(parts) <= _MOST_PARTS:
             goals = [await self._goal(part, [], options) for part in parts]
@@ -66,34 +68,34 @@ class Intents:
     async def _goal(self, text: str, history: list[Exchange], options: list[str]) -> Goal:
         scores = await self._scores(text, options)
         if history:  # examples name things by their identifiers, where a follow-up says "it"
-            named = await self._scores(reading.resolved(text, history[-1]), options)
+            named = await self._scores(follow_ups.resolved(text, history[-1]), options)
             scores |= {name: max(scores[name], named[name]) for name in options if name != NO_TOOL}
-        shares = self.likeness.shares(scores)
+        shares = self.similarity.shares(scores)
         if history and (earlier := await self._referent(text, history, options)):
             agrees = bool(english.AGREES.search(text))
             own = max(
                 (score for name, score in scores.items() if not (agrees and name == NO_TOOL)), default=0
             )
-            back = self.likeness.shares({"own": own, "back": _FOLLOW_UP})["back"]
+            back = self.similarity.shares({"own": own, "back": _FOLLOW_UP})["back"]
             shares = {name: (1 - back) * shares[name] + back * earlier.shares[name] for name in options}
-        return Goal(text, self._in_light_of_wording(text, shares))
+        return Goal(text, self._adjusted_for_wording(text, shares))
 
     async def _scores(self, text: str, options: list[str]) -> dict[str, float]:
         vectors, _ = await self._embedder.embed([identifiers.masked(text)])
-        return self.likeness.scores(vectors[0], options)
+        return self.similarity.scores(vectors[0], options)
 
     async def _referent(self, text: str, history: list[Exchange], options: list[str]) -> Goal | None:
         """What a follow-up stands for: the assistant's offer, or the user's request before it."""
-        last, asked = history[-1], reading.question(history[-1])
+        last, asked = history[-1], follow_ups.question(history[-1])
         if english.AGREES.search(text) and asked:
             offer = await self._goal(asked, [], options)
             if offer.top != NO_TOOL or last.calls:  # else it was as bare as "Shall I go ahead?"
                 return offer
-        elif not reading.leans_back(text, last):
+        elif not follow_ups.is_follow_up(text, last):
             return None
-        return await self._goal(reading.wanted(last.user), history[:-1], options)
+        return await self._goal(follow_ups.wanted(last.user), history[:-1], options)
 
-    def _in_light_of_wording(self, text: str, shares: Shares) -> Shares:
+    def _adjusted_for_wording(self, text: str, shares: Shares) -> Shares:
         """An order's number speaks for the tools that take one, and a question against side effects."""
         kinds = identifiers.kinds_in(text) & self._known_kinds
         asks = english.ASKS_FOR_FACTS.search(text)

@@ -9,24 +9,27 @@ from evalkit.records import Json
 _DECORATION = " \n\t`'\"*"
 
 
-def share_out(tokens: list[Json], names: list[str]) -> dict[str, float]:
+def name_probabilities(tokens: list[Json], names: list[str]) -> dict[str, float]:
     """Each name's probability. A branch that the model did not take is split among the names that it fits."""
     shares: dict[str, float] = defaultdict(float)
-    written, reach, fitting = "", 1.0, names
+    written, fitting = "", names
+    reach = 1.0  # the probability of what is written so far
     for token in tokens:
         others = {each["token"]: each["logprob"] for each in token.get("top_logprobs") or []}
         for text, logprob in others.items():
-            if text != token["token"]:
-                found = _fitting(written + text, fitting) if (written + text).strip(_DECORATION) else []
+            if text != token["token"] and (written + text).strip(_DECORATION):
+                found = _fitting(written + text, fitting)
                 for name in found:
                     shares[name] += reach * math.exp(logprob) / len(found)
         written, reach = written + token["token"], reach * math.exp(token["logprob"])
         fitting = _fitting(written, fitting)
         if len(fitting) < 2:
             break
-    ended = [name for name in fitting if name.casefold() == written.strip(_DECORATION).casefold()]
-    for name in (ended or fitting) if written.strip(_DECORATION) else []:
-        shares[name] += reach / len(ended or fitting)
+    answer = written.strip(_DECORATION).casefold()
+    if answer:
+        chosen = [name for name in fitting if name.casefold() == answer] or fitting
+        for name in chosen:
+            shares[name] += reach / len(chosen)
     return dict(shares)
 
 

@@ -3,18 +3,18 @@
 import numpy as np
 
 from evalkit.records import NO_TOOL
-from evalkit.routing.vectors import Array, unit
+from evalkit.routing.embeddings import Array, unit
 
 _NEAREST = 0.5
 """How much of an option's score comes from its nearest text; the rest comes from the mean of its texts."""
-_STRANGER = 0.2
+_NO_TOOL_FLOOR = 0.2
 """The least that "no tool" scores, so that it wins when the request resembles no tool."""
 _TEMPERATURES = np.geomspace(0.02, 0.2, 41)
 _USUAL_TEMPERATURE = 0.05
 _MOST_HELD_OUT = 400
 
 
-class Likeness:
+class Similarity:
     """`rows` holds the vectors of each option's texts in turn; a tool's first text is its description."""
 
     def __init__(self, rows: Array, sizes: dict[str, int]) -> None:
@@ -42,7 +42,7 @@ class Likeness:
             owner = np.searchsorted(self._starts, held_out, "right") - 1
             each[held_out], central[owner] = -1, unit(self._sums[owner] - query) @ query
         scores: Array = (1 - _NEAREST) * central + _NEAREST * np.maximum.reduceat(each, self._starts)
-        scores[self._numbers[NO_TOOL]] = max(scores[self._numbers[NO_TOOL]], _STRANGER)
+        scores[self._numbers[NO_TOOL]] = max(scores[self._numbers[NO_TOOL]], _NO_TOOL_FLOOR)
         return scores
 
     def _fit(self, sizes: list[int]) -> float:

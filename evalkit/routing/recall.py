@@ -10,11 +10,11 @@ from evalkit.wire import chat
 
 
 @dataclass(frozen=True)
-class Probe:
+class CaseRanking:
     """Where one case's tools stand in the ranking for its request."""
 
     case: Case
-    places: dict[str, int | None]
+    ranks: dict[str, int | None]
     """For each tool that the case needs, the least k that offers it; None when no k does."""
     causes: dict[str, str]
     """Why, for those that no k offers."""
@@ -24,10 +24,10 @@ class Probe:
 
     @property
     def hits(self) -> int:
-        return len(self.places.keys() & self.offered)
+        return len(self.ranks.keys() & self.offered)
 
 
-async def probe(case: Case, setup: Setup, narrower: Narrower) -> Probe | None:
+async def rank_case(case: Case, setup: Setup, narrower: Narrower) -> CaseRanking | None:
     """None for a case that expects no call. Filters are read at the start of the turn."""
     needed = list(dict.fromkeys(call.name for call in case.expected_calls or []))
     if not needed:
@@ -42,54 +42,53 @@ async def probe(case: Case, setup: Setup, narrower: Narrower) -> Probe | None:
         left = narrowing.kept
         causes = {name: f"removed by the {narrowing.by}" for name in needed if name not in left} | causes
     if not left:
-        return Probe(case, dict.fromkeys(needed), causes, [], 0.0)
+        return CaseRanking(case, dict.fromkeys(needed), causes, [], 0.0)
     ranking = await narrower.shortlister(narrower.options.shortlist or "hybrid").rank(conversation, left)
-    offered = sorted(ranking.top(narrower.options.k).kept, key=ranking.places.__getitem__)
-    return Probe(
-        case, {name: ranking.places.get(name) for name in needed}, causes, offered, ranking.usage.seconds
+    offered = sorted(ranking.top(narrower.options.k).kept, key=ranking.ranks.__getitem__)
+    return CaseRanking(
+        case, {name: ranking.ranks.get(name) for name in needed}, causes, offered, ranking.usage.seconds
     )
 
 
-def measure(probes: list[Probe], k: int, target: float) -> Json:
+def measure(rankings: list[CaseRanking], k: int, target: float) -> Json:
     """Recall and precision are means over cases, so a case that needs two tools counts once."""
-    if not probes:
+    if not rankings:
         raise BadInputError("no case expects a tool call, so there is no routing to measure")
-    found = sorted({max(place, 1) for it in probes for place in it.places.values() if place is not None})
+    found = sorted({max(rank, 1) for it in rankings for rank in it.ranks.values() if rank is not None})
     return {
-        "recall": _recall(probes, k),
-        "precision": statistics.fmean(it.hits / max(len(it.offered), 1) for it in probes),
+        "recall": _recall(rankings, k),
+        "precision": statistics.fmean(it.hits / max(len(it.offered), 1) for it in rankings),
         "k": k,
-        "cases": len(probes),
-        "complete": statistics.fmean(it.hits == len(it.places) for it in probes),
-        "offered": statistics.fmean(len(it.offered) for it in probes),
+        "cases": len(rankings),
+        "complete": statistics.fmean(it.hits == len(it.ranks) for it in rankings),
+        "offered": statistics.fmean(len(it.offered) for it in rankings),
         "target": target,
-        "k_needed": _least_k(probes, found, target),
-        "recall_at": {size: _recall(probes, size) for size in sorted({1, 3, 5, 10, 20, k})},
-        "ms_per_query": 1000 * statistics.median(it.seconds for it in probes),
+        "k_needed": _least_k(rankings, found, target),
+        "recall_at": {size: _recall(rankings, size) for size in sorted({1, 3, 5, 10, 20, k})},
+        "ms_per_query": 1000 * statistics.median(it.seconds for it in rankings),
         "misses": [
             {
                 "case_id": it.case.id,
                 "request": it.case.input.user_message,
                 "tool": name,
-                "rank": place,
+                "rank": rank,
                 "cause": it.causes.get(name, "ranked too low"),
                 "offered": it.offered,
             }
-            for it in probes
-            for name, place in it.places.items()
+            for it in rankings
+            for name, rank in it.ranks.items()
             if name not in it.offered
         ],
     }
 
 
-def _recall(probes: list[Probe], k: int) -> float:
+def _recall(rankings: list[CaseRanking], k: int) -> float:
     return statistics.fmean(
-        sum(place is not None and place <= k for place in it.places.values()) / len(it.places)
-        for it in probes
+        sum(rank is not None and rank <= k for rank in it.ranks.values()) / len(it.ranks) for it in rankings
     )
 
 
-def _least_k(probes: list[Probe], sizes: list[int], target: float) -> int | None:
+def _least_k(rankings: list[CaseRanking], sizes: list[int], target: float) -> int | None:
     """None when even the whole catalogue falls short, because a needed tool is missing or filtered out."""
-    at = bisect_left(sizes, target - 1e-9, key=lambda size: _recall(probes, size))
+    at = bisect_left(sizes, target - 1e-9, key=lambda size: _recall(rankings, size))
     return sizes[at] if at < len(sizes) else None

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING
 
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.records import NO_TOOL, BadInputError, Conversation, Decision, Json, Setup, Tool, Usage
+from evalkit.routing.cache import AsyncCache
 from evalkit.routing.english import NO_TOOL_EXAMPLES
-from evalkit.routing.memo import Memo
 from evalkit.routing.routers.base import Router, decision
-from evalkit.routing.routers.menu import MOST_SHOTS, prompt_for
-from evalkit.routing.routers.spelling import share_out
+from evalkit.routing.routers.logprobs.prompt import MAX_EXAMPLES, prompt_for
+from evalkit.routing.routers.logprobs.token_probabilities import name_probabilities
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _REPLY = "reply"
 """How the prompt spells NO_TOOL, unless a tool has that name."""
-_LEAST_LEANING = 0.01
+_MIN_PRIOR = 0.01
 
 
 class LogprobsRouter(Router):
@@ -33,27 +33,28 @@ class LogprobsRouter(Router):
     def __init__(self, provider: "Provider") -> None:
         self.provider = provider
         self._limits = {"max_tokens": 24, "top_logprobs": 20}
-        self._leanings: Memo[dict[str, float]] = Memo()
+        self._priors: AsyncCache[dict[str, float]] = AsyncCache()
 
     async def prepare(self, setup: Setup) -> None:
         with suppress(ProviderError):  # the turns will ask again, and record the error
-            await self._leaning(setup)
+            await self._prior(setup)
 
     async def decide(self, conversation: Conversation, tools: list[Tool]) -> Decision:
-        leaning = await self._leaning(conversation.setup) if tools == conversation.setup.tools else {}
+        prior = await self._prior(conversation.setup) if tools == conversation.setup.tools else {}
         shares, usage = await self._shares(conversation, tools)
-        if not (total := sum(shares.values())):
+        total = sum(shares.values())
+        if not total:
             return Decision(router=self.name, note="the answer named no option", usage=usage)
-        weights = {name: share / leaning.get(name, 1.0) for name, share in shares.items()}
+        weights = {name: share / prior.get(name, 1.0) for name, share in shares.items()}
         repeats = Counter((call.name, call.raw_arguments) for call in conversation.calls)
         for name in {name for (name, _), times in repeats.items() if times > 1} & weights.keys():
             weights[NO_TOOL] = weights.get(NO_TOOL, 0.0) + weights.pop(name)  # a third time would be a loop
         return decision(self.name, weights, tools, usage, f"{total:.0%} of the probability named an option")
 
-    async def _leaning(self, setup: Setup) -> dict[str, float]:
-        """Each option's mean share over one example of each. A model that gets them right leans nowhere."""
+    async def _prior(self, setup: Setup) -> dict[str, float]:
+        """Each option's mean share over one example of each. A perfect model has them all equal."""
         tools = setup.tools or []
-        if not 0 < len(tools) <= MOST_SHOTS or any(len(tool.examples) < 2 for tool in tools):
+        if not 0 < len(tools) <= MAX_EXAMPLES or any(len(tool.examples) < 2 for tool in tools):
             return {}
 
         async def measure() -> dict[str, float]:
@@ -62,9 +63,9 @@ class LogprobsRouter(Router):
             asked = [Conversation(setup=setup, user=request) for request in requests.values()]
             answers = [(await self._shares(each, tools))[0] for each in asked]
             means = {name: statistics.fmean(each.get(name, 0.0) for each in answers) for name in requests}
-            return {name: max(mean, _LEAST_LEANING) for name, mean in means.items()}
+            return {name: max(mean, _MIN_PRIOR) for name, mean in means.items()}
 
-        return await self._leanings.get(setup.hash, measure)
+        return await self._priors.get(setup.hash, measure)
 
     async def _shares(self, conversation: Conversation, tools: list[Tool]) -> tuple[dict[str, float], Usage]:
         names = [tool.name for tool in tools]
@@ -74,7 +75,7 @@ class LogprobsRouter(Router):
         tokens = (choice.get("logprobs") or {}).get("content")
         if not tokens and choice.get("message", {}).get("content"):
             raise BadInputError(f"{self.provider.model} returns no logprobs; choose another --router")
-        shares = share_out(tokens or [], [*names, reply])
+        shares = name_probabilities(tokens or [], [*names, reply])
         return {NO_TOOL if name == reply else name: share for name, share in shares.items()}, answer.usage
 
     async def _ask(self, messages: list[Json]) -> "Answer":

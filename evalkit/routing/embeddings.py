@@ -54,9 +54,11 @@ class Embedder:
 
 
 class ProviderEmbedder(Embedder):
+    """One of the provider's embedding models."""
+
     def __init__(self, provider: "Provider", model: str) -> None:
         self.provider, self.model = provider, model
-        self.address = str(provider.transport.client.base_url)
+        self.address = provider.endpoint
 
     async def _compute(self, texts: list[str]) -> tuple[Array, Usage]:
         rows: list[list[float]] = []
@@ -65,7 +67,8 @@ class ProviderEmbedder(Embedder):
             body = {"model": self.model, "input": texts[start : start + 256], "encoding_format": "float"}
             answer = await self.provider.post("/embeddings", body)
             items = sorted(answer.body.get("data") or [], key=lambda item: item.get("index", 0))
-            rows, usage = rows + [item["embedding"] for item in items], usage + answer.usage
+            rows += [item["embedding"] for item in items]
+            usage += answer.usage
         if len(rows) != len(texts):
             raise ProviderError(f"{self.model} returned {len(rows)} embeddings for {len(texts)} texts")
         return np.array(rows, np.float32), usage
@@ -80,6 +83,7 @@ def make_embedder(model: str | None, provider: "Provider | None") -> Embedder:
 
 
 def unit(rows: Array) -> Array:
+    """Each row scaled to length 1."""
     scaled: Array = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), 1e-9)
     return scaled
 

@@ -28,7 +28,7 @@ def _kind(code: str) -> str:
 
 
 @dataclass(frozen=True)
-class Need:
+class RequiredId:
     """A required parameter that holds an identifier."""
 
     parameter: str
@@ -47,12 +47,12 @@ class Need:
         return bool(self.given_in(text)) or numbered or f'"{self.parameter}"' in text
 
 
-def need_of(tool: Tool) -> Need | None:
+def required_id(tool: Tool) -> RequiredId | None:
     required = tool.parameters.get("required")
     for name, schema in _identifying(tool).items():
         if isinstance(required, list) and name in required:
             kinds = kinds_in(_prose(schema)) or kinds_in(" ".join([tool.description, *tool.examples]))
-            return Need(name, frozenset(terms(name)[:-1]), kinds)
+            return RequiredId(name, frozenset(terms(name)[:-1]), kinds)
     return None
 
 
