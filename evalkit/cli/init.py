@@ -26,16 +26,16 @@ def run(args: argparse.Namespace) -> int:
     from evalkit.suites.scaffold import scaffold
 
     with stand_in_environment():  # the tools' file may be the agent's, and make a client
-        tools, warnings, agent_functions = scaffold(args.source, args.out)
+        tools, warnings, agent_code = scaffold(args.source, args.out)
     for warning in warnings:
         print(printable(warning), file=sys.stderr)
     test = f"evalkit test --suite {shlex.quote(str(args.out))}"
     found = f"Found {count(len(tools), 'tool')}: {some([tool.name for tool in tools], 20)}."
     agent = "FILE.py:FUNCTION"
-    if agent_functions:
-        found += f" Left out, as the agent's own code: {some(agent_functions, 20)}."
-    if len(agent_functions) == 1:
-        agent = shlex.quote(f"{args.source}:{agent_functions[0]}")
+    if agent_code.functions:
+        found += f" Left out, as the agent's own code: {some(list(agent_code.functions), 20)}."
+    if agent_code.entry_point:
+        agent = shlex.quote(f"{args.source}:{agent_code.entry_point}")
     print(
         printable(found),
         f"Reword the drafts in {args.out / 'cases.yaml'}, and list the tools that may really run "

@@ -89,7 +89,8 @@ def _read_suite(node: Node, problems: Problems) -> tuple[Suite, SuiteFile]:
     for source, place in zip(_as_list(spec.tools), node.at("tools").one_or_many(), strict=False):
         sources.read(source, place, problems)
     complete = problems.errors == before and spec.tools != []
-    names = KnownTools(sources.tools if complete else None, spec.missing_tools, spec.execute)
+    left_out = [name for code in sources.agent_code for name in code.functions]
+    names = KnownTools(sources.tools if complete else None, spec.missing_tools, spec.execute, left_out)
     reader = CaseReader(names, problems, scorer)
     for file in _as_list(spec.cases):
         reader.read(node.file.parent / file)

@@ -1,8 +1,9 @@
 """Tools' names: checking those that a file mentions, and renaming a tool wherever it is mentioned."""
 
 import re
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 from evalkit._util.hashing import digest
@@ -29,20 +30,31 @@ def provider_names(names: Iterable[str]) -> dict[str, str]:
     return safe
 
 
+@dataclass(frozen=True)
 class KnownTools:
     """The tools that a file may name: by their own names, or by those that a provider is given."""
 
-    def __init__(
-        self, tools: list[Tool] | None, missing: Iterable[str] = (), execute: Iterable[str] = ()
-    ) -> None:
-        """With `tools` None, any name passes. `missing` and `execute` are as in suite.yaml."""
-        self.tools, self._missing, self._execute = tools, missing, execute
-        safe = provider_names(tool.name for tool in tools or [])
-        self._by_name = {name: tool for tool in tools or [] for name in (tool.name, safe[tool.name])}
-        self._hint = cache(lambda name: hint(name, safe))
+    tools: list[Tool] | None
+    """None when they are not known, so that any name passes."""
+    missing: Sequence[str] = ()
+    """As `missing_tools` in suite.yaml."""
+    execute: Sequence[str] = ()
+    left_out: Sequence[str] = ()
+    """The functions that were taken for the agent's own code."""
+
+    @cached_property
+    def _by_name(self) -> dict[str, Tool]:
+        tools = self.tools or []
+        safe = provider_names(tool.name for tool in tools)
+        return {name: tool for tool in tools for name in (tool.name, safe[tool.name])}
+
+    @cached_property
+    def _hint(self) -> Callable[[str], str]:
+        """Remembered, since a thousand cases may make the same mistake among a thousand tools."""
+        return cache(lambda name: hint(name, [tool.name for tool in self.tools or []]))
 
     def only(self, tools: list[Tool]) -> "KnownTools":
-        return KnownTools(tools, self._missing, self._execute)
+        return replace(self, tools=tools)
 
     def including(self, cases: list[Case]) -> "KnownTools":
         """These tools, and those that the cases define for themselves."""
@@ -56,8 +68,12 @@ class KnownTools:
 
     def check(self, name: str, place: Node, key: str, problems: Problems, *, error: bool = False) -> None:
         """Report a name, given under `key`, that is no tool."""
-        if self.tools is not None and name not in self._by_name and name not in self._missing:
-            problems.add(place, f"{key} names {name!r}, which is no tool{self._hint(name)}", error=error)
+        if self.tools is None or name in self._by_name or name in self.missing:
+            return
+        advice = self._hint(name)
+        if name in self.left_out:
+            advice = "; it was taken for the agent's own code, and `__all__` can list the tools"
+        problems.add(place, f"{key} names {name!r}, which is no tool{advice}", error=error)
 
     def check_results(self, results: Node, problems: Problems) -> None:
         """A misspelt name is an error when the real tool would run in place of its canned result."""
@@ -70,7 +86,7 @@ class KnownTools:
                     problems.error(result.at(key), f"unknown key {key!r}; did you mean '$error'?")
 
     def _runs(self, tool: Tool) -> bool:
-        return tool.read_only or self._execute == "all" or any(self.get(it) is tool for it in self._execute)
+        return tool.read_only or self.execute == "all" or any(self.get(it) is tool for it in self.execute)
 
 
 class Renaming:

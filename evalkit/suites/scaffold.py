@@ -11,7 +11,8 @@ from evalkit.stages.schemas import Subschema
 from evalkit.suites.files import Node, Problems, file_kind, to_yaml
 from evalkit.suites.schemas import schema_files
 from evalkit.suites.spec import ServerSpec
-from evalkit.suites.tools import PythonTools, ToolSources
+from evalkit.suites.tools import ToolSources
+from evalkit.suites.tools.frameworks import AgentCode
 from evalkit.suites.tools.mcp import split_command
 from evalkit.suites.tools.python import locate_python
 
@@ -56,8 +57,7 @@ _EXAMPLE_BY_TYPE = {"boolean": True, "array": ["example"], "object": {}}
 class Scaffold(NamedTuple):
     tools: list[Tool]
     warnings: list[str]
-    agent_functions: list[str]
-    """The source's functions that were left out because they run the agent."""
+    agent_code: AgentCode
 
 
 def scaffold(source: str, folder: Path) -> Scaffold:
@@ -80,8 +80,7 @@ def scaffold(source: str, folder: Path) -> Scaffold:
     for name, text in files.items():
         with (folder / name).open("x", encoding="utf-8") as file:
             file.write(text)
-    code = next((source for source, _ in sources.implementations.values()), None)
-    return Scaffold(tools, warnings, code.agent_functions if isinstance(code, PythonTools) else [])
+    return Scaffold(tools, warnings, next(iter(sources.agent_code), AgentCode()))
 
 
 def _flow(name: str) -> str:

@@ -217,7 +217,9 @@ def test_an_unknown_suite_or_profile_names_the_nearest():
 def test_a_reply_label_that_a_placeholder_would_switch_off(tmp_path, more, warned):
     case = "- {id: a, input: {user_message: Hi}, expected_tool_call: {name: ship}, reply_contains: [sent]}"
     warnings = load_suite(write_suite(tmp_path, more, files={"cases.yaml": case})).warnings
-    assert ["call ship, such as 'a', so they are skipped and do not pass" in it for it in warnings] == [True] * warned
+    assert ["call ship, such as 'a', so they are skipped and do not pass" in it for it in warnings] == [
+        True
+    ] * warned
 
 
 def test_paths_are_shown_plainly_and_a_misspelt_folder_gets_a_hint(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -128,3 +129,21 @@ def test_tools_that_hang_hold_up_neither_other_calls_nor_the_exit(tmp_path):
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr) == ("timeout timeout timeout ok\n", "")
+
+
+def test_a_tool_marked_destructive_does_not_run_although_marked_read_only(tmp_path):
+    tools = '{"name": "wipe", "annotations": {"readOnlyHint": true, "destructiveHint": true}}'
+    suite = load_suite(write_suite(tmp_path, tools="tools.json", files={"tools.json": tools}))
+    assert not suite.may_run("wipe")
+
+
+def test_files_that_change_folder_on_import_load_and_their_tools_run_there(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    move = "import os\nos.chdir(os.path.dirname(__file__))\n"
+    code = f"{move}def read() -> bool:\n    return os.path.exists('checks.py')"
+    files = {"tools.py": code, "checks.py": move}
+    write_suite(tmp_path / "evals", "execute: all\nchecks: checks.py", tools="tools.py", files=files)
+    suite = load_suite("evals")
+    assert (Path.cwd(), suite.path) == (tmp_path, str(tmp_path / "evals"))
+    assert call_all(suite, ("read", {}))[0].text == "true"
+    assert suite.hashes == load_suite(suite.path).hashes

@@ -19,12 +19,14 @@ HINTS = {
 }
 SCHEMA = {"type": "object", "properties": {"key": {"type": "string"}}}
 TOOLS = [types.Tool(name=name, input_schema=SCHEMA, annotations=hints) for name, hints in HINTS.items()]
+STARTS = {None: 0, "": 2, "last": 4}
+"""Where each page starts. Empty text is a cursor like any other."""
 called = []
 
 
 async def list_tools(context, params):
-    start = int(params.cursor) if params and params.cursor else 0
-    following = str(start + 2) if start + 2 < len(TOOLS) else None
+    start = STARTS[params.cursor if params else None]
+    following = next((cursor for cursor, at in STARTS.items() if at == start + 2), None)
     return types.ListToolsResult(tools=TOOLS[start : start + 2], next_cursor=following)
 
 

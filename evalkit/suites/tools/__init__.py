@@ -8,6 +8,7 @@ from evalkit.records import BadInputError, Tool
 from evalkit.suites.files import Node, Problems
 from evalkit.suites.spec import ServerSpec
 from evalkit.suites.tools.definitions import read_definitions
+from evalkit.suites.tools.frameworks import AgentCode
 from evalkit.suites.tools.mcp import McpServer
 from evalkit.suites.tools.python import PythonTools, locate_python, read_python
 
@@ -28,6 +29,12 @@ class ToolSources:
 
     tools: list[Tool] = field(default_factory=list)
     implementations: dict[str, Implementation] = field(default_factory=dict)
+
+    @property
+    def agent_code(self) -> list[AgentCode]:
+        """What each Python source has of an agent's own code."""
+        sources = dict.fromkeys(source for source, _ in self.implementations.values())
+        return [source.agent_code for source in sources if isinstance(source, PythonTools)]
 
     def read(self, source: str | ServerSpec, place: Node, problems: Problems) -> None:
         """Add a source that was named at `place`. Paths start from that file's folder."""

@@ -20,7 +20,9 @@ _SCHEMA_ATTRIBUTES = ("tool_call_schema", "params_json_schema", "function_schema
 _INJECTED_TYPE = re.compile(r"Injected|Context(Wrapper)?\b|Runtime\b|RunnableConfig|Callback")
 _INJECTED_NAME = "tool_context"
 """Google's ADK injects a parameter of this name, whatever its type."""
-_AGENT_TYPE = re.compile(r"Agent|Pregel|Runner", re.IGNORECASE)
+_AGENT_TYPE = re.compile(r"Agent|Pregel|Runner")
+_AGENT_METHODS = ("run", "run_async", "invoke")
+_AGENT_FACTORY = re.compile(r"(create|initialize)_\w*agent")
 
 
 class FoundTool(NamedTuple):
@@ -119,24 +121,46 @@ def is_from_library(item: Any) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
-def agent_functions(module: ModuleType, source: bytes) -> list[str]:
-    """The functions of a file that run its agent, and so are not its tools, in the order written.
+class AgentCode(NamedTuple):
+    """The public functions of a file that belong to its agent, and so are not its tools."""
 
-    Such a function offers tools to a model or uses a framework's agent, itself or through other names in
-    the file. One that the file registers as a tool stays a tool, as a sub-agent does.
+    functions: tuple[str, ...] = ()
+    entry_point: str = ""
+    """The one that starts the agent, when that is clear."""
+
+
+def agent_code(module: ModuleType, source: bytes) -> AgentCode:
+    """Tell an agent's own functions from its tools, where one file has both.
+
+    A function runs the agent if it offers tools to a model or uses a framework's agent, itself or through
+    other names in the file. One that the file registers as a tool stays a tool, as a sub-agent does. Where
+    a file runs an agent and registers tools, its other functions are helpers.
     """
     tree = ast.parse(source)
     definitions = dict(_definitions(tree))
     uses = {name: _names_in(nodes) for name, nodes in definitions.items()}
+    nodes = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
+    public = [node.name for node in nodes if not node.name.startswith("_") and node.name != "main"]
+    registered = _registered(tree) & {node.name for node in nodes}
+
     running = {name for name, item in vars(module).items() if _is_agent(item)}
-    running |= {name for name, nodes in definitions.items() if any(map(_offers_tools, nodes))}
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    running |= {node.name for node in functions if _is_named_as_agent(node)}
-    registered = _registered(tree)
+    running |= {name for name, code in definitions.items() if any(map(_offers_tools, code))}
+    running |= {node.name for node in nodes if _is_named_as_agent(node)}
     running -= registered
     while more := {name for name, used in uses.items() if used & running} - running - registered:
         running |= more
-    return [node.name for node in functions if node.name in running]
+    runners = [name for name in public if name in running]
+    if not runners:
+        return AgentCode()
+
+    left_out = runners
+    if registered:
+        # A name in quotes may be that of a tool's definition, or of a branch that calls the tool.
+        quoted = {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+        left_out = [name for name in public if name in running or name not in registered | quoted]
+    inner = {used for name in running - {"main"} for used in uses.get(name, ()) if used != name}
+    outermost = [name for name in runners if name not in inner]
+    return AgentCode(tuple(left_out), outermost[0] if len(outermost) == 1 else "")
 
 
 def _definitions(tree: ast.Module) -> Iterator[tuple[str, list[ast.AST]]]:
@@ -160,8 +184,10 @@ def _names_in(nodes: list[ast.AST]) -> set[str]:
 def _is_agent(item: Any) -> bool:
     """A library's agent, its class, or a function that makes one, such as `create_agent`."""
     if inspect.isfunction(item):
-        return is_from_library(item) and _AGENT_TYPE.search(item.__name__) is not None
+        return is_from_library(item) and _AGENT_FACTORY.fullmatch(item.__name__) is not None
     kind = item if inspect.isclass(item) else type(item)
+    if not any(hasattr(kind, method) for method in _AGENT_METHODS):  # such as a scraper's UserAgent
+        return False
     return any(_AGENT_TYPE.search(base.__name__) and is_from_library(base) for base in inspect.getmro(kind))
 
 
@@ -187,15 +213,21 @@ def _is_named_as_agent(function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool
 
 
 def _registered(tree: ast.Module) -> set[str]:
-    """The functions that stand in a list or dictionary, or under a decorator such as `@agent.tool`."""
+    """The names that stand in a collection, or are given to a decorator or call such as `agent.tool`."""
     names = set()
-    functions = set()
     for node in ast.walk(tree):
-        if isinstance(node, ast.List | ast.Dict):
-            items = node.values if isinstance(node, ast.Dict) else node.elts
-            names |= {item.id for item in items if isinstance(item, ast.Name)}
+        items: list[ast.expr] = []
+        if isinstance(node, ast.List | ast.Tuple | ast.Set):
+            items = node.elts
+        elif isinstance(node, ast.Dict):
+            items = node.values
+        elif isinstance(node, ast.Call) and _mentions_tool(node.func):
+            items = [*node.args, *(keyword.value for keyword in node.keywords)]
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            functions.add(node.name)
-            if any("tool" in ast.unparse(decorator).lower() for decorator in node.decorator_list):
-                names.add(node.name)
-    return names & functions
+            items = [ast.Name(node.name) for decorator in node.decorator_list if _mentions_tool(decorator)]
+        names |= {item.id for item in items if isinstance(item, ast.Name)}
+    return names
+
+
+def _mentions_tool(code: ast.expr) -> bool:
+    return "tool" in ast.unparse(code).lower()

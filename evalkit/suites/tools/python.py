@@ -17,7 +17,7 @@ from evalkit._util.text import hint
 from evalkit.records import BadInputError, Tool
 from evalkit.suites.files import Node, Problems, file_kind
 from evalkit.suites.tools import frameworks
-from evalkit.suites.tools.frameworks import FoundTool
+from evalkit.suites.tools.frameworks import AgentCode, FoundTool
 from evalkit.suites.tools.signatures import Signature
 
 _FILE = re.compile(r"(.*\.py)(?::(\w+))?", re.IGNORECASE)
@@ -40,8 +40,8 @@ class PythonTools:
     functions: dict[str, Callable[..., Any]]
     signatures: dict[str, Signature]
     hash: str
-    agent_functions: list[str]
-    """The file's functions that were left out because they run the agent."""
+    agent_code: AgentCode
+    """The file's functions that were left out because they belong to the agent."""
     working_folder: Path | None
     """Where the file's import went with `os.chdir`, if it did. Its tools expect to run there."""
 
@@ -97,15 +97,15 @@ def read_python(location: PythonLocation, problems: Problems) -> PythonTools | N
 
     holder = getattr(module, name, None)
     owner = holder if inspect.isclass(holder) else None
-    agent_functions = []
+    agent_code = AgentCode()
     if owner:
         found = _methods(owner, whole, problems)
     elif name:
         found = _named_tools(module, name, whole, problems)
     else:
         if "__all__" not in vars(module):
-            agent_functions = frameworks.agent_functions(module, path.read_bytes())
-        found = _module_tools(module, agent_functions, whole, problems)
+            agent_code = frameworks.agent_code(module, path.read_bytes())
+        found = _module_tools(module, agent_code.functions, whole, problems)
     signatures = _signatures(found, owner, path, problems)
     if not signatures and problems.errors == errors_before:
         classes = [key for key, item in _own_names(module).items() if inspect.isclass(item)]
@@ -117,7 +117,7 @@ def read_python(location: PythonLocation, problems: Problems) -> PythonTools | N
         functions={tool.name: tool.function for tool in found if tool.name in signatures},
         signatures=signatures,
         hash=digest([code_hash, name]),
-        agent_functions=agent_functions,
+        agent_code=agent_code,
         working_folder=None if end == start else end,
     )
 
@@ -147,7 +147,7 @@ def _named_tools(module: ModuleType, name: str, place: Node, problems: Problems)
         return []
     holder = getattr(module, name)
     if inspect.ismodule(holder):
-        return _module_tools(holder, [], place, problems)
+        return _module_tools(holder, (), place, problems)
     found = []
     for item in frameworks.members(holder) or [holder]:
         item_name = str(getattr(item, "__name__", None) or getattr(item, "name", None) or type(item).__name__)
@@ -159,7 +159,7 @@ def _named_tools(module: ModuleType, name: str, place: Node, problems: Problems)
 
 
 def _module_tools(
-    module: ModuleType, left_out: list[str], place: Node, problems: Problems
+    module: ModuleType, left_out: tuple[str, ...], place: Node, problems: Problems
 ) -> list[FoundTool]:
     """The functions that the module defines; or, if it has none, those that it imports into a list."""
     found: dict[Any, FoundTool] = {}  # by function, since one may have two names
