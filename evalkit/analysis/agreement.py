@@ -3,13 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evalkit.records import Json, ScoredTurn
+from evalkit.records import Json, ScoredTurn, Verdict
 
 ONE_SIDED_95 = 1.645
+FEWEST_CASES = 20
+FEWEST_OF_EACH = 5
+"""With fewer cases, or fewer passes or failures among them, even a good judge may not show itself."""
+FAIR_KAPPA = 0.4
 
 
 @dataclass
 class Agreement:
+    """The turns that both the judge and the reference decided."""
+
     counts: Counter[tuple[bool, bool]] = field(default_factory=Counter)
     """Turns by (the reference passes it, the judge passes it)."""
     cases: set[str] = field(default_factory=set)
@@ -60,12 +66,35 @@ class Agreement:
     @property
     def beats_chance(self) -> bool:
         """A one-sided test of their correlation at 5%, counting cases since repetitions are alike."""
-        if self.kappa is None:
+        if self.kappa is None or len(self.cases) < FEWEST_CASES / 2:  # the normal approximation needs some
             return False
         reference, judge = self._pass_rates()
         covariance = self.counts[True, True] / self.turns - reference * judge
         spread = (reference * (1 - reference) * judge * (1 - judge) / len(self.cases)) ** 0.5
         return bool(covariance > ONE_SIDED_95 * spread > 0)
+
+    @property
+    def too_few(self) -> bool:
+        """Whether there is too little to say if the judge beats chance."""
+        if self.beats_chance:
+            return False
+        if len(self.cases) < FEWEST_CASES or min(self.passes, self.failures) < FEWEST_OF_EACH:
+            return True
+        return self.kappa is not None and self.kappa >= FAIR_KAPPA
+
+    def caution(self, reference: str) -> str | None:
+        """Why the judge's score is not to be relied on, if it is not. `reference` is a plural noun."""
+        if not self.turns or self.beats_chance:
+            return None
+        if self.kappa is None:
+            side = "failed" if self.failures else "passed"
+            return f"The judge is untested here: {reference} {side} every turn that it decided."
+        if self.too_few:
+            return (
+                f"Too few turns to tell how good the judge is: {reference} passed {self.passes:,} and failed "
+                f"{self.failures:,}. It takes at least {FEWEST_CASES} cases, with {FEWEST_OF_EACH} of each."
+            )
+        return "The judge is no better than chance: do not rely on its score."
 
     def _pass_rates(self) -> tuple[float, float]:
         return self.passes / self.turns, (self.counts[True, True] + self.false_passes) / self.turns
@@ -77,15 +106,30 @@ class Agreement:
             "kappa": self.kappa,
             "false_pass_rate": self.false_passes / self.failures if self.failures else None,
             "false_fail_rate": self.false_fails / self.passes if self.passes else None,
-            "beats_chance": self.beats_chance,
+            "beats_chance": None if self.too_few else self.beats_chance,
         }
 
 
 def judge_passes(scored: ScoredTurn) -> bool | None:
+    """What the majority of the votes says; None when there is none."""
     label = scored.judgement.label if scored.judgement else "undecided"
     return None if label == "undecided" else label == "correct"
 
 
 def labels_pass(scored: ScoredTurn) -> bool | None:
-    """What the label checks say; None for a turn that has no case, erred or was not judged."""
-    return {"pass": True, "fail": False}.get(scored.scores.outcome) if scored.case else None
+    """What the exact checks say, without the judge or any heuristic.
+
+    None for a turn that has no case, erred, or has a label that could not be checked.
+    """
+    checked = scored.checked
+    if scored.case is None or checked.outcome in ("error", "skip"):
+        return None
+    if any(_fails_exactly(verdict) for verdict in checked.stages.values()):
+        return False
+    return None if checked.unchecked else True
+
+
+def _fails_exactly(verdict: Verdict) -> bool:
+    """A user's check may fail a stage with no finding, and that is as exact as a label."""
+    failing = [finding for finding in verdict.findings if finding.level == "fail"]
+    return verdict.verdict == "fail" and (not failing or any(finding.by == "exact" for finding in failing))

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from evalkit.judge.quotes import Quotable
-from evalkit.records import Call, Exchange, History, Turn
+from evalkit.records import Call, Exchange, History, Tool, Turn
 
 _ESCAPED = {ord(char): f"\\u{ord(char):04x}" for char in "<\u2028\u2029\x85"}
 _LABEL = re.compile(r"^\s*(?:User|Assistant|Call|Result|Reply|Instructions|Tool)(?: \([^()]*\))?:")
@@ -53,7 +53,13 @@ class Transcript:
         self._unrecorded = False
         prompt = turn.setup.system_prompt
         self.instructions = [Line("Instructions", self._json(prompt))] if prompt else []
-        self.tools = self._tools(turn)
+        self._offered = _offered_tools(turn)
+        self.tools = [
+            Line(
+                "Tool", f"{_unquoted(tool.name)} {self._json(tool.description)} {self._json(tool.parameters)}"
+            )
+            for tool in self._offered
+        ]
         self.history = self._history(turn.history)
         self.turn = self._exchange(turn, graded=True)
 
@@ -67,16 +73,14 @@ class Transcript:
         """Whether it shows all that the agent saw. If not, nothing can be called unsupported."""
         return not self.shortened and not self._unrecorded
 
-    def _tools(self, turn: Turn) -> list[Line]:
-        """The tools that were on offer at some step."""
-        tools = turn.setup.tools or []
-        if turn.steps and all(step.narrowings for step in turn.steps):
-            offered = {name for step in turn.steps for name in step.narrowings[-1].kept}
-            tools = [tool for tool in tools if tool.name in offered]
-        return [
-            Line("Tool", f"{_name(tool.name)} {self._json(tool.description)} {self._json(tool.parameters)}")
-            for tool in tools
-        ]
+    def tool_summaries(self) -> list[Line]:
+        """The tools without their schemas, for a model that reads slowly."""
+        lines = []
+        for tool in self._offered:
+            parameters = ", ".join(tool.parameters.get("properties") or ())
+            summary = f"{tool.name}({parameters}) {tool.description}"
+            lines.append(Line("Tool", _unquoted(summary[: self._limits.text])))
+        return lines
 
     def _history(self, history: History) -> list[Line]:
         newest_first: list[list[Line]] = []
@@ -114,9 +118,9 @@ class Transcript:
 
     def _call(self, call: Call, position: int | None) -> Line:
         if not call.arguments_recorded:
-            return Line("Call (arguments not recorded)", _name(call.name), position)
+            return Line("Call (arguments not recorded)", _unquoted(call.name), position)
         arguments = call.raw_arguments if call.arguments is None else call.arguments
-        return Line("Call", f"{_name(call.name)} {self._json(arguments)}", position)
+        return Line("Call", f"{_unquoted(call.name)} {self._json(arguments)}", position)
 
     def _result(self, call: Call, position: int | None) -> Line:
         result = call.result
@@ -142,6 +146,15 @@ class Transcript:
         return f"{text[:half]} ({len(text) - 2 * half} characters not shown) {text[-half:]}"
 
 
+def _offered_tools(turn: Turn) -> list[Tool]:
+    """The tools that were on offer at some step."""
+    tools = turn.setup.tools or []
+    if not turn.steps or not all(step.narrowings for step in turn.steps):
+        return tools
+    offered = {name for step in turn.steps for name in step.narrowings[-1].kept}
+    return [tool for tool in tools if tool.name in offered]
+
+
 def render(lines: list[Line]) -> str:
     return "\n".join(map(str, lines))
 
@@ -159,5 +172,5 @@ def _one_line_of_result(text: str) -> str:
         return _one_line(text)
 
 
-def _name(name: str) -> str:
-    return _one_line(name)[1:-1]
+def _unquoted(text: str) -> str:
+    return _one_line(text)[1:-1]

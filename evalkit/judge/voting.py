@@ -7,12 +7,13 @@ import re
 from filelock import AsyncFileLock
 
 from evalkit.judge import exam
+from evalkit.judge.one_word import vote_in_one_word
 from evalkit.judge.transcript import Limits, Transcript
-from evalkit.judge.voters import Doubts, FindingsVoter, OneWordVoter, PhoenixVoter, Voter, read_vote
+from evalkit.judge.voters import Doubts, FindingsVoter, PhoenixVoter, Voter, read_vote
 from evalkit.models.choice import endpoint, is_local
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.provider import Provider
-from evalkit.records import IncompleteError, Json, Judgement, ScoredTurn, Usage
+from evalkit.records import QUESTIONS, IncompleteError, Json, Judgement, ScoredTurn, Usage
 from evalkit.wire import chat
 
 VOTES = 3
@@ -29,9 +30,11 @@ def estimate_requests(model: str, turns: int, voter: str = "evalkit", trusted: b
 
     Nothing is sent. A provider that ignores `n` needs three times as many.
     """
-    if not turns or trusted or voter == "phoenix" or is_local(model):
+    if not turns or voter == "phoenix":
         return turns
-    if exam.remembered(exam.result_file(endpoint(model), model)):
+    if is_local(model):
+        return turns * len(QUESTIONS)
+    if trusted or exam.remembered(exam.result_file(endpoint(model), model)):
         return turns
     return turns + len(exam.exam_turns())
 
@@ -51,13 +54,13 @@ class Judge:
     ) -> None:
         self._provider = provider
         self._hints = hints
+        self._one_word = provider.local and voter != "phoenix"
         self._voter: Voter = FindingsVoter()
         self._note: str | None = None
         if voter == "phoenix":
             self._voter = PhoenixVoter()
             self._note = "Phoenix's voter quotes no evidence, so its votes are annotations alone."
-        elif provider.local:
-            self._voter = OneWordVoter()
+        elif self._one_word:
             self._note = "A local judge quotes no evidence, so its votes are annotations alone."
         self._prepared = trusted or self._note is not None
         self._preparing = asyncio.Lock()
@@ -88,7 +91,10 @@ class Judge:
             if limits.text and not transcript.shortened:
                 continue
             try:
-                judgement = await self._vote(transcript, doubts)
+                if self._one_word:
+                    judgement = await vote_in_one_word(self._provider, scored.turn, transcript)
+                else:
+                    judgement = await self._vote(transcript, doubts)
             except ProviderError as error:
                 if _is_too_long(error):
                     _log.debug("the turn does not fit the judge's context: %s", error)
