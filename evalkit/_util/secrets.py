@@ -19,7 +19,7 @@ _SECRET_NAME = re.compile(
     r"|(?<![A-Z])(PASS|PAT|AUTH|AUTHORIZATION|COOKIE|SIG|SIGNATURE)(?![A-Z])|_PWD(?![A-Z])"
 )
 _NO_SECRET_NAME = re.compile(
-    r"[_-](FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|USER|USERNAME|TYPE|MODEL|PREFIX)$"
+    r"[_-](FILE|PATH|DIR|SOCK|URL|URI|ENDPOINT|NAME|USER|USERNAME|TYPE|MODEL?|METHOD|PREFIX|HOST|DOMAIN)$"
     r"|(SORT|PARTITION|FOREIGN|CACHE|PROJECT|PUBLIC)_KEY$"
 )
 """TOKEN_FILE says where a secret is, and SORT_KEY is another kind of key."""
@@ -28,6 +28,9 @@ _ORDINARY = re.compile(r"[A-Z]?[a-z]{1,11}|[A-Z]{1,12}|[\d.]{1,7}|.{0,5}", re.DO
 """A word, a short number, or very few characters. Replacing those would damage ordinary text."""
 _PLAIN_PARAMETER = re.compile(r"[A-Za-z_.,/-]{1,15}|[\d.-]{1,10}(-?[a-z]+)?|(?i:utf-?8\w*)")
 """Such as `sslmode=verify-full` or `api-version=2025-04-01-preview`."""
+_PASSWORD_PAIR = re.compile(r"(?i)\b(?:password|pwd|accountkey)=([^;&\s]+)")
+"""As in a database's connection string."""
+_RANDOM = re.compile(r"\d|[a-z][A-Z]")
 _SHORTEST_PART = 12
 """Text that was cut in the middle of a secret is redacted when this much of the secret's start is left."""
 
@@ -128,11 +131,9 @@ def _matched(text: str, position: int, form: str) -> int:
     length = 0
     while text[position + length : position + length + 1] == form[length]:
         length += 1
-    # A secret may begin with ordinary words, so a start counts only if no word goes on from it.
+    # A secret may begin with ordinary words, so a start counts only if it looks random and nothing goes on.
     goes_on = text[position + length : position + length + 1].isalnum()
-    if goes_on or _PLAIN_PARAMETER.fullmatch(form[:length]):
-        return 0
-    return length if length >= _SHORTEST_PART else 0
+    return length if _RANDOM.search(form[:length]) and not goes_on else 0
 
 
 @lru_cache(maxsize=4)
@@ -153,6 +154,7 @@ def _written_forms(secret: str) -> set[str]:
     in_json = json.dumps(secret)[1:-1]
     return {
         secret,
+        " ".join(secret.split()),
         in_json,
         in_json.replace("/", "\\/"),
         json.dumps(in_json)[1:-1],
@@ -168,11 +170,17 @@ def _in_named(values: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in values:
         name = name.upper()
         yield from _in_urls(value)
+        yield from _PASSWORD_PAIR.findall(value)
         if name.endswith("HEADERS"):  # `name=value,name=value`, or a line for each
             headers = re.findall(r'([\w-]+)"?\s*[=:]\s*"?([^,"\n]+)', value)
             yield from _in_named((header, unquote(text)) for header, text in headers)
-        elif _SECRET_NAME.search(name) and not _NO_SECRET_NAME.search(name):
+        elif _SECRET_NAME.search(name) and not _NO_SECRET_NAME.search(name) and not _is_path(value):
             yield from _credentials(value)
+
+
+def _is_path(value: str) -> bool:
+    """Such as the file that GOOGLE_APPLICATION_CREDENTIALS names."""
+    return os.path.isabs(value) and os.path.exists(value)  # noqa: PTH110, PTH117 - Path raises for a long key
 
 
 def _credentials(value: str) -> Iterator[str]:

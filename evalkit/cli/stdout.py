@@ -13,16 +13,14 @@ class Stdout:
 
     def __init__(self) -> None:
         self._stream = sys.stdout
-        self._encoding_chosen = False
         self.reader_left = False
 
     def write(self, text: str, flush: bool = True) -> None:
         """Data is UTF-8 whatever the locale, unless a person is reading it at a terminal."""
         try:
-            if isinstance(self._stream, io.TextIOWrapper) and not self._encoding_chosen:
-                self._encoding_chosen = True
-                encoding = self._stream.encoding if self._stream.isatty() else "utf-8"
-                self._stream.reconfigure(encoding=encoding, errors="backslashreplace")
+            stream = self._stream
+            if isinstance(stream, io.TextIOWrapper) and stream.encoding != "utf-8" and not stream.isatty():
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
             self._stream.write(text)
             if flush:
                 self._stream.flush()
@@ -41,7 +39,8 @@ class Stdout:
         with ExitStack() as stack:
             if sys.stdout is sys.__stdout__:  # a child process writes to descriptor 1, not to sys.stdout
                 usual.flush()
-                self._stream = stack.enter_context(os.fdopen(os.dup(1), "w", encoding=usual.encoding))
+                copy = os.fdopen(os.dup(1), "w", encoding=usual.encoding, errors=usual.errors)
+                self._stream = stack.enter_context(copy)
                 stack.callback(setattr, self, "_stream", usual)
                 stack.callback(os.dup2, self._stream.fileno(), 1)
                 os.dup2(2, 1)

@@ -9,10 +9,9 @@ from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
 from evalkit.records import IncompleteError, Judgement, ScoredTurn
-from evalkit.runs.budget import Budget
+from evalkit.runs.budget import Budget, work_through
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import Settings, flag_of
-from evalkit.runs.workers import work_through
 
 HOSTED_CONCURRENCY = 16
 

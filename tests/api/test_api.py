@@ -12,7 +12,7 @@ import pytest
 
 import evalkit
 from tests.support.agents import Shopkeeper
-from tests.support.shop import cancelled, write_shop
+from tests.support.shop import CASES, cancelled, write_shop
 
 
 @pytest.fixture
@@ -122,3 +122,10 @@ def test_case_tests_need_no_key_for_a_tools_file_that_makes_a_client(suite):
     with (suite / "tools.py").open("a") as file:
         file.write("\nimport openai\nclient = openai.OpenAI()\n")
     assert evalkit.case_tests(suite, "shop/tools.py:order_status").pytestmark[0].args[1][0] == "where"
+
+
+def test_a_case_whose_label_could_not_be_checked_fails_its_test(suite, stand_in, tmp_path):
+    write_shop(suite, [{**CASES[0], "reply_contains": ["shipped"]}], execute=[])
+    worker = SimpleNamespace(config=SimpleNamespace(workerinput={}))
+    with pytest.raises(pytest.fail.Exception, match="cannot be checked"):
+        evalkit.case_tests(suite)("where", worker, tmp_path)

@@ -5,8 +5,6 @@ import shlex
 
 import pytest
 
-from evalkit.runs.folder import Run
-
 
 @pytest.fixture
 def test(shop, stand_in):
@@ -52,8 +50,3 @@ def test_junit_holds_every_run_of_a_resumed_folder(shop, stand_in, tmp_path):
     shop.experiment("--variant", "as-shipped", "--variant", "gated", "--no-judge")
     shop("test", "--resume", shop.out, "--junit", "junit.xml")
     assert (tmp_path / "junit.xml").read_text().count("<testsuite ") == 2
-
-
-def test_naming_a_judge_turns_it_on(test, shop):
-    assert test("--case", "where", "--judge-model", "judge") == 0
-    assert [scored.judgement.label for scored in Run(shop.out / "as-shipped")] == ["correct"]

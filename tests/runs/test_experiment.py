@@ -6,7 +6,7 @@ from tests.support.shop import CASES, cancelled, write_shop
 
 def test_a_provider_gets_every_case_three_times_and_json_is_alone_on_standard_output(shop, stand_in):
     assert shop("experiment", "--suite", shop.suite, "--variant", "all", "--no-phoenix", "--json") == 0
-    assert len(shop.lines) == 27 and "about 117 model requests" in shop.stderr
+    assert len(shop.lines) == 27 and "about 127 model requests" in shop.stderr  # ten are the judge's exam
     assert {(line["case_id"], line["failed_stage"]) for line in shop.lines} == {
         ("where", None),
         ("cancel", None),
@@ -16,7 +16,7 @@ def test_a_provider_gets_every_case_three_times_and_json_is_alone_on_standard_ou
 
 
 def test_variants_share_identical_requests_and_each_reports_its_whole_cost(shop, stand_in):
-    assert shop.experiment("--variant", "all", "--repetitions", 2, "--threshold", 0) == 0
+    assert shop.experiment("--variant", "all", "--repetitions", 2, "--threshold", 0, "--trust-judge") == 0
     assert stand_in.count == 1 + 6 * (2 + 2 + 2 + 1)  # a probe; free steps, pinned steps, router, judge
     assert (
         shop.experiment("--variant", "gated", "--repetitions", 2, "--threshold", 0, out=shop.out / "alone")
@@ -34,7 +34,7 @@ def test_variants_share_identical_requests_and_each_reports_its_whole_cost(shop,
 
 def test_concurrency_is_the_turns_in_flight(shop, stand_in):
     stand_in.latency = 0.05
-    assert shop.experiment("--variant", "all", "--repetitions", 2, "--concurrency", 3) == 0
+    assert shop.experiment("--variant", "all", "--repetitions", 2, "--concurrency", 3, "--trust-judge") == 0
     assert stand_in.peak == 3
 
 
@@ -105,7 +105,7 @@ def test_a_criterion_on_a_misspelt_arm_is_refused_before_any_request(shop, stand
     assert "study.yaml:6" in shop.stderr and "strict" in shop.stderr and stand_in.count == 0
 
 
-def test_the_test_command_runs_once_unjudged_and_fails_on_a_failed_case(shop, stand_in):
+def test_the_test_command_runs_each_case_once_and_fails_on_a_failed_case(shop, stand_in):
     assert shop("test", "--suite", shop.suite) == 1
     assert shop.stdout.count("PASS") == 2 and "tricky" in shop.stdout and stand_in.count == 6
 

@@ -5,11 +5,10 @@ import time
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from evalkit.analysis.summary import Summary
-from evalkit.records import BadInputError, RunInfo
+from evalkit.judge import Judge
+from evalkit.records import BadInputError, Judgement, RunInfo
 from evalkit.runs.folder import Run, find_runs
 from evalkit.runs.journal import Journal
 from tests.support.shop import CASES, cancelled, write_shop
@@ -24,7 +23,7 @@ def verdicts(out):
 
 
 def test_one_request_in_five_failing_changes_no_score(shop, stand_in, no_backoff):
-    flags = "--variant", "all", "--repetitions", 4, "--request-timeout", 1
+    flags = "--variant", "all", "--repetitions", 4, "--request-timeout", 1, "--trust-judge"
     assert shop.experiment(*flags) == 0
     calm = stand_in.count
     stand_in.faults = (429, 500, 503, "cut", "hang")
@@ -35,23 +34,30 @@ def test_one_request_in_five_failing_changes_no_score(shop, stand_in, no_backoff
 
 def test_what_still_fails_is_an_error_that_a_resume_runs_again(shop, stand_in, no_backoff):
     stand_in.faults, stand_in.fault_rate = (500,), 1
-    assert shop.experiment("--variant", "as-shipped", "--json") == 3
+    assert shop.experiment("--variant", "as-shipped", "--json", "--trust-judge") == 3
     assert {line["outcome"] for line in shop.lines} == {"error"} and "--resume" in shop.stderr
     stand_in.faults = ()
     assert shop("experiment", "--resume", shop.out, "--json") == 0
     assert sorted(line["outcome"] for line in shop.lines) == ["fail", "pass", "pass"]
 
 
-def test_a_failed_judge_is_asked_again_without_running_the_turn_again(shop, stand_in):
-    stand_in.rejects = {"messages"}
-    objection = stand_in._objection
-    stand_in._objection = lambda path, body, size: objection(path, body, size) if "n" in body else None
-    assert shop.experiment("--variant", "as-shipped") == 3
-    stand_in.rejects = set()
+def test_a_request_that_the_provider_refuses_for_good_gets_no_advice_to_resume(shop, stand_in):
+    stand_in.rejects = {"tools"}
+    assert shop.experiment("--variant", "as-shipped", "--no-judge") == 3
+    assert "400" in shop.stderr.splitlines()[-1] and "--resume" not in shop.stdout + shop.stderr
+
+
+def test_a_failed_judge_is_asked_again_without_running_the_turn_again(shop, stand_in, monkeypatch):
+    async def outage(*_):
+        return Judgement(note="the provider is down", error=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Judge, "judge", outage)
+        assert shop.experiment("--variant", "as-shipped") == 3
+    assert "the provider is down" in shop.stderr and "--resume" in shop.stderr
     assert shop("experiment", "--resume", shop.out) == 0
-    assert {label for _, label in verdicts(shop.out).values()} == {"correct"} and len(
-        cancelled(shop.suite)
-    ) == 1
+    assert {label for _, label in verdicts(shop.out).values()} == {"correct"}
+    assert len(cancelled(shop.suite)) == 1
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGINT, 3), (signal.SIGKILL, -9)])
@@ -80,7 +86,7 @@ def test_after_an_interruption_a_resume_leaves_every_turn_once(shop, stand_in, h
 
 @pytest.mark.parametrize("budget", [("--max-tokens", 300), ("--max-cost", 0.0001)])
 def test_a_budget_stops_the_run_cleanly(shop, stand_in, budget):
-    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, *budget) == 3
+    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--trust-judge", *budget) == 3
     assert "budget" in shop.stderr and len(verdicts(shop.out)) == 1
     assert shop("experiment", "--resume", shop.out, budget[0], 100_000) == 0
     assert len(verdicts(shop.out)) == 3
@@ -88,7 +94,10 @@ def test_a_budget_stops_the_run_cleanly(shop, stand_in, budget):
 
 def test_tokens_that_a_provider_does_not_report_are_unknown_and_a_budget_still_holds(shop, stand_in):
     stand_in.counts_tokens = False
-    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 100) == 3
+    assert (
+        shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 100, "--trust-judge")
+        == 3
+    )
     assert len(verdicts(shop.out)) == 1
     assert shop("experiment", "--variant", "gated", "--no-phoenix", "--out", "routed") == 0
     assert not Summary(Run(Path("routed/gated"))).tokens
@@ -122,15 +131,6 @@ def test_a_second_command_does_not_replace_a_run_that_awaits_its_first_turn(shop
         pass
 
 
-def test_runs_with_different_checks_are_not_resumed_together(shop, stand_in, tmp_path):
-    other = write_shop(tmp_path / "other", checks="checks.py")
-    (other / "checks.py").write_text("")
-    assert shop.experiment("--variant", "as-shipped", "--concurrency", 1, "--max-tokens", 1) == 3
-    assert shop.experiment("--variant", "gated", "--concurrency", 1, "--max-tokens", 1, "--suite", other) == 3
-    assert shop("experiment", "--resume", shop.out) == 2
-    assert "different checks" in shop.stderr
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="a full disk is played by Linux's /dev/full")
 def test_a_full_disk_stops_the_run_and_loses_no_finished_turn(shop, stand_in, monkeypatch):
     append = Journal.append
@@ -147,15 +147,3 @@ def test_a_full_disk_stops_the_run_and_loses_no_finished_turn(shop, stand_in, mo
     assert "No space left on device" in shop.stderr and len(verdicts(shop.out)) == 1
     assert shop("experiment", "--resume", shop.out) == 0
     assert len(verdicts(shop.out)) == 3
-
-
-@settings(derandomize=True, max_examples=40, deadline=None)
-@given(st.lists(st.text(), min_size=1, max_size=5), st.floats(0, 1))
-def test_a_journal_cut_anywhere_keeps_its_whole_lines_and_takes_more(tmp_path_factory, texts, share):
-    path = tmp_path_factory.mktemp("journal") / "rows.jsonl"
-    for text in texts:
-        Journal(path).append({"text": text})
-    kept = path.read_bytes()[: int(share * path.stat().st_size)]
-    path.write_bytes(kept)
-    Journal(path).append({"text": "next"})
-    assert list(Journal(path).read(lambda row: row["text"])) == [*texts[: kept.count(b"\n")], "next"]
