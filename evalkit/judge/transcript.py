@@ -54,12 +54,7 @@ class Transcript:
         prompt = turn.setup.system_prompt
         self.instructions = [Line("Instructions", self._json(prompt))] if prompt else []
         self._offered = _offered_tools(turn)
-        self.tools = [
-            Line(
-                "Tool", f"{_unquoted(tool.name)} {self._json(tool.description)} {self._json(tool.parameters)}"
-            )
-            for tool in self._offered
-        ]
+        self.tools = [self._tool(tool) for tool in self._offered]
         self.history = self._history(turn.history)
         self.turn = self._exchange(turn, graded=True)
 
@@ -81,6 +76,10 @@ class Transcript:
             summary = f"{tool.name}({parameters}) {tool.description}"
             lines.append(Line("Tool", _unquoted(summary[: self._limits.text])))
         return lines
+
+    def _tool(self, tool: Tool) -> Line:
+        parts = _unquoted(tool.name), self._json(tool.description), self._json(tool.parameters)
+        return Line("Tool", " ".join(parts))
 
     def _history(self, history: History) -> list[Line]:
         newest_first: list[list[Line]] = []

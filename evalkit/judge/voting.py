@@ -71,14 +71,15 @@ class Judge:
         """Whether its votes decide stages. It is known once `prepare` has returned."""
         return self._prepared and self._note is None
 
-    async def prepare(self) -> str | None:
+    async def prepare(self, concurrency: int = 1) -> str | None:
         """Sit the exam, unless its result is known. Returns why the votes are annotations alone, if they are.
 
-        Raises IncompleteError when the provider is down, so that a resumed run sits the exam again.
+        `concurrency` limits the exam's requests in flight. Raises IncompleteError when the provider is down,
+        so that a resumed run sits the exam again.
         """
         async with self._preparing:
             if not self._prepared:
-                self._note = await self._examine()
+                self._note = await self._examine(concurrency)
                 self._prepared = True
         return self._note
 
@@ -107,7 +108,7 @@ class Judge:
             return judgement
         return Judgement(note="too long for the judge, even with its longest texts cut")
 
-    async def _examine(self) -> str | None:
+    async def _examine(self, concurrency: int) -> str | None:
         model = self._provider.model
         file = exam.result_file(self._provider.endpoint, model)
         # Every arm of a run has its own judge, perhaps in its own process. One sits the exam for all.
@@ -115,7 +116,7 @@ class Judge:
             result = exam.remembered(file)
             if result is None:
                 try:
-                    result = exam.grade(model, await self._vote_on_exam())
+                    result = exam.grade(model, await self._vote_on_exam(concurrency))
                 except RejectedError as error:
                     return f"The judge's exam was refused ({error}), so its votes are annotations alone."
                 except ProviderError as error:
@@ -129,15 +130,22 @@ class Judge:
             "wrong), so its votes are annotations alone. Name a stronger --judge-model, or add --trust-judge."
         )
 
-    async def _vote_on_exam(self) -> list[Judgement]:
-        first, *others = (Transcript(known.turn) for known in exam.exam_turns())
+    async def _vote_on_exam(self, concurrency: int) -> list[Judgement]:
+        slots = asyncio.Semaphore(concurrency)
+
+        async def vote(known: exam.ExamTurn) -> Judgement:
+            async with slots:
+                return await self._vote(Transcript(known.turn), [])
+
+        first, *others = exam.exam_turns()
         # One goes ahead, so that a wrong key or an unsupported parameter is met once and not ten times.
-        judgements = [await self._vote(first, [])]
-        for outcome in await asyncio.gather(*(self._vote(one, []) for one in others), return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-            judgements.append(outcome)
-        return judgements
+        first_judgement = await vote(first)
+        tasks = [asyncio.create_task(vote(known)) for known in others]
+        try:
+            return [first_judgement, *await asyncio.gather(*tasks)]
+        finally:
+            for task in tasks:
+                task.cancel()
 
     async def _vote(self, transcript: Transcript, doubts: Doubts) -> Judgement:
         """Three votes. It has a note only if the server did not read the whole prompt."""

@@ -53,7 +53,6 @@ class HttpProvider:
         self.model = model
         self.local = local
         self.client = client.with_options(max_retries=0, timeout=None)
-        self.transport = self
         url = public_url(str(client.base_url))
         self.endpoint = "local" if local else url
         self._host = urlsplit(url).netloc
