@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("docs/images"))
     args = parser.parse_args()
     published = asyncio.run(publish(find_runs(args.runs)))
-    failed = {link.label: link.url for link in published[-1].filters}["failed"]
+    failed = {link.name: link.url for link in published[-1].filters}["failed"]
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.set_default_timeout(180_000)
@@ -57,7 +57,7 @@ def main() -> None:
             page.add_init_script(f"localStorage.setItem('arize-phoenix-{name}', {stored})")
         shoot(
             page,
-            next(iter(compare_links(published))),
+            compare_links(published)[0].url,
             "6_grounding",
             (2560, 1130),
             args.out / "phoenix-compare.png",

@@ -22,7 +22,7 @@ from evalkit.runs.scoring import File, LogScorer, ScoringOptions, log_files
 from evalkit.runs.settings import Settings, checked_settings
 
 if TYPE_CHECKING:
-    from evalkit.phoenix.links import Link
+    from evalkit.phoenix.links import Filter
 
 MAX_WARNINGS = 10
 _log = logging.getLogger(__name__)
@@ -189,7 +189,7 @@ class ScoringSession:
         scorer = self._log_scorer()
         return self._score_log(scorer, scorer.rows(rows), "log", "the conversations")
 
-    def score_project(self, name: str, since: datetime | None, write: bool) -> list["Link"]:
+    def score_project(self, name: str, since: datetime | None, write: bool) -> list["Filter"]:
         """A Phoenix project's traces. With `write` the verdicts go on its spans, and links to them return."""
         from evalkit.phoenix import project
         from evalkit.phoenix.server import connect

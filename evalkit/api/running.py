@@ -26,8 +26,8 @@ from evalkit.runs.study import combinations
 from evalkit.suites import Suite
 
 if TYPE_CHECKING:
-    from evalkit.phoenix.following import LivePublisher
     from evalkit.phoenix.links import Published
+    from evalkit.phoenix.publisher import LivePublisher
 
 Agent = Callable[..., Any] | str | None
 """A function, or what `--agent` takes; None for the built-in loop."""
@@ -92,7 +92,7 @@ def execute(load_arms: LoadArms, observer: Observer) -> Execution:
             execution.unfinished, execution.shortfall = await session.run_pending()
             return
 
-        from evalkit.phoenix.following import LivePublisher
+        from evalkit.phoenix.publisher import LivePublisher
 
         async with LivePublisher(execution.runs) as publisher:
             session = RunSession(arms, [observer, _Publishing(publisher)])

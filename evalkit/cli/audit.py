@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 def _people(run: Run, name: str | None) -> dict[TurnKey, bool]:
     import asyncio
 
-    from evalkit.phoenix.people import human_annotations
+    from evalkit.phoenix.human_annotations import human_annotations
     from evalkit.phoenix.server import connect
 
     annotated = asyncio.run(human_annotations(connect(), run))

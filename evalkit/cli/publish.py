@@ -1,14 +1,13 @@
-"""`evalkit publish`: send stored runs to Phoenix, or complete what is there."""
+"""`evalkit publish`: send stored runs to Phoenix, or bring what is there up to date."""
 
 import argparse
 import asyncio
 from collections.abc import Iterable, Sequence
 
-from evalkit.phoenix.links import Link, Published, compare_links
-from evalkit.phoenix.publisher import publish
+from evalkit.phoenix.links import Filter, Published, compare_links
 from evalkit.records import STAGES
-from evalkit.reports import blocks
-from evalkit.reports.terminal import log, show
+from evalkit.reports.blocks import Block, Heading, Link, Links, Note
+from evalkit.reports.terminal import has_hyperlinks, log, show
 from evalkit.reports.words import count
 from evalkit.runs.folder import Run, find_runs
 
@@ -18,38 +17,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    publish_runs(find_runs(args.runs))
+    publish_runs(find_runs(args.runs), every_link=True)
     return 0
 
 
-def publish_runs(runs: Sequence[Run]) -> None:
-    """Publishes finished runs and prints their links."""
+def publish_runs(runs: Sequence[Run], every_link: bool = False) -> None:
+    """Publish finished runs and print their links."""
+    from evalkit.phoenix.publisher import publish
+
     with log.status("Publishing to Phoenix"):
         published = asyncio.run(publish(runs))
-    print_links(published)
+    print_links(published, every_link)
 
 
-def print_links(published: Sequence[Published]) -> None:
-    """Each run's filters, then the page that compares the variants."""
+def print_links(published: Sequence[Published], every_link: bool = False) -> None:
+    """The page that compares the runs, then each run's filters.
+
+    Where addresses have to be spelt out, the filters for single stages and the like need `every_link`.
+    """
     if not published:
         return
-    lines: list[blocks.Block] = []
+    turns = sum(item.tally.turns for item in published)
+    lines: list[Block] = [Heading(f"In Phoenix: {count(turns, 'turn')}", 2)]
+    lines += [Link(*link) for link in compare_links(published)]
     for item in published:
-        lines.append(
-            blocks.Heading(f"{item.experiment['name']}: {count(item.tally.turns, 'turn')} in Phoenix", 2)
-        )
-        lines += filter_lines(item.filters) or [blocks.Note("No turn failed.")]
-    lines.append(blocks.Heading("Side by side", 2))
-    lines += [
-        blocks.Link(f"Compare {', '.join(names)}", url) for url, names in compare_links(published).items()
-    ]
+        filters = item.filters
+        if not every_link and not has_hyperlinks():
+            filters = [link for link in filters if link.name in ("failed", "doubted")]
+        links = filter_lines(filters)
+        if item.worse:
+            links.insert(1, Link(*item.worse))
+        if links:
+            lines.append(Links(item.experiment["name"], links, every=True))
     if published[0].phoenix.embedded:
-        lines.append(blocks.Note("Phoenix stays up for these links; `evalkit ui --stop` stops it.", "quiet"))
+        lines.append(Note("Phoenix stays up for these links; `evalkit ui --stop` stops it.", "quiet"))
     show(lines)
 
 
-def filter_lines(links: Iterable[Link]) -> list[blocks.Block]:
-    return [
-        blocks.Link(f"{'Failed at ' + label if label in STAGES else label.capitalize()} ({turns})", url)
-        for label, turns, url in links
-    ]
+def filter_lines(filters: Iterable[Filter]) -> list[Link]:
+    """Each filter as a link that says how many turns it shows."""
+    links = []
+    for name, turns, url in filters:
+        label = f"Failed at {name}" if name in STAGES else name.capitalize()
+        links.append(Link(f"{label} ({turns:,})", url))
+    return links

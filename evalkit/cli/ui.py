@@ -5,7 +5,7 @@ import os
 import sys
 import webbrowser
 
-from evalkit.phoenix import embedded, server
+from evalkit.phoenix import server
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.stop:
-        print(
-            "Phoenix stopped; its data is kept."
-            if embedded.stop()
-            else "The embedded Phoenix is not running."
-        )
+        was_running = server.stop_embedded()
+        print("Phoenix stopped; its data is kept." if was_running else "The embedded Phoenix is not running.")
         return 0
-    if not server.named() and not embedded.running():
+    if not server.named() and not server.embedded_process():
         print("Starting Phoenix…", file=sys.stderr)
     phoenix = server.connect()
     print(phoenix.url, flush=True)

@@ -1,20 +1,26 @@
-"""The embedded Phoenix's own process: `python -m evalkit.phoenix.launcher FOLDER [PORT...]`."""
+"""The embedded Phoenix's own process: `python -m evalkit.phoenix.launcher FOLDER [PORT...]`.
+
+Phoenix has no setting for its listening socket, its gRPC address or extra routes, so this module replaces
+two names that are not ours: `serve.Server` and `grpc.aio.server`. If either has moved, the server stops.
+"""
 
 import contextlib
 import gc
+import ipaddress
 import json
 import logging
 import os
 import socket
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import filelock
+import psutil
 
-from evalkit.phoenix.embedded import ALREADY_SERVED, DEFAULT_PORT
+from evalkit.phoenix.server import ALREADY_SERVED, DEFAULT_PORT, GRPC_PORT, REVISION
 
-_GRPC_PORT = 4317
+_OWN_HOSTS = ["127.0.0.1", "localhost"]
 
 
 def main(folder: Path, ports: list[int]) -> None:
@@ -27,15 +33,15 @@ def main(folder: Path, ports: list[int]) -> None:
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms
     port = listener.getsockname()[1]
     draft = folder / "server.json.part"
-    draft.write_text(json.dumps({"pid": os.getpid(), "port": port}))
+    draft.write_text(json.dumps({"pid": os.getpid(), "port": port, "revision": REVISION}))
     draft.replace(folder / "server.json")
     os.environ["PHOENIX_PORT"] = str(port)
-    os.environ.setdefault("PHOENIX_GRPC_PORT", str(_GRPC_PORT if port == DEFAULT_PORT else 0))
+    os.environ.setdefault("PHOENIX_GRPC_PORT", str(GRPC_PORT if port == DEFAULT_PORT else 0))
     _serve(listener)
 
 
 def _listen(ports: list[int]) -> socket.socket:
-    """The first free port of these, else any. Holding it from now on, nothing can take it during start-up."""
+    """The first free port of these, else any. It is held from now on, so nothing takes it during start-up."""
     for port in ports:
         with contextlib.suppress(OSError):
             return socket.create_server(("127.0.0.1", port))
@@ -47,35 +53,30 @@ def _serve(listener: socket.socket) -> None:
     import uvicorn
     from phoenix.server.cli.commands import serve
     from phoenix.server.main import main as phoenix_main
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     class Server(uvicorn.Server):
         def run(self, sockets: list[socket.socket] | None = None) -> None:
             logging.getLogger("uvicorn.access").handlers.clear()  # else a line for every request
-            _drop_compression(self.config.app)
-            _add_bulk_routes(self.config.app)
+            app: Any = self.config.app
+            _drop_compression(app)
+            _add_bulk_routes(app)
+            # A web page can point its own host name at 127.0.0.1, and would then read all that is here.
+            self.config.app = TrustedHostMiddleware(app, _OWN_HOSTS, www_redirect=False)
             gc.freeze()
             gc.enable()
             super().run([listener])
 
-    confine_grpc()
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            _require_loopback()
+
+    if getattr(serve, "Server", None) is not uvicorn.Server:
+        _refuse("this release of arize-phoenix starts in a way that evalkit cannot confine")
     serve.Server = Server
+    confine_grpc()
     sys.argv = ["phoenix", "serve"]
     phoenix_main()
-
-
-def _drop_compression(app: Any) -> None:
-    """On loopback it saves nothing, and compressing the web pages' scripts anew delays each first visit."""
-    app.user_middleware[:] = [item for item in app.user_middleware if item.cls.__name__ != "GZipMiddleware"]
-
-
-def _add_bulk_routes(app: Any) -> None:
-    """They lean on Phoenix's internals. With a release that has moved those, it serves without them."""
-    try:
-        from evalkit.phoenix.bulk import router
-    except ImportError as error:
-        print(f"evalkit's bulk routes are off: {error}")
-    else:
-        app.router.routes[:0] = router.routes  # ahead of the web pages, which answer every path
 
 
 def confine_grpc() -> None:
@@ -98,6 +99,40 @@ def confine_grpc() -> None:
         return server
 
     grpc.aio.server = on_loopback
+
+
+def _require_loopback() -> None:
+    """Stop unless the system itself says that every port of this process is on loopback."""
+    try:
+        connections = psutil.Process().net_connections("tcp")
+    except (psutil.Error, OSError) as error:
+        _refuse(f"its ports cannot be listed ({error})")
+    listening = [item.laddr for item in connections if item.status == psutil.CONN_LISTEN]
+    if not listening:  # the web port listens, so this list cannot be trusted
+        _refuse("its ports cannot be listed")
+    for host, port in listening:
+        if not ipaddress.ip_address(host.removeprefix("::ffff:")).is_loopback:
+            _refuse(f"its port {port} is on {host} and not on loopback, so other machines could reach it")
+
+
+def _refuse(cause: str) -> NoReturn:
+    print(f"{cause}. Run a Phoenix of your own, and set PHOENIX_ENDPOINT", file=sys.stderr, flush=True)
+    os._exit(1)  # an orderly shutdown would leave the ports open for seconds
+
+
+def _drop_compression(app: Any) -> None:
+    """On loopback it saves nothing, and compressing the web pages' scripts anew delays each first visit."""
+    app.user_middleware[:] = [item for item in app.user_middleware if item.cls.__name__ != "GZipMiddleware"]
+
+
+def _add_bulk_routes(app: Any) -> None:
+    """They only save time, so with a Phoenix whose internals have moved the server starts without them."""
+    try:
+        from evalkit.phoenix.bulk_routes import router
+    except (ImportError, AttributeError) as error:
+        print(f"evalkit's bulk routes are off: {error}", flush=True)
+    else:
+        app.router.routes[:0] = router.routes  # ahead of the web pages, which answer every path
 
 
 if __name__ == "__main__":

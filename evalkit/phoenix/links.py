@@ -1,9 +1,10 @@
-"""Links into Phoenix's pages."""
+"""Links into Phoenix's pages. Nothing here asks a server."""
 
 import contextlib
+import json
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,32 +12,79 @@ from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
 from evalkit._util.hashing import digest
-from evalkit.phoenix import embedded
-from evalkit.phoenix.marks import STAGE_NAMES
-from evalkit.phoenix.server import Phoenix
-from evalkit.phoenix.trace import root_id
-from evalkit.records import Json, RunInfo, ScoredTurn, Turn, home
+from evalkit.phoenix.server import Phoenix, embedded_url
+from evalkit.phoenix.spans import storable
+from evalkit.phoenix.traces import root_id
+from evalkit.phoenix.verdicts import STAGE_NAMES
+from evalkit.records import STAGES, Json, RunInfo, ScoredTurn, Turn, home
 from evalkit.runs.folder import Run
 
 BASELINE = "as-shipped"
 _USUAL_THRESHOLD = 0.7
+_CASE_LIST_CHARACTERS = 1500
+"""Terminals drop a hyperlink of much over 2,000 characters."""
+_CURRENT = "annotations['outdated'].label is None"
+
+_BY_VERDICT_SPAN: dict[str, str] = {
+    "failed": f"metadata['outcome']=='failed' and {_CURRENT}",
+    **{str(stage): f"metadata['failed_at']=='{stage}' and {_CURRENT}" for stage in STAGES},
+    "doubted": f"metadata['outcome']=='doubted' and {_CURRENT}",
+}
+"""The filters for a published run, whose traces have a span for each stage that failed or is doubted."""
+_BY_ANNOTATION: dict[str, str] = {
+    "failed": "annotations['failed_stage'].label not in ['none','error']",
+    **{str(stage): f"annotations['{name}'].label=='fail'" for stage, name in STAGE_NAMES.items()},
+    "doubted": "annotations['doubted'].label is not None",
+    "errors": "annotations['failed_stage'].label=='error'",
+    "judged incorrect": "annotations['judge'].label=='incorrect'",
+}
 
 
 class Link(NamedTuple):
     label: str
+    url: str
+
+
+class Filter(NamedTuple):
+    """A link to some of a project's turns."""
+
+    name: str
+    """`failed`, a stage, `doubted`, `errors`, `judged incorrect` or `low confidence`."""
     turns: int
     url: str
 
 
 @dataclass
+class PassRates:
+    """How often each case passed, among its turns that passed or failed."""
+
+    passed: Counter[str] = field(default_factory=Counter)
+    scored: Counter[str] = field(default_factory=Counter)
+
+    def add(self, case_id: str, passed: bool) -> None:
+        self.passed[case_id] += passed
+        self.scored[case_id] += 1
+
+    def worse_than(self, base: "PassRates") -> list[str]:
+        """The cases that pass less often here, the largest drop first."""
+        drops = {}
+        for case_id in self.scored.keys() & base.scored.keys():
+            drop = base.passed[case_id] / base.scored[case_id] - self.passed[case_id] / self.scored[case_id]
+            if drop > 0:
+                drops[case_id] = drop
+        return sorted(drops, key=lambda case_id: (-drops[case_id], case_id))
+
+
+@dataclass
 class Tally:
-    """How many turns each filter shows."""
+    """Counts turns as they go by, and then makes the links that show them."""
 
     info: RunInfo | None = None
     """The run that they belong to; None for a live project's own turns."""
     turns: int = 0
     earliest: float = field(default_factory=time.time)
-    shown: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+    rates: PassRates = field(default_factory=PassRates)
 
     @property
     def threshold(self) -> float:
@@ -44,36 +92,61 @@ class Tally:
         return _USUAL_THRESHOLD if threshold is None else threshold
 
     def count(self, scored: ScoredTurn) -> ScoredTurn:
-        turn, outcome = scored.turn, scored.scores.outcome
+        turn, scores = scored.turn, scored.scores
+        outcome = scores.outcome
         self.turns += 1
-        self.earliest = min(self.earliest, turn.started or (self.info.started if self.info else 0))
-        self.shown.update(stage for stage, said in scored.scores.stages.items() if said.verdict == "fail")
-        self.shown["failed"] += outcome == "fail"
-        self.shown["errors"] += outcome == "error"
-        self.shown["judged incorrect"] += bool(scored.judgement and scored.judgement.label == "incorrect")
-        if self.info and turn.confidence is not None:
-            self.shown["low confidence"] += turn.confidence < self.threshold
+        # A turn with no time of its own is published at its run's; in a live project it may be of any age.
+        default_start = self.info.started if self.info else 0
+        self.earliest = min(self.earliest, turn.started or default_start)
+        self.counts.update(stage for stage, verdict in scores.stages.items() if verdict.verdict == "fail")
+        self.counts["failed"] += outcome == "fail"
+        self.counts["doubted"] += bool(scores.doubted)
+        self.counts["errors"] += outcome == "error"
+        self.counts["judged incorrect"] += bool(scored.judgement and scored.judgement.label == "incorrect")
+        if turn.confidence is not None:
+            self.counts["low confidence"] += turn.confidence < self.threshold
+        if outcome in ("pass", "fail"):
+            self.rates.add(storable(turn.case_id), outcome == "pass")
         return scored
 
-    def links(self, phoenix: Phoenix, project_id: str) -> list[Link]:
+    def filters(self, url: str, project_id: str) -> list[Filter]:
         """The filters that show something."""
-        stage = "annotations['failed_stage'].label"
-        conditions: dict[str, str] = {
-            "failed": f"{stage} not in ['none','error']",
-            **{str(key): f"annotations['{name}'].label=='fail'" for key, name in STAGE_NAMES.items()},
-            "errors": f"{stage}=='error'",
-            "judged incorrect": "annotations['judge'].label=='incorrect'",
-            "low confidence": f"span_kind=='AGENT' and metadata['confidence']<{self.threshold!r}",
-        }
-        scope = f"metadata['run']=={self.info.id!r} and " if self.info else ""
-        # Without a start the page shows seven days, which would hide a recorded run.
-        start = datetime.fromtimestamp(self.earliest - 60, UTC).strftime("%Y-%m-%dT%H:%MZ")
-        page = f"{phoenix.url}/projects/{project_id}/spans?timeRangeStart={start}&spanFilterCondition="
+        conditions = dict(_BY_ANNOTATION)
+        if self.info:
+            conditions |= _BY_VERDICT_SPAN
+            unsure = f"metadata['confidence']<{self.threshold!r}"
+            conditions["low confidence"] = f"span_kind=='AGENT' and {unsure} and {_CURRENT}"
         return [
-            Link(label, self.shown[label], page + quote(scope + condition, safe=""))
-            for label, condition in conditions.items()
-            if self.shown[label]
+            Filter(name, self.counts[name], self._address(url, project_id, condition))
+            for name, condition in conditions.items()
+            if self.counts[name]
         ]
+
+    def worse_link(self, url: str, project_id: str, base_name: str, base: PassRates) -> Link | None:
+        """The failed turns of the cases that pass less often than in the base run, if there are any."""
+        cases = self.rates.worse_than(base)
+        if not cases:
+            return None
+        listed: list[str] = []
+        length = 0
+        for case_id in cases:
+            length += len(quote(f"{case_id!r},", safe=""))
+            if listed and length > _CASE_LIST_CHARACTERS:
+                break
+            listed.append(repr(case_id))
+        count = f"{len(cases):,} cases" if len(cases) > 1 else "1 case"
+        if len(listed) < len(cases):
+            count = f"the first {len(listed)} of {count}"
+        condition = f"{_BY_VERDICT_SPAN['failed']} and metadata['case'] in [{','.join(listed)}]"
+        return Link(f"Worse than {base_name} ({count})", self._address(url, project_id, condition))
+
+    def _address(self, url: str, project_id: str, condition: str) -> str:
+        if self.info:
+            condition = f"metadata['run']=={self.info.id!r} and {condition}"
+        # Without a start the page shows seven days, which would hide a recorded run.
+        start = datetime.fromtimestamp(max(self.earliest - 60, 0), UTC).strftime("%Y-%m-%dT%H:%MZ")
+        query = f"timeRangeStart={start}&spanFilterCondition={quote(condition, safe='')}"
+        return f"{url}/projects/{project_id}/spans?{query}"
 
 
 @dataclass
@@ -86,62 +159,120 @@ class Published:
     others: list[Json]
     """The experiments on the same dataset."""
     tally: Tally
+    worse: Link | None = None
+    """The cases that got worse than in the first run of the compare page."""
 
     @property
-    def filters(self) -> list[Link]:
-        return self.tally.links(self.phoenix, self.project_id)
+    def filters(self) -> list[Filter]:
+        return self.tally.filters(self.phoenix.url, self.project_id)
 
 
-def compare_links(published: Iterable[Published]) -> dict[str, list[str]]:
-    """A link for each dataset, with the names that it shows.
+def compared(published: Iterable[Published]) -> dict[str, list[Json]]:
+    """For each dataset, the experiments to put side by side. The first is the base.
 
-    It has these runs, and the latest run of each other variant that shares their cases and model.
+    They are these runs, and the latest run of each other variant that shares their cases and model.
     """
     groups: dict[str, list[Published]] = {}
     for item in published:
         groups.setdefault(item.experiment["dataset_id"], []).append(item)
-    links = {}
+    columns = {}
     for dataset_id, group in groups.items():
         own = {item.experiment["id"]: item.experiment for item in group}
         kinds = {row["metadata"]["comparable"] for row in own.values()}
-        others = [row for row in group[-1].others if {row["metadata"]["comparable"]} == kinds]
-        latest = {row["metadata"]["name"]: row for row in sorted(others, key=_standing) if _standing(row)[0]}
+        latest = {}
+        for row in sorted(group[-1].others, key=_completeness_and_start):
+            if _turns(row) and {row["metadata"]["comparable"]} == kinds:
+                latest[row["metadata"]["name"]] = row
         for row in own.values():
             latest.pop(row["metadata"]["name"], None)
-        chosen = sorted([*own.values(), *latest.values()], key=_column)
-        query = urlencode([("experimentId", row["id"]) for row in chosen])
-        links[f"{group[0].phoenix.url}/datasets/{dataset_id}/compare?{query}"] = [
-            row["name"] for row in chosen
-        ]
+        columns[dataset_id] = sorted([*own.values(), *latest.values()], key=_column_order)
+    return columns
+
+
+def compare_links(published: Sequence[Published]) -> list[Link]:
+    """The compare page of each dataset."""
+    links = []
+    for dataset_id, experiments in compared(published).items():
+        names = ", ".join(row["name"] for row in experiments)
+        address = _compare_address(published[0].phoenix.url, dataset_id, [row["id"] for row in experiments])
+        links.append(Link(f"Compare {names}", address))
     return links
 
 
-def turn_link(run: Run, turn: Turn) -> str | None:
-    """The turn's trace, with no server asked; None when the run was not published from this home."""
-    try:
-        where = _receipt(run.info).read_text()
-    except OSError:
-        return None
-    return f"{where or embedded.url()}/redirects/spans/{root_id(run.info, turn)}"
+def _compare_address(url: str, dataset_id: str, experiment_ids: list[str]) -> str:
+    query = [("experimentId", experiment_id) for experiment_id in experiment_ids]
+    # The grid, which is the default view, has room for one run on a laptop's screen.
+    return f"{url}/datasets/{dataset_id}/compare?{urlencode(query)}&view=metrics"
 
 
-def remember(info: RunInfo, phoenix: Phoenix) -> None:
-    """Notes where the run went, for `turn_link`. Blank is the embedded server, whose port may change."""
-    with contextlib.suppress(OSError):
-        _receipt(info).write_text("" if phoenix.embedded else phoenix.url)
+def _turns(experiment: Json) -> int:
+    return int(experiment["successful_run_count"] + experiment["failed_run_count"])
 
 
-def _receipt(info: RunInfo) -> Path:
-    return home("phoenix/published") / digest(info.id)
+def _completeness_and_start(experiment: Json) -> tuple[bool, float]:
+    """A run that was cut short displaces no complete one."""
+    facts = experiment["metadata"]
+    return _turns(experiment) >= facts["turns"], facts["started"]
 
 
-def _standing(experiment: Json) -> tuple[bool, bool, float]:
-    """Whether it has turns, whether it has them all, and when it began: a run cut short displaces none."""
-    turns = experiment["successful_run_count"] + experiment["failed_run_count"]
-    return turns > 0, turns >= experiment["metadata"]["turns"], experiment["metadata"]["started"]
-
-
-def _column(experiment: Json) -> tuple[bool, str, float]:
-    """The first column is the base that the others are measured against."""
+def _column_order(experiment: Json) -> tuple[bool, str, float]:
     facts = experiment["metadata"]
     return facts["variant"] != BASELINE, facts["variant"], facts["started"]
+
+
+def remember(info: RunInfo, published: Published) -> None:
+    """Note where a run went, for `turn_link` and `stored_links`."""
+    receipt = {
+        # The embedded server's port may change.
+        "url": "" if published.phoenix.embedded else published.phoenix.url,
+        "project": published.project_id,
+        "dataset": published.experiment["dataset_id"],
+        "experiment": published.experiment["id"],
+        "name": published.experiment["name"],
+    }
+    with contextlib.suppress(OSError):
+        _receipt_file(info).write_text(json.dumps(receipt))
+
+
+def turn_link(run: Run, turn: Turn) -> str | None:
+    """The turn's trace; None when the run was not published from this home."""
+    receipt = _receipt(run.info)
+    return f"{receipt['url']}/redirects/spans/{root_id(run.info, turn)}" if receipt else None
+
+
+def stored_links(base: Run, other: Run) -> list[Link]:
+    """The page that compares two runs, and the cases that got worse in the second.
+
+    Empty unless both were published from this home, to one dataset.
+    """
+    first, second = _receipt(base.info), _receipt(other.info)
+    if "dataset" not in first or any(first[key] != second.get(key) for key in ("url", "dataset")):
+        return []
+    if first["experiment"] == second["experiment"]:
+        return []
+    url = first["url"]
+    address = _compare_address(url, first["dataset"], [first["experiment"], second["experiment"]])
+    links = [Link(f"Compare {first['name']}, {second['name']}", address)]
+    worse = _tally(other).worse_link(url, second["project"], first["name"], _tally(base).rates)
+    return [*links, worse] if worse else links
+
+
+def _tally(run: Run) -> Tally:
+    tally = Tally(run.info)
+    for scored in run:
+        tally.count(scored)
+    return tally
+
+
+def _receipt(info: RunInfo) -> dict[str, str]:
+    try:
+        text = _receipt_file(info).read_text()
+        # An earlier evalkit noted the address alone.
+        receipt = json.loads(text) if text.startswith("{") else {"url": text}
+    except (OSError, ValueError):
+        return {}
+    return {**receipt, "url": receipt["url"] or embedded_url()}
+
+
+def _receipt_file(info: RunInfo) -> Path:
+    return home("phoenix/published") / digest(info.id)

@@ -2,8 +2,8 @@ import httpx
 import pytest
 
 from evalkit.analysis.reviews import people_pass
-from evalkit.phoenix.people import Annotation
-from evalkit.phoenix.trace import root_id
+from evalkit.phoenix.human_annotations import HumanAnnotation as Annotation
+from evalkit.phoenix.traces import root_id
 from tests.support.phoenix import make_run, published
 from tests.support.scored import scored, suite, write_run
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from evalkit.cli import main
-from evalkit.phoenix import api, publisher
-from evalkit.phoenix.publisher import Publisher
+from evalkit.phoenix import client, publisher
+from evalkit.phoenix.publisher import LivePublisher
 from evalkit.phoenix.server import Phoenix
 from evalkit.records import IncompleteError
 from tests.support.phoenix import Relay, Stored, make_run, published, rich_turn
@@ -21,10 +21,11 @@ def run(tmp_path):
 
 def live(phoenix, run):
     async def work():
-        sending = Publisher(phoenix, run)
-        for item in run:
-            sending.add(item)
-        return await sending.finish()
+        async with LivePublisher([run], phoenix) as sending:
+            for item in run:
+                sending.add(run, item)
+            await sending.finish()
+        return sending.published[0]
 
     return asyncio.run(work())
 
@@ -32,7 +33,7 @@ def live(phoenix, run):
 def assert_whole(result):
     stored = Stored(result)
     assert (len(stored.runs), len(stored.spans), len(stored.annotations)) == (2, 13, 21)
-    assert [len(row["annotations"]) for row in stored.runs] == [8, 8]
+    assert [len(row["annotations"]) for row in stored.runs] == [9, 9]
 
 
 def test_one_request_in_five_answering_503_changes_nothing(phoenix, run):
@@ -44,23 +45,23 @@ def test_one_request_in_five_answering_503_changes_nothing(phoenix, run):
 
 @pytest.mark.parametrize("lost", ["/v1/traces", "/v1/span_annotations"])
 def test_what_a_restart_drops_from_the_queue_is_sent_again(phoenix, run, monkeypatch, lost):
-    monkeypatch.setattr(api, "PATIENCE", 1)
+    monkeypatch.setattr(client, "PATIENCE", 1)
     answers = iter([200])
     with Relay(phoenix, lambda _, path: next(answers, None) if path == lost else None) as relay:
         assert_whole(live(relay.phoenix, run))
 
 
 def test_accepted_is_not_called_published(phoenix, run, monkeypatch):
-    monkeypatch.setattr(api, "PATIENCE", 0.3)
+    monkeypatch.setattr(client, "PATIENCE", 0.3)
     forgetful = Relay(phoenix, lambda _, path: 200 if path == "/v1/traces" else None)
     with forgetful as relay, pytest.raises(IncompleteError, match="accepted spans but has not stored them"):
         live(relay.phoenix, run)
-    monkeypatch.setattr(api, "PATIENCE", 20)
+    monkeypatch.setattr(client, "PATIENCE", 20)
     assert_whole(published(phoenix, run))
 
 
 def test_with_phoenix_absent_the_command_names_the_way_to_complete(run, monkeypatch, capsys):
-    monkeypatch.setattr(api, "PATIENCE", 0.2)
+    monkeypatch.setattr(client, "PATIENCE", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv(
@@ -79,7 +80,7 @@ def test_another_kind_of_server_is_named_as_such(phoenix, run):
 
 def test_a_refused_key_is_named_and_not_shown(phoenix, run):
     with Relay(phoenix, lambda *_: 401) as relay, pytest.raises(IncompleteError) as caught:
-        live(Phoenix(relay.phoenix.url, "key-0123"), run)
+        live(Phoenix(relay.phoenix.url, {"authorization": "Bearer key-0123"}), run)
     assert "PHOENIX_API_KEY" in str(caught.value)
     assert "key-0123" not in str(caught.value)
 
@@ -89,9 +90,11 @@ def test_turns_past_the_memory_limit_come_from_the_folder(embedded_phoenix, run,
     assert_whole(live(embedded_phoenix, run))
 
 
-def test_a_failing_bulk_route_gives_way_to_the_usual_endpoints(embedded_phoenix, run):
+def test_a_failing_bulk_route_gives_way_to_the_usual_endpoints_and_says_so(embedded_phoenix, run, caplog):
+    caplog.set_level("DEBUG", "evalkit")
     with Relay(embedded_phoenix, lambda _, path: 500 if path.startswith("/evalkit") else None) as relay:
         assert_whole(live(relay.phoenix, run))
+    assert caplog.text.count("a bulk route failed, so falling back") == 4
 
 
 def test_two_commands_publishing_one_run_leave_it_once(embedded_phoenix, run):

@@ -1,8 +1,8 @@
 from urllib.parse import parse_qs, urlsplit
 
 from evalkit.cli import main
-from evalkit.phoenix.links import compare_links
-from tests.support.phoenix import HTTP, make_run, published
+from evalkit.phoenix.links import compare_links, stored_links
+from tests.support.phoenix import doubted, make_run, published, shown_by
 from tests.support.scored import scored
 
 
@@ -24,19 +24,24 @@ def test_the_compare_link_has_the_latest_of_each_variant_on_the_same_cases_and_m
     command("as-shipped", 4000, done=turns[:1], case_ids=["a"])  # another sample
     command("as-shipped", 5000, done=turns[:1])  # cut short
     last = command("always-enforced", 6000)
-    ((url, names),) = compare_links([last]).items()
-    assert names == ["as-shipped (recorded)", "always-enforced"]
-    assert parse_qs(urlsplit(url).query) == {"experimentId": [base.experiment["id"], last.experiment["id"]]}
-    assert list(compare_links([last, large]).values()) == [["as-shipped", "always-enforced"]]  # as asked
+    ((label, url),) = compare_links([last])
+    assert label == "Compare as-shipped (recorded), always-enforced"
+    assert parse_qs(urlsplit(url).query)["experimentId"] == [base.experiment["id"], last.experiment["id"]]
+    assert compare_links([last, large])[0].label == "Compare as-shipped (3), always-enforced"  # as asked
 
 
 def test_publish_prints_only_the_filters_that_show_something(phoenix, tmp_path, capsys):
-    make_run(tmp_path / "runs" / "gated", [scored("a", "arguments", confidence=0.2)])
+    make_run(tmp_path / "runs" / "gated", [scored("a", "arguments", confidence=0.2)], suite="printed")
     assert main(["publish", str(tmp_path / "runs")]) == 0
     labels = [
         line.partition(": http")[0] for line in capsys.readouterr().out.splitlines() if ": http" in line
     ]
-    assert labels == ["Failed (1)", "Failed at arguments (1)", "Low confidence (1)", "Compare gated"]
+    assert labels == [
+        "Compare gated",
+        "gated, Failed (1)",
+        "gated, Failed at arguments (1)",
+        "gated, Low confidence (1)",
+    ]
 
 
 def test_a_run_with_no_turns_is_refused(phoenix, tmp_path, capsys):
@@ -48,23 +53,45 @@ def test_a_run_with_no_turns_is_refused(phoenix, tmp_path, capsys):
 def test_each_filter_selects_its_turns_and_no_other_runs(embedded_phoenix, tmp_path):
     turns = [scored("fine", votes="ccc", confidence=0.9), scored("erred", error=True)]
     turns += [scored("picked", "selection", confidence=0.5), scored("made_up", "grounding", votes="iic")]
-    published(embedded_phoenix, make_run(tmp_path / "other" / "gated", turns))
-    result = published(embedded_phoenix, make_run(tmp_path / "gated", turns, provenance={"threshold": 0.6}))
-    query = """query ($id: ID!, $filter: String) { node(id: $id) { ... on Project {
-      spans(first: 50, filterCondition: $filter) { edges { node { name } } } } } }"""
+    turns.append(doubted("unsure"))
+    published(embedded_phoenix, make_run(tmp_path / "other" / "gated", turns, suite="filtered"))
+    run = make_run(tmp_path / "gated", turns, suite="filtered", provenance={"threshold": 0.6})
+    result = published(embedded_phoenix, run)
+    assert result.experiment["name"] == "gated (2)"
 
-    def shown(link):
-        (condition,) = parse_qs(urlsplit(link.url).query)["spanFilterCondition"]
-        body = {"query": query, "variables": {"id": result.project_id, "filter": condition}}
-        edges = HTTP.post(f"{result.phoenix.url}/graphql", json=body).json()["data"]["node"]["spans"]["edges"]
-        assert len(edges) == link.turns
-        return sorted(edge["node"]["name"].removesuffix(" · gated") for edge in edges)
-
-    assert {link.label: shown(link) for link in result.filters} == {
-        "failed": ["made_up", "picked"],
-        "selection": ["picked"],
-        "grounding": ["made_up"],
+    shown = {}
+    for link in result.filters:
+        names = shown_by(embedded_phoenix, link.url)
+        assert len(names) == link.turns
+        shown[link.name] = [name.removesuffix(" · gated (2)") for name in names]
+    assert shown == {
+        "failed": ["grounding: missing_fact · made_up", "selection: wrong_tool · picked"],
+        "selection": ["selection: wrong_tool · picked"],
+        "grounding": ["grounding: missing_fact · made_up"],
+        "doubted": ["doubt: unsupported_value · unsure"],
         "errors": ["erred"],
         "judged incorrect": ["made_up"],
         "low confidence": ["picked"],
     }
+
+
+def test_a_link_shows_the_cases_that_got_worse_than_in_an_earlier_commands_run(embedded_phoenix, tmp_path):
+    odd = 'it\'s "odd" \\'
+
+    def run_of(variant, failures):
+        turns = [
+            scored(case, "selection" if repetition <= count else None, repetition=repetition)
+            for case, count in zip((odd, "worse", "better", "same"), failures, strict=True)
+            for repetition in (1, 2)
+        ]
+        return make_run(tmp_path / variant, turns, suite="regressed")
+
+    base, other = run_of("as-shipped", [0, 1, 2, 1]), run_of("gated", [1, 2, 1, 1])
+    assert published(embedded_phoenix, base).worse is None
+    assert stored_links(base, other) == []
+    label, url = published(embedded_phoenix, other).worse
+    assert label == "Worse than as-shipped (2 cases)"
+    assert [name.split(" · ")[1] for name in shown_by(embedded_phoenix, url)] == [odd, "worse", "worse"]
+    compare, worse = stored_links(base, other)
+    assert (compare.label, worse.label) == ("Compare as-shipped, gated", label)
+    assert urlsplit(worse.url).query == urlsplit(url).query

@@ -1,23 +1,28 @@
-import asyncio
 from datetime import UTC, datetime
 
 import pytest
 
 from evalkit.phoenix import project
-from evalkit.phoenix.people import Annotation, human_annotations
 from evalkit.records import BadInputError
-from tests.support.phoenix import HTTP, Relay, Stored, get, make_run, published, rich_turn, wait_until
+from tests.support.phoenix import (
+    HTTP,
+    Relay,
+    doubted,
+    get,
+    make_run,
+    post,
+    published,
+    rich_turn,
+    shown_by,
+    wait_until,
+)
 from tests.support.scored import scored
 
 NOON = 1.79e9
 
 
-def post(phoenix, path, body):
-    HTTP.post(f"{phoenix.url}/v1/{path}", params={"sync": True}, json=body).raise_for_status()
-
-
 def test_traces_come_whole_and_paged_since_a_time(embedded_phoenix, tmp_path, monkeypatch):
-    monkeypatch.setattr(project, "_TRACES", 2)
+    monkeypatch.setattr(project, "_TRACES_A_PAGE", 2)
     run = make_run(
         tmp_path / "gated", [rich_turn(f"c{n}", started=NOON + 10 * n) for n in range(6)], suite="paged"
     )
@@ -31,7 +36,7 @@ def test_traces_come_whole_and_paged_since_a_time(embedded_phoenix, tmp_path, mo
     )
     with pytest.raises(BadInputError, match="has no span 'ab'"):
         project.read_trace(embedded_phoenix, run.info.suite, "ab")
-    with pytest.raises(BadInputError, match=f"nearest are '{run.info.suite}'"):
+    with pytest.raises(BadInputError, match=f"did you mean '{run.info.suite}'"):
         next(project.read_traces(embedded_phoenix, run.info.suite + "x"))
 
 
@@ -56,24 +61,15 @@ def test_verdicts_go_on_the_projects_own_spans_once_and_spare_its_annotations(ph
     rows = get(phoenix, "projects/live/span_annotations", span_ids="b" * 16, limit=100)
     assert sorted(row["result"]["label"] for row in rows if row["name"] == "judge") == ["incorrect", "theirs"]
     assert len(rows) == 14
-    assert [link.label for link in links] == ["failed", "grounding", "judged incorrect"]
+    assert [link.name for link in links] == ["failed", "grounding", "judged incorrect"]
 
-
-def test_peoples_annotations_are_read_and_survive_publishing(embedded_phoenix, tmp_path):
-    phoenix, run = (
-        embedded_phoenix,
-        make_run(tmp_path / "gated", [scored(case, votes="ccc") for case in "abcd"]),
-    )
-    assert asyncio.run(human_annotations(phoenix, run)) == {}
-    result = published(phoenix, run)
-    ids = {case: Stored(result).root(case)["context"] for case in "abc"}
-    said = {"name": "review", "annotator_kind": "HUMAN", "result": {"label": "incorrect", "score": 0}}
-    post(phoenix, "span_annotations", {"data": [said | {"span_id": ids["a"]["span_id"]}]})
-    post(phoenix, "trace_annotations", {"data": [said | {"trace_id": ids["b"]["trace_id"]}]})
-    rows = get(phoenix, f"experiments/{result.experiment['id']}/runs")
-    (row,) = (row for row in rows if row["trace_id"] == ids["c"]["trace_id"])
-    times = {"start_time": row["start_time"], "end_time": row["end_time"]}
-    post(phoenix, "experiment_evaluations", said | times | {"experiment_run_id": row["id"]})
-    published(phoenix, run)
-    expected = {(case, 1, 0): [Annotation("review", "incorrect", 0, None)] for case in "abc"}
-    assert asyncio.run(human_annotations(phoenix, run)) == expected
+    # A person comments on one of ours, and then the turn is scored again.
+    comment = {"label": "fail", "score": 0, "explanation": "The date is right."}
+    edit = {"span_id": "b" * 16, "name": "6_grounding", "identifier": "evalkit", "annotator_kind": "HUMAN"}
+    post(phoenix, "span_annotations", {"data": [edit | {"result": comment}]})
+    (link,) = project.write_verdicts(phoenix, "live", [doubted("x", source={"span_id": "b" * 16})])
+    assert (link.name, shown_by(phoenix, link.url)) == ("doubted", ["request"])
+    project.write_verdicts(phoenix, "live", [scored("x", source={"span_id": "b" * 16})])
+    assert shown_by(phoenix, link.url) == []
+    rows = get(phoenix, "projects/live/span_annotations", span_ids="b" * 16, limit=100)
+    assert [row["result"] for row in rows if row["name"] == "6_grounding"] == [comment]

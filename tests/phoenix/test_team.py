@@ -16,8 +16,7 @@ import pytest
 
 from evalkit.cli import main
 from evalkit.phoenix import project
-from evalkit.phoenix.embedded import CLOSED
-from evalkit.phoenix.server import Phoenix
+from evalkit.phoenix.server import LOCKED_DOWN, Phoenix
 from tests.support.phoenix import HTTP, Stored, make_run, published, rich_turn, wait_until
 from tests.support.scored import scored
 
@@ -78,12 +77,12 @@ def team(database, tmp_path_factory):
 
     with (folder / "log").open("w") as log:
         command = [sys.executable, "-c", SERVE, "serve"]
-        server = subprocess.Popen(command, env=CLOSED | settings, cwd=folder, stdout=log, stderr=log)
+        server = subprocess.Popen(command, env=LOCKED_DOWN | settings, cwd=folder, stdout=log, stderr=log)
     try:
         wait_until(ready, 240)
         body, headers = {"data": {"name": "evalkit"}}, {"authorization": f"Bearer {admin}"}
         answer = HTTP.post(f"{url}/v1/system/api_keys", json=body, headers=headers).raise_for_status()
-        yield Phoenix(url, answer.json()["data"]["key"])
+        yield Phoenix(url, {"authorization": f"Bearer {answer.json()['data']['key']}"})
     finally:
         server.kill()
         server.wait()
@@ -97,16 +96,22 @@ def test_runs_are_published_completed_and_read_with_a_key(team, tmp_path, monkey
     assert main(["publish", str(tmp_path / "runs")]) == 3
     assert "PHOENIX_API_KEY" in capsys.readouterr().err
 
-    monkeypatch.setenv("PHOENIX_API_KEY", team.api_key)
+    key = team.headers["authorization"].removeprefix("Bearer ")
+    monkeypatch.setenv("PHOENIX_API_KEY", key)
     assert main(["publish", str(tmp_path / "runs")]) == 0
     output = capsys.readouterr().out
     assert f"Compare as-shipped, gated: {team.url}/" in output
     files = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
-    assert team.api_key not in "".join([output, *files])
+    assert key not in "".join([output, *files])
 
     runs[0].append(rich_turn("b"))
     stored = Stored(published(team, runs[0]))
-    assert len(stored.spans) == 20
+    assert len(stored.spans) == 21
     assert [stored.evaluations(case)["passed"] for case in "ab"] == [("selection", 0), ("pass", 1)]
-    assert stored.marks(stored.root("a"))["judge"] == ("incorrect", 0)
+    assert stored.labels(stored.root("a"))["judge"] == ("incorrect", 0)
     assert len(list(project.read_traces(team, "shop"))) == 4
+
+    runs[0].append(rich_turn("a"))
+    stored = Stored(published(team, runs[0]))
+    assert stored.verdict_spans() == []
+    assert "judge" not in stored.labels(stored.root("a"))

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from evalkit.phoenix import api
+from evalkit.phoenix import client
 from evalkit.runs.folder import find_runs
 from tests.support.phoenix import Relay, Stored, get, published, use_home, wait_until
 from tests.support.shop import cancelled, write_shop
@@ -61,7 +61,7 @@ def test_with_phoenix_absent_the_run_finishes_and_publish_completes_it(phoenix, 
     write_shop(shop.suite, name="absent")
     with socket.socket() as closed, monkeypatch.context() as patch:
         closed.bind(("127.0.0.1", 0))
-        patch.setattr(api, "PATIENCE", 0.2)
+        patch.setattr(client, "PATIENCE", 0.2)
         patch.setenv("PHOENIX_COLLECTOR_ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
         assert shop.experiment("--variant", "as-shipped", "--variant", "gated", "--phoenix", "--json") == 3
     assert len(shop.lines) == 6 and "error" not in {line["outcome"] for line in shop.lines}

@@ -1,22 +1,23 @@
 """A real Phoenix for the whole test session, a real browser, and runs to publish."""
 
-import asyncio
 import contextlib
 import shutil
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import pytest
 
-from evalkit.phoenix import embedded
-from evalkit.phoenix.publisher import Publisher
-from evalkit.phoenix.server import Phoenix, connect
+from evalkit._util.threads import wait_for
+from evalkit.phoenix.publisher import publish
+from evalkit.phoenix.server import ADDRESS_VARIABLES, Phoenix, connect, stop_embedded
 from evalkit.records import (
     NO_TOOL,
     Call,
     Decision,
+    Finding,
     Narrowing,
     Provenance,
     Result,
@@ -48,14 +49,14 @@ def phoenix_home(tmp_path_factory):
     yield home, url
     with pytest.MonkeyPatch.context() as patch:
         use_home(patch, home)
-        embedded.stop()
+        stop_embedded()
 
 
 @pytest.fixture
 def phoenix(phoenix_home, monkeypatch, tmp_path):
     """The session's Phoenix. Commands, in this process or another, find it through the environment."""
+    use_home(monkeypatch, tmp_path / "home")
     monkeypatch.setenv("PHOENIX_COLLECTOR_ENDPOINT", phoenix_home[1])
-    monkeypatch.setenv("EVALKIT_HOME", str(tmp_path / "home"))
     return Phoenix(phoenix_home[1])
 
 
@@ -63,6 +64,12 @@ def phoenix(phoenix_home, monkeypatch, tmp_path):
 def embedded_phoenix(phoenix):
     """The same server, known to be the embedded one, so that its bulk routes are used."""
     return Phoenix(phoenix.url, embedded=True)
+
+
+@pytest.fixture(params=["bulk routes", "usual endpoints"])
+def server(request, phoenix, embedded_phoenix):
+    """The session's Phoenix, written to in each of the two ways."""
+    return embedded_phoenix if request.param == "bulk routes" else phoenix
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +88,7 @@ def browser():
 @pytest.fixture(scope="module")
 def browser_profile(browser):
     """Shared by a module's pages, so that Phoenix's scripts are fetched and compiled once."""
-    context = browser.new_context(viewport={"width": 1700, "height": 1100})
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
     # Phoenix's live refresh restarts a table's first drawing every two seconds: for ever, on a busy machine.
     context.add_init_script(NO_LIVE_REFRESH)
     context.set_default_timeout(60_000)
@@ -98,7 +105,8 @@ def page(browser_profile):
 def use_home(patch, home):
     patch.setenv("EVALKIT_HOME", str(home))
     patch.setenv("PHOENIX_PORT", "0")
-    patch.delenv("PHOENIX_COLLECTOR_ENDPOINT", raising=False)
+    for variable in ADDRESS_VARIABLES:
+        patch.delenv(variable, raising=False)
 
 
 def make_run(path, turns, *, write=True, cases=None, provenance=None, **info):
@@ -118,9 +126,29 @@ def make_run(path, turns, *, write=True, cases=None, provenance=None, **info):
     return run
 
 
+def post(phoenix, path, body):
+    answer = HTTP.post(f"{phoenix.url}/v1/{path}", params={"sync": True}, json=body, headers=phoenix.headers)
+    return answer.raise_for_status().json()
+
+
+def graphql(phoenix, query, **variables):
+    answer = HTTP.post(f"{phoenix.url}/graphql", json={"query": query, "variables": variables}).json()
+    assert "errors" not in answer, answer
+    return answer["data"]
+
+
+def shown_by(phoenix, url):
+    """The names of the spans that a filter's link selects."""
+    query = """query ($id: ID!, $filter: String) { node(id: $id) { ... on Project {
+      spans(first: 50, filterCondition: $filter) { edges { node { name } } } } } }"""
+    parts = urlsplit(url)
+    (condition,) = parse_qs(parts.query)["spanFilterCondition"]
+    spans = graphql(phoenix, query, id=parts.path.split("/")[2], filter=condition)["node"]["spans"]
+    return sorted(edge["node"]["name"] for edge in spans["edges"])
+
+
 def get(phoenix, path, **query):
-    headers = {"authorization": f"Bearer {phoenix.api_key}"} if phoenix.api_key else {}
-    answer = HTTP.get(f"{phoenix.url}/v1/{path}", params=query, headers=headers)
+    answer = HTTP.get(f"{phoenix.url}/v1/{path}", params=query, headers=phoenix.headers)
     body = answer.raise_for_status().json()
     return body["data"] if isinstance(body, dict) else body
 
@@ -146,7 +174,15 @@ class Stored:
         (span,) = (span for span in self.roots if span["attributes"]["metadata.case"] == case_id)
         return span
 
-    def marks(self, span):
+    def verdict_spans(self):
+        return [span for span in self.spans if span["span_kind"] == "EVALUATOR"]
+
+    def explanation(self, span, name, identifier="evalkit"):
+        key = span["context"]["span_id"], name, identifier
+        (row,) = (row for row in self.annotations if (row["span_id"], row["name"], row["identifier"]) == key)
+        return row["result"]["explanation"]
+
+    def labels(self, span):
         """(label, score) by name, and for votes by name and number."""
         return {
             row["name"] + row["identifier"].replace("evalkit", ""): (
@@ -200,16 +236,35 @@ def rich_turn(case_id="rich", fail=None, **options):
     return scored(case_id, fail, **{"steps": steps, "setup": setup, "started": 1.79e9, **options})
 
 
+def doubted(case_id, **options):
+    """A turn that passes with a doubt about its reply."""
+    item = scored(case_id, **options)
+    doubt = Finding(
+        reason="unsupported_value",
+        explanation="no result has this date",
+        level="doubt",
+        by="heuristic",
+        quote="5 May",
+        clearable=True,
+    )
+    item.checked.stages["grounding"] = item.checked.stages["grounding"].with_findings([doubt])
+    return item
+
+
 def published(phoenix, run):
-    return asyncio.run(Publisher(phoenix, run).finish())
+    return wait_for(publish([run], phoenix))[0]
 
 
 class Relay(ThreadingHTTPServer):
-    """Stands before a Phoenix. `fault(method, path)` may give the status to answer with in its place."""
+    """Stands before a Phoenix. `fault(method, path)` may give the status to answer with in its place.
 
-    def __init__(self, target, fault=lambda method, path: None):
+    As an older Phoenix, it names its `version` and takes no notice of the query parameters in `ignores`.
+    """
+
+    def __init__(self, target, fault=lambda method, path: None, version=None, ignores=()):
         super().__init__(("127.0.0.1", 0), _Relayed)
         self.target, self.fault, self.writes = target.url, fault, []
+        self.version, self.ignores, self.headers_seen = version, ignores, []
         self.phoenix = Phoenix(f"http://127.0.0.1:{self.server_port}", embedded=target.embedded)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -221,18 +276,24 @@ class Relay(ThreadingHTTPServer):
 class _Relayed(BaseHTTPRequestHandler):
     def relay(self):
         body, path = self.rfile.read(int(self.headers.get("content-length", 0))), self.path.partition("?")[0]
+        self.server.headers_seen.append(self.headers)
         if status := self.server.fault(self.command, path):
             answer = httpx.Response(status)
         else:
             if self.command != "GET" and path != "/graphql":
                 self.server.writes.append(path)
             headers = {"content-type": self.headers.get("content-type", "")}
-            answer = HTTP.request(self.command, self.server.target + self.path, content=body, headers=headers)
+            url = httpx.URL(self.server.target + self.path)
+            for name in self.server.ignores:
+                url = url.copy_remove_param(name)
+            answer = HTTP.request(self.command, url, content=body, headers=headers)
         with contextlib.suppress(ConnectionError):  # the sender may have been killed
             self.answer(answer)
 
     def answer(self, answer):
         self.send_response_only(answer.status_code)
+        if self.server.version:
+            self.send_header("x-phoenix-server-version", self.server.version)
         self.end_headers()
         self.wfile.write(answer.content)
 
