@@ -28,6 +28,7 @@ from evalkit.records import (
     Turn,
     Verdict,
 )
+from evalkit.routing import ROUTERS
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
 from evalkit.runs.executor import Executor, Job, PlayedTurn, open_executor
@@ -140,15 +141,14 @@ class RunSession:
         if not pending:
             return
         self._plan(pending)
-        async with self._pool:
+        async with self._pool, self._open_executor() as executor:
             for arm in self._arms:
                 if arm.settings.judge and arm.settings.judge_turns == "all":
                     await self._judges.prepared(arm.settings)
-            async with self._open_executor() as executor:
-                self._executor = executor
-                for observer in self._observers:
-                    observer.started()
-                await self._work_through(pending, executor)
+            self._executor = executor
+            for observer in self._observers:
+                observer.started()
+            await self._work_through(pending, executor)
 
     async def _apply_rules(self, arm: Arm) -> None:
         """A run has one set of rules, so turns that were stored under others are scored again."""
@@ -201,7 +201,7 @@ class RunSession:
             self._turns_left += len(work.job.arms) + len(work.to_score) + len(work.to_judge)
             to_play = [self._arms[position].settings for position in work.job.arms]
             for settings in to_play:
-                asks_router = settings.routed and settings.router in ("decisions", "logprobs")
+                asks_router = settings.routed and ROUTERS[str(settings.router)].needs_provider
                 requests += 4 if asks_router else 2
             for settings in [*to_play, *(arm.settings for arm, _ in work.to_score)]:
                 if settings.judge and settings.judge_turns == "all":

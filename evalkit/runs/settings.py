@@ -5,12 +5,20 @@ A run stores its settings, which is how a resume knows them.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, ValidationError, WithJsonSchema
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    WithJsonSchema,
+    field_validator,
+)
 
 from evalkit._util.text import hint
 from evalkit.bridge.spec import AgentSpec
 from evalkit.records import BadInputError, Json, Level, Record, ScoredTurn
-from evalkit.routing import RoutingOptions
+from evalkit.routing import ROUTERS, RoutingOptions
 
 VariantName = Literal["as-shipped", "always-enforced", "gated", "narrowed"]
 ALL_VARIANTS: tuple[VariantName, ...] = ("as-shipped", "always-enforced", "gated")
@@ -110,6 +118,13 @@ class Settings(Record):
     )
     ray: str | None = _setting(None, LIMITS, "ADDRESS", "run the turns on this Ray cluster")
 
+    @field_validator("router")
+    @classmethod
+    def _known_router(cls, name: str | None) -> str | None:
+        if name is not None and name not in ROUTERS:
+            raise ValueError(f"no router has this name{hint(name, ROUTERS)}")
+        return name
+
     @property
     def label(self) -> str:
         """The name of the run and of its folder."""
@@ -154,4 +169,5 @@ def checked_settings(given: Json, *, as_flags: bool = False) -> Settings:
         mistake = error.errors()[0]
         name = str(mistake["loc"][0])
         shown = flag_of(name) if as_flags else name
-        raise BadInputError(f"{shown} {mistake['input']!r}: {mistake['msg']}") from None
+        cause = mistake["msg"].removeprefix("Value error, ")
+        raise BadInputError(f"{shown} {mistake['input']!r}: {cause}") from None

@@ -14,7 +14,7 @@ from evalkit._util.text import hint
 from evalkit.records import Json, Record
 from evalkit.records.criteria import Criteria
 from evalkit.runs.settings import Settings, checked_settings
-from evalkit.suites.files import Report, read_file, validate
+from evalkit.suites.files import Problems, read_file, validate
 
 
 class Study(Record):
@@ -27,10 +27,10 @@ class Study(Record):
 
 def read_study(file: Path, changes: Json) -> tuple[list[Settings], Criteria]:
     """Each arm's settings. `changes`, from flags, outrank the shared settings but not an arm's own."""
-    report = Report()
-    node = read_file(file, report)
-    study = node and validate(Study, node, report)
-    report.finish()
+    problems = Problems()
+    node = read_file(file, problems)
+    study = node and validate(Study, node, problems)
+    problems.finish()
     assert node and study
     shared = _overlaid(_overlaid(Settings(), _given(study.settings, file)), changes)
     arms = [_overlaid(shared, _given(arm, file)) for arm in study.arms]
@@ -39,11 +39,11 @@ def read_study(file: Path, changes: Json) -> tuple[list[Settings], Criteria]:
         for field in ("arm", "no_worse_than", "better_than"):
             name = getattr(criterion, field)
             if name and name not in labels:
-                report.error(
+                problems.error(
                     node.at("criteria", "require", position, field),
                     f"no arm is named {name!r}{hint(name, labels)}",
                 )
-    report.finish()
+    problems.finish()
     return arms, study.criteria
 
 

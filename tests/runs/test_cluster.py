@@ -80,7 +80,7 @@ def verdicts(out):
 
 @pytest.mark.ray
 def test_two_nodes_give_the_scores_of_one_process(cluster, on_cluster, shop, stand_in):
-    flags = "--variant", "all", "--repetitions", 2, "--router", "decisions"
+    flags = "--variant", "all", "--repetitions", 2, "--router", "decisions", "--trust-judge"
     assert shop.experiment(*flags, out=shop.out.with_name("here")) == 0
     sent, stand_in.count = stand_in.count, 0
     command = on_cluster(*flags, "--json")
@@ -89,7 +89,7 @@ def test_two_nodes_give_the_scores_of_one_process(cluster, on_cluster, shop, sta
     assert verdicts(shop.out) == verdicts(shop.out.with_name("here")) and len(verdicts(shop.out)) == 18
     assert stand_in.count == sent and f"This command sent {sent} model requests" in errors
     sources = [each.turn.source for run in find_runs([shop.out]) for each in run]
-    assert len({source["node"] for source in sources}) == len({source["worker"] for source in sources}) == 2
+    assert len({source.node for source in sources}) == len({source.worker for source in sources}) == 2
     files = [file for folder in (shop.out, cluster[1]) for file in folder.rglob("*") if file.is_file()]
     assert any(file.name == "gcs_server.out" for file in files)
     assert [file for file in files if stand_in.key.encode() in file.read_bytes()] == []
