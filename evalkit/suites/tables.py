@@ -162,7 +162,7 @@ def _sheets(data: bytes) -> dict[str, list[_Row]]:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
                 if sheet.sheet_state == "visible":
-                    sheet.reset_dimensions()  # type: ignore[union-attr]  # the stated size may be wrong
+                    sheet.reset_dimensions()  # the stated size may be wrong
                     rows = enumerate(sheet.iter_rows(values_only=True), 1)
                     sheets[sheet.title] = [(line, list(map(_cell_text, row))) for line, row in rows if row]
     except UnreadableError:

@@ -1,5 +1,4 @@
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
@@ -70,7 +69,7 @@ def embedding_provider(url):
         return {"data": [{"index": at, "embedding": vector} for at, vector in enumerate(vectors)][::-1]}
 
     provider = Scripted(answer)
-    provider.transport = SimpleNamespace(client=SimpleNamespace(base_url=url))
+    provider.endpoint = url
     return provider
 
 

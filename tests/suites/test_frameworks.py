@@ -166,7 +166,7 @@ def test_a_list_or_a_module_as_the_source(tmp_path, source):
     files = {
         f"{package}/__init__.py": "from os.path import join\nfrom .orders import track",
         f"{package}/orders.py": "def track(order_id: str) -> str:\n    return 'shipped'",
-        "app.py": f"from {package} import orders\nTOOLS = [orders.track]\nBY_NAME = {{'track': orders.track}}",
+        "app.py": f"from {package} import orders\nTOOLS = [orders.track]\nBY_NAME = dict(track=TOOLS[0])",
     }
     tools = source.replace("PACKAGE", package)
     suite = load_suite(write_suite(tmp_path, "execute: all", tools=tools, files=files))
@@ -198,3 +198,14 @@ def test_an_agents_helpers_are_no_tools_and_naming_one_says_why(tmp_path):
     assert list(load_suite(with_code(tmp_path, OWN_LOOP + more)).functions) == ["track", "cancel"]
     (found,) = mistakes(with_code(tmp_path, OWN_LOOP + more, "execute: [dispatch]"))
     assert "it was taken for the agent's own code" in found
+
+
+def test_an_agents_file_adds_the_tools_that_it_imports_under_the_names_that_it_gives(tmp_path):
+    files = {
+        "tools.py": OWN_LOOP + "\n    import more\n    TOOLS = {'track': track, 'cancel': more.do_cancel}",
+        "more.py": "def do_cancel(order_id): ...",
+    }
+    assert list(load_suite(write_suite(tmp_path, tools="tools.py", files=files)).functions) == [
+        "track",
+        "cancel",
+    ]

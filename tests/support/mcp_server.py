@@ -36,6 +36,9 @@ async def call_tool(context, params):
         await asyncio.sleep(60)
     if params.name == "die":
         os._exit(1)
+    if (params.arguments or {}).get("key") == "log":
+        text = [types.TextContent(text="ERROR lines found")]
+        return types.CallToolResult(content=text, structured_content={"disk": "sda7"})
     token = context.request.headers.get("x-token") if context.request else os.environ.get("TOKEN")
     text = "no such note" if params.name == "fail" else f"{token}: {' '.join(called)}"
     return types.CallToolResult(content=[types.TextContent(text=text)], is_error=params.name == "fail")

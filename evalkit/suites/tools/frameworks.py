@@ -77,19 +77,25 @@ def _visible_parameters(tool: Any) -> frozenset[str] | None:
     return None
 
 
-def members(holder: Any) -> list[Any] | None:
-    """The items of a list or dictionary, or the tools of an agent or toolset. None for anything else."""
+def members(holder: Any) -> list[tuple[str, Any]]:
+    """The items of a list or dictionary, or the tools of an agent or toolset, each with its name."""
     if not isinstance(holder, list | tuple | dict):
         holder = getattr(holder, "tools", None) or getattr(holder, "toolsets", None)
     if isinstance(holder, dict):
-        holder = list(holder.values())
+        return [(str(key), item) for key, item in holder.items()]
     if not isinstance(holder, list | tuple):
-        return None
+        return []
     found = []
     for item in holder:
-        is_toolset = not is_tool_object(item) and isinstance(getattr(item, "tools", None), dict)
-        found += item.tools.values() if is_toolset else [item]
+        if not is_tool_object(item) and isinstance(getattr(item, "tools", None), dict):
+            found += members(item)
+        else:
+            found.append((name_of(item), item))
     return found
+
+
+def name_of(item: Any) -> str:
+    return str(getattr(item, "__name__", None) or getattr(item, "name", None) or type(item).__name__)
 
 
 def is_injected(name: str, annotation: Any) -> bool:
@@ -143,7 +149,7 @@ def agent_code(module: ModuleType, source: bytes) -> AgentCode:
     public = [node.name for node in nodes if not node.name.startswith("_") and node.name != "main"]
     registered = _registered(tree) & {node.name for node in nodes}
 
-    running = {name for name, item in vars(module).items() if _is_agent(item)}
+    running = {name for name, item in vars(module).items() if is_agent(item)}
     running |= {name for name, code in definitions.items() if any(map(_offers_tools, code))}
     running |= {node.name for node in nodes if _is_named_as_agent(node)}
     running -= registered
@@ -181,7 +187,7 @@ def _names_in(nodes: list[ast.AST]) -> set[str]:
     return {node.id for node in names} - {node.id for node in names if isinstance(node.ctx, ast.Store)}
 
 
-def _is_agent(item: Any) -> bool:
+def is_agent(item: Any) -> bool:
     """A library's agent, its class, or a function that makes one, such as `create_agent`."""
     if inspect.isfunction(item):
         return is_from_library(item) and _AGENT_FACTORY.fullmatch(item.__name__) is not None

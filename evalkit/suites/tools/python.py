@@ -22,6 +22,7 @@ from evalkit.suites.tools.signatures import Signature
 
 _FILE = re.compile(r"(.*\.py)(?::(\w+))?", re.IGNORECASE)
 _MODULE = re.compile(r"(\w+(?:\.\w+)*)(?::(\w+))?")
+_HIDDEN = "{} shows no Python function, so it is not a tool; give its JSON definition"
 
 
 class PythonLocation(NamedTuple):
@@ -149,37 +150,36 @@ def _named_tools(module: ModuleType, name: str, place: Node, problems: Problems)
     if inspect.ismodule(holder):
         return _module_tools(holder, (), place, problems)
     found = []
-    for item in frameworks.members(holder) or [holder]:
-        item_name = str(getattr(item, "__name__", None) or getattr(item, "name", None) or type(item).__name__)
+    for item_name, item in frameworks.members(holder) or [(frameworks.name_of(holder), holder)]:
         if tool := frameworks.as_tool(item, item_name):
             found.append(tool._replace(is_declared=True))
         else:
-            problems.warn(place, f"{item_name} in {name} is no Python function; give its JSON definition")
+            problems.warn(place, _HIDDEN.format(item_name))
     return found
 
 
 def _module_tools(
     module: ModuleType, left_out: tuple[str, ...], place: Node, problems: Problems
 ) -> list[FoundTool]:
-    """The functions that the module defines; or, if it has none, those that it imports into a list."""
+    """The functions that the module defines, and those that it gives to its agent or lists as tools."""
     found: dict[Any, FoundTool] = {}  # by function, since one may have two names
     for name, item in _public_names(module).items():
         tool = frameworks.as_tool(item, name)
         if tool is None:
             if frameworks.is_tool_object(item) and "Tool" in type(item).__name__:
-                problems.warn(
-                    place, f"{name} hides its function, so it is not a tool; give its JSON definition"
-                )
+                problems.warn(place, _HIDDEN.format(name))
         elif _is_own(tool.function, module) and name not in left_out:
             known = found.setdefault(tool.function, tool)
             if tool.is_declared and not known.is_declared:  # its agent goes by the tool object's name
                 found[tool.function] = tool
-    if found:
-        return list(found.values())
+    # In a file that only defines tools, a list may be there for another purpose.
+    takes_lists = bool(left_out) or not found
     for name, item in _public_names(module).items():
-        if any(frameworks.as_tool(member, "") for member in frameworks.members(item) or []):
+        is_tool_list = takes_lists and "tool" in name.lower()
+        is_holder = is_tool_list or (frameworks.is_agent(item) and not inspect.isclass(item))
+        if is_holder and any(frameworks.as_tool(member, "") for _, member in frameworks.members(item)):
             for tool in _named_tools(module, name, place, problems):
-                found.setdefault(tool.function, tool)
+                found[tool.function] = tool
     return list(found.values())
 
 
