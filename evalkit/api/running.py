@@ -20,7 +20,7 @@ from evalkit.api.interrupts import run_until_signal
 from evalkit.records import BadInputError, EvalkitError, IncompleteError, Json, ScoredTurn, Usage
 from evalkit.runs.arms import Arm, NewArms, ResumedArms, load_suites
 from evalkit.runs.folder import Run
-from evalkit.runs.runner import Observer, RunSession
+from evalkit.runs.observer import Observer
 from evalkit.runs.settings import ALL_VARIANTS, OPTIONS, VariantName, checked_settings
 from evalkit.runs.study import combinations
 from evalkit.suites import Suite
@@ -28,6 +28,7 @@ from evalkit.suites import Suite
 if TYPE_CHECKING:
     from evalkit.phoenix.links import Published
     from evalkit.phoenix.publisher import LivePublisher
+    from evalkit.runs.runner import RunSession
 
 Agent = Callable[..., Any] | str | None
 """A function, or what `--agent` takes; None for the built-in loop."""
@@ -84,6 +85,8 @@ def execute(load_arms: LoadArms, observer: Observer) -> Execution:
     session: RunSession | None = None
 
     async def work(loaded: NewArms | ResumedArms) -> None:
+        from evalkit.runs.runner import RunSession  # loads the SDK, which bad input need not wait for
+
         nonlocal session
         arms = await loaded.open()
         execution.runs = [arm.run for arm in arms]

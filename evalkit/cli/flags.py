@@ -31,7 +31,7 @@ def add_setting(parser: Group, name: str, default: object = None, **overrides: A
     elif keywords.get("action") in ("append", _SetLevels):
         text += "; repeatable"
     elif default:
-        text += f" (default: {default})"
+        text = f"{text.partition(' (default:')[0]} (default: {default})"
     parser.add_argument(flag_of(name), **{"dest": name, "default": None, "help": text, **keywords})
 
 

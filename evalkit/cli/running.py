@@ -25,7 +25,7 @@ from evalkit.reports.words import count
 from evalkit.routing import RoutingOptions
 from evalkit.runs.arms import Arm, NewArms, ResumedArms
 from evalkit.runs.folder import Run
-from evalkit.runs.runner import Observer
+from evalkit.runs.observer import Observer
 from evalkit.runs.settings import ALL_VARIANTS, CASES, LIMITS, OPTIONS, RESULTS, VariantName, checked_settings
 from evalkit.runs.study import combinations, read_study
 from evalkit.suites import Suite
@@ -154,7 +154,6 @@ class ProgressDisplay(Observer):
         self._bar = Progress(*columns, console=log, transient=True, disable=not log.is_terminal)
 
     def loaded(self, suites: Sequence[Suite]) -> None:
-        gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
         warnings = list(dict.fromkeys(warning for suite in suites for warning in suite.warnings))
         if len(warnings) > WARNINGS_SHOWN:
             warnings[WARNINGS_SHOWN:] = [f"and {count(len(warnings) - WARNINGS_SHOWN, 'more warning')}"]
@@ -162,6 +161,7 @@ class ProgressDisplay(Observer):
             self.note(warning)
 
     def opened(self, arms: Sequence[Arm]) -> None:
+        gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
         self._arms = arms
         if self._check_run:
             for arm in arms:

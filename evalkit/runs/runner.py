@@ -32,9 +32,9 @@ from evalkit.routing import ROUTERS
 from evalkit.runs.arms import Arm
 from evalkit.runs.budget import Budget
 from evalkit.runs.executor import Executor, Job, PlayedTurn, open_executor
+from evalkit.runs.observer import Observer
 from evalkit.runs.rescoring import apply_rules
 from evalkit.runs.settings import Settings
-from evalkit.suites import Suite
 
 MAX_AWAITING_CHECKS = 64
 """How many cases may wait for the user's checks before no new one is started."""
@@ -42,28 +42,6 @@ NOT_SCORED = "not_scored"
 """The reason of every stage in a turn that is stored while the user's checks run."""
 
 _log = logging.getLogger(__name__)
-
-
-class Observer:
-    """Is told of a run's progress, on its event loop. It must not block."""
-
-    def loaded(self, suites: Sequence[Suite]) -> None:
-        """The suites are read. This alone is called in the caller's thread."""
-
-    def opened(self, arms: Sequence[Arm]) -> None:
-        """The run folders exist, and nothing has run. Raising BadInputError calls the run off."""
-
-    def planned(self, turns: int, requests: int) -> None:
-        """So many turns are left, which will take about so many model requests."""
-
-    def started(self) -> None:
-        """The models, tools and agents are ready."""
-
-    def note(self, text: str) -> None:
-        """Something that the user should know, said once."""
-
-    def done(self, arm: Arm, scored: ScoredTurn) -> None:
-        """A turn is on disk with its verdicts, and with its judgement if it gets one."""
 
 
 class RunOutcome(NamedTuple):
@@ -354,6 +332,7 @@ class _Judges:
 
     def __init__(self, pool: Pool, concurrency: int, observers: Sequence[Observer]) -> None:
         self._pool = pool
+        self._concurrency = concurrency
         self._observers = observers
         self._judges: dict[_JudgeKey, Judge | None] = {}
         """None for a judge that nobody asked for and that turned out to be of no use."""
@@ -396,7 +375,7 @@ class _Judges:
         decided_before = self._decided_before.get(key)
         needs_no_exam = key.trusted or decided_before is not None
         judge = Judge(await self._pool.provider(key.model), key.voter, needs_no_exam)
-        note = await judge.prepare()
+        note = await judge.prepare(self._concurrency)
         if note is None and decided_before is False:
             note = "This run's earlier votes are annotations alone, so the rest of its votes are too."
         if note and optional:

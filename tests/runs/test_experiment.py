@@ -34,7 +34,7 @@ def test_variants_share_identical_requests_and_each_reports_its_whole_cost(shop,
 
 def test_concurrency_is_the_turns_in_flight(shop, stand_in):
     stand_in.latency = 0.05
-    assert shop.experiment("--variant", "all", "--repetitions", 2, "--concurrency", 3, "--trust-judge") == 0
+    assert shop.experiment("--variant", "all", "--repetitions", 2, "--concurrency", 3) == 0
     assert stand_in.peak == 3
 
 
