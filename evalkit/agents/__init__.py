@@ -1,1 +1,1 @@
-"""Variants, the built-in loop, the admission guard, and the bridge to users' agents."""
+"""Variants and pinning, the two guards, and the built-in loop."""

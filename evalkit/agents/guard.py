@@ -3,7 +3,11 @@
 import time
 from typing import Literal
 
-from evalkit.records import Call, Conversation, Result, Step
+from evalkit.records import Call, Conversation, IncompleteError, Result, Step
+
+
+class BypassError(IncompleteError):
+    """The run has stopped because a call, or a whole turn, went round the guard. A resume would not help."""
 
 
 def refusal(call: Call, step: Step, conversation: Conversation) -> Result | None:
@@ -12,10 +16,10 @@ def refusal(call: Call, step: Step, conversation: Conversation) -> Result | None
     if call.name not in setup.tools_by_name:
         return _refused(f"there is no tool named {call.name}")
     rule = setup.policy.get(call.name)
-    if rule and (
-        objections := rule.objections(call.name, conversation.context, conversation.succeeded(step))
-    ):
-        return _refused(f"not permitted: {'; '.join(objections.values())}", "denied")
+    if rule:
+        objections = rule.objections(call.name, conversation.context, conversation.succeeded(step))
+        if objections:
+            return _refused(f"not permitted: {'; '.join(objections.values())}", "denied")
     if call.arguments is None:
         return _refused("the arguments are not a JSON object")
     return None

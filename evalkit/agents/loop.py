@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from evalkit.agents.guard import refusal
+from evalkit.agents.guard import BypassError, refusal
+from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import Wire
 from evalkit.records import Case, Turn
@@ -14,16 +15,33 @@ class Agent(Protocol):
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         """Fill in the turn as it goes, so that what happened before a failure is kept."""
 
+    def raise_if_stopped(self) -> None:
+        """Raises BypassError when no more turns may be played. Call it once a turn has been stored."""
+
 
 @dataclass
 class Loop:
+    """Runs the calls of a step one after another, each past the admission guard."""
+
     variant: Variant
     wire: Wire
     max_steps: int
     tool_timeout: float
     temperature: float | None
+    guard: ToolGuard
+
+    def raise_if_stopped(self) -> None:
+        if self.guard.attempts:
+            raise BypassError(self._cause())
+
+    def _cause(self) -> str:
+        name = self.guard.attempts[0]
+        return (
+            f"a tool or check called {name}. It did not run; list it under `execute` in the suite if it may"
+        )
 
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
+        self.raise_if_stopped()
         request = self.wire.request(self.variant.provider.model, turn)
         if self.temperature is not None:
             request["temperature"] = self.temperature
@@ -39,5 +57,8 @@ class Loop:
                     or refusal(call, step, turn)
                     or await session.call(call.name, call.arguments or {}, self.tool_timeout)
                 )
+            if self.guard.attempts:  # a result that the guard has spoilt must not count against the model
+                turn.ending, turn.cause = "error", self._cause()
+                return
             request = self.wire.continued(request, response, step)
         turn.ending, turn.cause = "step_limit", f"no reply after {self.max_steps} steps"

@@ -7,16 +7,14 @@ leave every tool in the prompt; the last changes the prompt, and with it the exp
 import json
 from collections import Counter
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from evalkit.agents.asking import Reply, ask, restated
+from evalkit.agents.steps import ModelStep, ask, with_new_call_ids
 from evalkit.agents.wire import WIRES, Wire, tool_name
 from evalkit.models.errors import ProviderError, RejectedError
+from evalkit.models.provider import Provider
 from evalkit.records import NO_TOOL, Call, Json, Step, Usage
 from evalkit.stages.markup import has_call_markup
-
-if TYPE_CHECKING:
-    from evalkit.models.provider import Provider
 
 Mechanism = Literal["tool_choice", "constrained", "only_tool"]
 _AT_A_CALL = ["<tool_call>"]
@@ -25,14 +23,14 @@ _AT_A_CALL = ["<tool_call>"]
 class Pinner:
     """One for each provider, since it learns which mechanisms that provider ignores."""
 
-    def __init__(self, provider: "Provider") -> None:
+    def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._held: Counter[Mechanism] = Counter()
         self._missed: Counter[Mechanism] = Counter({"tool_choice": 2} if provider.local else {})
 
     async def ask(
         self, wire: Wire, request: Json, choice: str, ours: Collection[str]
-    ) -> tuple[Reply, Mechanism]:
+    ) -> tuple[ModelStep, Mechanism]:
         """`ours` names the tools that the router chose among; any others are the agent framework's own."""
         spent, problem = Usage(), ""
         rejected: list[Mechanism] = []  # misses only if another holds: the request itself may be at fault
@@ -50,7 +48,7 @@ class Pinner:
                 continue
             spent = reply.step.usage = spent + (reply.step.usage or Usage())
             if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
-                reply = restated(wire, request, reply.response, step)
+                reply = with_new_call_ids(wire, request, reply.response, step)
             stopped_at_once = pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip()
             if _honours(reply.step, choice, ours, last_resort=last) and not stopped_at_once:
                 if choice != NO_TOOL:

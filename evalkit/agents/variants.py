@@ -4,16 +4,15 @@ It knows only the conversation so far, so the same object serves the built-in lo
 agent, and a client in production.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
-from evalkit.agents.asking import Reply, ask
 from evalkit.agents.pinning import Pinner
+from evalkit.agents.steps import ModelStep, ask
 from evalkit.agents.wire import Wire, forced_tool, tool_name
+from evalkit.models.provider import Provider
 from evalkit.records import NO_TOOL, Conversation, Decision, Json, Narrowing, Tool
 from evalkit.routing import Narrower, Router
-
-if TYPE_CHECKING:
-    from evalkit.models.provider import Provider
 
 
 class Plan(NamedTuple):
@@ -29,7 +28,7 @@ class Plan(NamedTuple):
 class Variant:
     def __init__(
         self,
-        provider: "Provider",
+        provider: Provider,
         narrower: Narrower,
         router: Router | None = None,
         threshold: float | None = None,
@@ -42,10 +41,13 @@ class Variant:
         self.router = router
         self.threshold = threshold
         self._narrowed = narrowed
-        self._pinner = Pinner(provider)
+        self._pinner_of = cache(Pinner)
 
-    async def respond(self, wire: Wire, request: Json, conversation: Conversation) -> Reply:
-        return await self.carry_out(wire, await self.plan(wire, request, conversation))
+    async def respond(
+        self, wire: Wire, request: Json, conversation: Conversation, provider: Provider | None = None
+    ) -> ModelStep:
+        """One step. `provider` replaces the variant's own for the chat model, and not for the router."""
+        return await self.carry_out(wire, await self.plan(wire, request, conversation), provider)
 
     async def plan(self, wire: Wire, request: Json, conversation: Conversation) -> Plan:
         """All that comes before the chat model. A request that names its own tool is left as it is."""
@@ -68,11 +70,15 @@ class Variant:
             request = wire.without(request, ours - {decision.choice})
         return Plan(request, narrowings, decision, decision.choice, ours)
 
-    async def carry_out(self, wire: Wire, plan: Plan) -> Reply:
+    async def carry_out(self, wire: Wire, plan: Plan, provider: Provider | None = None) -> ModelStep:
+        """Ask the chat model, and hold it to the plan's pick."""
+        provider = provider or self.provider
         if plan.decision and plan.pick:
-            reply, plan.decision.pin = await self._pinner.ask(wire, plan.request, plan.pick, plan.ours)
+            reply, plan.decision.pin = await self._pinner_of(provider).ask(
+                wire, plan.request, plan.pick, plan.ours
+            )
         else:
-            reply = await ask(self.provider, wire, plan.request)
+            reply = await ask(provider, wire, plan.request)
         reply.step.narrowings, reply.step.decision = plan.narrowings, plan.decision
         return reply
 
@@ -80,7 +86,9 @@ class Variant:
         """The request that carries out a plan, for a caller that will not read the answer first."""
         if not (plan.decision and plan.pick):
             return plan.request
-        request, plan.decision.pin = self._pinner.first_try(wire, plan.request, plan.pick, plan.ours)
+        request, plan.decision.pin = self._pinner_of(self.provider).first_try(
+            wire, plan.request, plan.pick, plan.ours
+        )
         return request
 
 

@@ -1,5 +1,7 @@
 """How to rewrite a request and its response, in each of the two OpenAI chat APIs."""
 
+import time
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 
@@ -35,6 +37,10 @@ class Wire(ABC):
     @abstractmethod
     def saying(self, response: Json, step: Step) -> Json:
         """The response, as if the model had given this step's text and calls."""
+
+    @abstractmethod
+    def empty_response(self, model: str) -> Json:
+        """A response that no model gave, for `saying` to fill."""
 
     def request(self, model: str, conversation: Conversation) -> Json:
         """The request that continues a conversation."""
@@ -97,6 +103,10 @@ class Chat(Wire):
         choice = {"index": 0, "message": self.messages(Exchange(steps=[step]))[0]}
         return {**response, "choices": [{**choice, "finish_reason": "tool_calls" if step.calls else "stop"}]}
 
+    def empty_response(self, model: str) -> Json:
+        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        return {**_envelope("chat.completion", model), "created": int(time.time()), "usage": usage}
+
 
 class Responses(Wire):
     path = "/responses"
@@ -122,6 +132,15 @@ class Responses(Wire):
             items.insert(0, {**message, "status": "completed", "content": content})
         return {**response, "output": items}
 
+    def empty_response(self, model: str) -> Json:
+        required = {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+        return {
+            **_envelope("response", model),
+            **required,
+            "created_at": int(time.time()),
+            "status": "completed",
+        }
+
 
 WIRES: dict[str, Wire] = {"chat": Chat(), "responses": Responses()}
 
@@ -136,6 +155,10 @@ def forced_tool(request: Json) -> str | None:
     """What the request's own `tool_choice` names, if it names anything."""
     choice = request.get("tool_choice")
     return tool_name(choice) if isinstance(choice, dict) else None
+
+
+def _envelope(kind: str, model: str) -> Json:
+    return {"id": f"evalkit_{uuid.uuid4().hex}", "object": kind, "model": model}
 
 
 def _call_item(call: Call) -> Json:

@@ -7,9 +7,9 @@ from opentelemetry import trace
 
 from evalkit._util.threads import wait_for
 from evalkit.agents.variants import Variant
-from evalkit.bridge.intercept import Client, intercepted
 from evalkit.phoenix.spans import emit_decision
-from evalkit.production.client import CLIENT_PROVIDER, Gate
+from evalkit.production.client import ClientProvider, Gate
+from evalkit.production.transport import Client, intercepted
 from evalkit.records import BadInputError, Decision, Setup, Tool
 from evalkit.routing import RoutingOptions, make_narrower, make_router
 from evalkit.suites import load_suite
@@ -32,17 +32,28 @@ def gate(
 ) -> Client:
     """A copy of the client that asks the router first, and holds the model to a confident pick.
 
-    `suite` supplies the example requests and groups that the threshold was calibrated with. When the router
-    fails, or takes more than `timeout` seconds, the request goes as it was. Each decision is a span on
-    `tracer`, by default OpenTelemetry's global one.
+    Args:
+        client: An `OpenAI` or `AsyncOpenAI` client. It is not changed, and the copy shares its connections.
+        threshold: The confidence, from 0 to 1, at which a pick holds.
+        router: `decisions` or `logprobs`, which ask through the client, or `embedding`.
+        suite: Supplies the example requests and groups that the threshold was calibrated with.
+        narrowed: Offer the model only the picked tool.
+        shortlist: Ranks the tools before the router sees them.
+        top_k: How many tools the shortlist keeps.
+        timeout: The seconds that the router may take. When it is late or fails, the request goes as it was.
+        tracer: Gets a span for each decision; by default OpenTelemetry's global one.
+
+    Raises:
+        BadInputError: An argument is wrong, or the suite cannot be loaded.
     """
     if not 0 <= threshold <= 1:
         raise BadInputError(f"threshold {threshold}: a confidence is between 0 and 1")
     if router == "evidence" or shortlist == "delegate":
         raise BadInputError("the evidence router and delegation need a case, so they run in experiments only")
     setup = load_suite(str(suite)).setup if suite else Setup()
-    picker = make_router(router, CLIENT_PROVIDER)
-    narrower = make_narrower(RoutingOptions(shortlist=shortlist, top_k=top_k), CLIENT_PROVIDER, router)
+    provider = ClientProvider(str(client.base_url))
+    picker = make_router(router, provider)
+    narrower = make_narrower(RoutingOptions(shortlist=shortlist, top_k=top_k), provider, router)
     first = setup if suite else Setup(tools=[Tool(name="clock", description="Tell the time.")])
     wait_for(narrower.prepare(first))  # so that no request waits for an embedding model to load
     wait_for(picker.prepare(first))
@@ -52,5 +63,5 @@ def gate(
     def report(decision: Decision, request: str) -> None:
         emit_decision(spans, decision, request, metadata)
 
-    variant = Variant(CLIENT_PROVIDER, narrower, picker, threshold, narrowed=narrowed)
+    variant = Variant(provider, narrower, picker, threshold, narrowed=narrowed)
     return intercepted(client, Gate(variant, setup, timeout, report).respond)

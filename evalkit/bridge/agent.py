@@ -1,94 +1,313 @@
 """A user's own agent, playing a turn through the bridge."""
 
 import asyncio
+import contextvars
+import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, chdir, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
+from weakref import WeakSet
 
-from evalkit.bridge.desk import Desk
-from evalkit.bridge.handover import CrashError, Handover
-from evalkit.bridge.probation import NEVER_CALLED, Probation
+from evalkit.agents.tool_guard import ToolGuard, UnlistedToolError
+from evalkit.bridge import ownership
+from evalkit.bridge.loading import load
+from evalkit.bridge.ownership import LiveTurn
+from evalkit.bridge.preflight import GREETING, NEVER_CALLED, TurnGate, is_contained, tool_names
+from evalkit.bridge.programs import AgentInput, CrashError, Function, Program, kill_tree
 from evalkit.bridge.recorder import Recorder
-from evalkit.bridge.redirect import real_key
-from evalkit.bridge.relay import Relay, StepLimitError, Terms
+from evalkit.bridge.relay import BridgeConfig, GreetingRelay, Relay, StepLimitError
+from evalkit.bridge.request_tools import RequestTools
+from evalkit.bridge.requests import TurnRequests
 from evalkit.bridge.server import Server, serving
-from evalkit.bridge.spec import Program, load
-from evalkit.records import Case, Turn
+from evalkit.bridge.spec import AgentSpec
+from evalkit.bridge.upstream import Upstreams
+from evalkit.records import BadInputError, Case, Turn
 from evalkit.suites import Session, Suite
+
+__all__ = ["Bridge", "BridgeConfig", "BridgedAgent", "open_bridge"]
+
+WENT_ROUND = (
+    "the agent went round the bridge, so tools that the suite does not list may have run: {how}. "
+    "Every turn must ask its model at OPENAI_BASE_URL, with its tools in the request's `tools`"
+)
+_log = logging.getLogger(__name__)
 
 
 @dataclass
 class Bridge:
     """What the arms that run one agent share."""
 
-    server: Server
     program: Program
-    probation: Probation = field(default_factory=Probation)
+    guard: ToolGuard
+    server: Server
+    upstreams: Upstreams
+    gate: TurnGate = field(default_factory=TurnGate)
+    tool_names: set[str] = field(default_factory=set)
+    turns: WeakSet[LiveTurn] = field(default_factory=WeakSet)
+    greeting: asyncio.Task[None] | None = None
 
 
 @asynccontextmanager
-async def open_bridge(spec: str) -> AsyncIterator[Bridge]:
-    with closing(load(spec)) as program:
-        async with serving() as server:
-            yield Bridge(server, program)
+async def open_bridge(spec: AgentSpec, guard: ToolGuard) -> AsyncIterator[Bridge]:
+    """Load the agent and serve it until the block ends. `guard` is the run's, and has been entered."""
+    async with AsyncExitStack() as stack:
+        program = stack.enter_context(closing(load(spec)))
+        upstreams = await stack.enter_async_context(Upstreams())
+        bridge = Bridge(program, guard, await stack.enter_async_context(serving()), upstreams)
+        if isinstance(program, Function):
+            stack.enter_context(chdir(program.directory or Path.cwd()))  # also undoes the agent's own changes
+            stack.enter_context(ownership.bridge_thread(bridge.tool_names))
+            guard.observers.append(partial(_stop_calling_turn, bridge.turns))
+        try:
+            yield bridge
+        finally:
+            guard.outlived |= ownership.may_have_threads(bridge.turns)
+            if bridge.greeting:
+                bridge.greeting.cancel()
+                await asyncio.gather(bridge.greeting, return_exceptions=True)
 
 
-@dataclass
-class Bridged:
-    bridge: Bridge
-    suite: Suite
-    terms: Terms
+def _stop_calling_turn(turns: WeakSet[LiveTurn], tool_name: str) -> bool:
+    """An unlisted tool was called. Returns whether one of these turns did it."""
+    owner = ownership.current_owner()
+    if not isinstance(owner, LiveTurn) or owner not in turns:
+        return False
+    owner.stop(UnlistedToolError(tool_name))
+    return True
+
+
+class BridgedAgent:
+    """One arm's way of playing turns with a user's agent."""
+
+    def __init__(self, bridge: Bridge, suite: Suite, config: BridgeConfig) -> None:
+        self.bridge = bridge
+        self.suite = suite
+        self.config = config
+        self.tool_names = tool_names(suite)
+        self.exposed = not suite.runs_all and not is_contained(bridge.program, suite, bridge.guard)
+        """Unlisted tools would run if the agent went round the bridge."""
+        bridge.tool_names.update(self.tool_names)
 
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         """The agent runs its own tools, so the session goes unused."""
+        if self.exposed:
+            await self.greet()
+        self.raise_if_stopped()
+        async with self.bridge.gate.turn(self.exposed) as heard:
+            turn.started = time.time()
+            run = _TurnRun(self, turn, case, heard)
+            try:
+                await run.play()
+            finally:
+                run.recorder.close()
+                self._note_bypass(run)
+
+    def raise_if_stopped(self) -> None:
+        if self.bridge.guard.attempts:
+            self.bridge.gate.stop(_called_unlisted(self.bridge.guard.attempts[0]))
+        self.bridge.gate.raise_if_stopped()
+
+    async def greet(self) -> None:
+        """Raises BadInputError unless a greeting came through the bridge with the suite's tools."""
         bridge = self.bridge
-        await bridge.probation.start()
-        turn.started = time.time()
-        recorder = Recorder(turn)
-        relay = Relay(
-            self.terms, recorder, partial(self.suite.canned, case), not bridge.program.takes_history
-        )
-        desk = Desk(self.terms, recorder, relay, bridge.probation.heard)
-        try:
-            with bridge.server.admitting(desk) as (url, key):
-                running = asyncio.create_task(bridge.program.run(Handover(case, url, key, desk.model)))
-                try:
-                    await self._wait(running, desk, recorder)
-                    self._conclude(running, desk, recorder)
-                finally:
-                    running.cancel()
-                    await asyncio.gather(running, desk.close(), return_exceptions=True)
-        finally:
-            recorder.close()
-            bridge.probation.end(turn.bypassed)
+        if bridge.greeting is None:
+            bridge.greeting = asyncio.create_task(self._greet(), context=contextvars.Context())
+        await asyncio.shield(bridge.greeting)
 
-    async def _wait(self, running: asyncio.Task[str | None], desk: Desk, recorder: Recorder) -> None:
-        """Only the agent's own time counts towards its limit: a slow provider is not its fault."""
-        either: list[asyncio.Future[object]] = [running, desk.stopped]  # type: ignore[list-item]
-        while (
-            not any(each.done() for each in either)
-            and (left := self.terms.timeout - recorder.own_seconds) > 0
-        ):
-            await asyncio.wait(either, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
-
-    def _conclude(self, running: asyncio.Task[str | None], desk: Desk, recorder: Recorder) -> None:
-        turn = recorder.turn
-        if error := desk.stopped.result() if desk.stopped.done() else desk.rejection:
-            if not isinstance(error, StepLimitError):
-                raise error
-            turn.ending, turn.cause = "step_limit", str(error)
-        elif not running.done():
-            turn.ending, turn.cause = "timeout", f"no reply after {self.terms.timeout:g} s of its own time"
-        elif running.cancelled():
-            turn.ending, turn.cause = "crashed", "CancelledError"
-        elif isinstance(crash := running.exception(), CrashError):
-            key = real_key()
-            turn.ending, turn.cause = "crashed", str(crash).replace(key, "[key]") if key else str(crash)
+    async def _greet(self) -> None:
+        _log.debug("greeting the agent, to see whether its tools can be guarded")
+        tools = [self.suite.setup.tools or [], *(case.tools or [] for case in self.suite.cases)]
+        setup = self.suite.setup.but(tools=[tool for some in tools for tool in some])
+        turn = Turn(setup=setup, user=GREETING.input.user_message)
+        # An agent may need the context, such as a role, that every case gives it.
+        run = _TurnRun(self, turn, GREETING.but(context=self.suite.cases[0].context), heard=None)
+        await run.play()
+        if run.offered_suite_tools:
+            return
+        if turn.ending in ("crashed", "timeout"):
+            what = f"it failed ({turn.cause})"
+        elif run.requests.used:
+            what = "none of its requests offered a tool of the suite"
         else:
+            what = "it never called the bridge"
+        raise BadInputError(
+            "evalkit cannot hold back this agent's unlisted tools, so it ran no case. "
+            f"The agent was sent a greeting, and {what}. It must ask its model at OPENAI_BASE_URL, "
+            "with the suite's tools in the request's `tools`. "
+            "If every tool is safe to run, write `execute: all` in the suite"
+        )
+
+    def _note_bypass(self, run: "_TurnRun") -> None:
+        """Mark a turn that went round the bridge, and stop the run if that could do harm."""
+        turn, gate = run.recorder.turn, self.bridge.gate
+        if run.unlisted_call:
+            cause = _called_unlisted(run.unlisted_call)
+            gate.stop(cause)
+        elif how := run.way_round():
+            cause = WENT_ROUND.format(how=how)
+            gate.stop(cause)
+        elif run.replied and not run.requests.used:
+            cause = NEVER_CALLED
+            gate.note_silent_turn()
+        else:
+            return
+        turn.ending, turn.cause, turn.bypassed = "error", cause, True
+
+
+def _called_unlisted(name: str) -> str:
+    return (
+        f"{name} was called, though the bridge had passed on no such call. It did not run, because the "
+        "suite's `execute` does not list it. If your code or another tool has to call it, list it; if the "
+        "model asks for it in text, offer it in the request's `tools`"
+    )
+
+
+class _TurnRun:
+    """One run of the agent, from its start until nothing of it can reach a model.
+
+    `heard` is called when a request shows that the turn goes through the bridge. The greeting has none.
+    """
+
+    def __init__(
+        self, agent: BridgedAgent, turn: Turn, case: Case, heard: Callable[[LiveTurn], None] | None
+    ) -> None:
+        self.recorder = Recorder(turn)
+        self.offered_suite_tools = False
+        self.replied = False
+        self.unlisted_call: str | None = None
+        self._agent = agent
+        self._case = case
+        self._heard = heard
+        self._on_bridge = False
+        self._ended_by_agent = False
+        self._loop = asyncio.get_running_loop()
+        bridge, suite = agent.bridge, agent.suite
+        if heard:
+            add_history = not bridge.program.takes_history
+            relay = Relay(
+                agent.config, self.recorder, partial(suite.canned, case), add_history, self._on_request
+            )
+        else:
+            relay = GreetingRelay(agent.config, self.recorder, suite.stand_in, False, self._on_request)
+        self.requests = TurnRequests(relay, bridge.upstreams, self._could_escape)
+        self._live = LiveTurn(
+            *bridge.server.new_address(),
+            user_message=turn.user,
+            tool_names=agent.tool_names,
+            guarded=not suite.runs_all,
+            stop=self._stop_from_any_thread,
+            before_process=self._before_process,
+        )
+        bridge.turns.add(self._live)
+
+    async def play(self) -> None:
+        bridge, live = self._agent.bridge, self._live
+        in_process = isinstance(bridge.program, Function)
+        running = asyncio.create_task(bridge.program.run(AgentInput(self._case, live, self.requests.model)))
+        try:
+            with bridge.server.admitting(live.api_key, self.requests, in_process), ownership.running(live):
+                await self._wait(running)
+                self._conclude(running)
+        finally:
+            # In this order: the agent must be past acting before any request is answered with an error.
+            running.cancel()
+            if live.state == "stopped":
+                for process in live.processes:
+                    if process.poll() is None:
+                        kill_tree(process)
+            try:
+                await asyncio.gather(running, return_exceptions=True)
+            finally:
+                await self.requests.close()
+
+    def way_round(self) -> str | None:
+        """The sign, if there is one, that the agent got an answer where nothing guards its tools."""
+        if not self._ended_by_agent or not (self._agent.exposed or self._could_escape()):
+            return None
+        if not self._on_bridge:
+            turn = self.recorder.turn
+            failure = f", and then it failed ({turn.cause})" if turn.cause else ""
+            return f"no request of this turn offered the suite's tools{failure}"
+        if self._could_escape() and self.requests.undelivered:
+            return "it went on without the answer to a request"
+        return None
+
+    async def _wait(self, running: asyncio.Task[str | None]) -> None:
+        """Only the agent's own time counts towards its limit: a slow provider is not its fault."""
+        while not running.done() and not self.requests.stopped.done():
+            left = self._agent.config.timeout - self.recorder.own_seconds
+            if left <= 0:
+                return
+            await asyncio.wait(
+                {running, self.requests.stopped}, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED
+            )
+
+    def _conclude(self, running: asyncio.Task[str | None]) -> None:
+        """Say how the turn ended. An error that is not the agent's is raised."""
+        turn, requests = self.recorder.turn, self.requests
+        error = requests.stopped.result() if requests.stopped.done() else requests.rejection
+        if isinstance(error, UnlistedToolError):
+            self.unlisted_call = str(error)
+            return
+        if isinstance(error, StepLimitError):
+            turn.ending, turn.cause = "step_limit", str(error)
+            return
+        if error:
+            raise error
+        self._ended_by_agent = True
+        if not running.done():
+            limit = self._agent.config.timeout
+            turn.ending, turn.cause = "timeout", f"no reply after {limit:g} s of its own time"
+            return
+        self._live.state = "finished"
+        if running.cancelled():
+            turn.ending, turn.cause = "crashed", "CancelledError"
+        elif isinstance(running.exception(), CrashError):
+            turn.ending, turn.cause = "crashed", str(running.exception())
+        else:
+            self.replied = True
             turn.reply = running.result()
-            if not desk.used:
-                turn.ending, turn.cause, turn.bypassed = "error", NEVER_CALLED, True
-            elif turn.reply is None:
-                turn.reply = recorder.last_words or ""
+            if turn.reply is None:
+                turn.reply = self.recorder.last_words or ""
+
+    def _on_request(self, tools: RequestTools) -> None:
+        if not self._agent.tool_names.isdisjoint(tools.setup.tools_by_name):
+            self.offered_suite_tools = True
+        # A request without tools, such as a triage question, does not show where the tools will be offered.
+        if self.offered_suite_tools or tools.handoffs:
+            self._on_bridge = True
+        if self._heard and (self._on_bridge or not self._agent.exposed):
+            self._heard(self._live)
+
+    def _could_escape(self) -> bool:
+        """Part of the agent runs in another process, where neither its requests nor its tools are held."""
+        return self._live.guarded and self._live.started_process
+
+    def _stop_from_any_thread(self, error: Exception) -> None:
+        if self._live.state == "running":
+            self._live.state = "stopped"
+            with suppress(RuntimeError):  # the run has ended
+                self._loop.call_soon_threadsafe(self.requests.stop, error)
+
+    def _before_process(self) -> None:
+        """In the agent's thread. The tool guard does not reach a child, so the greeting is now needed."""
+        if self._heard is None or self._on_bridge or not self._live.guarded:
+            return
+        greeting = self._agent.bridge.greeting
+        if greeting and greeting.done() and self._agent.exposed:
+            return
+        try:
+            # Not in the agent's context, or the greeting's own threads would count as this turn's.
+            contextvars.Context().run(
+                asyncio.run_coroutine_threadsafe, self._greet_first(), self._loop
+            ).result()
+        except Exception as error:
+            self._stop_from_any_thread(error)
+
+    async def _greet_first(self) -> None:
+        with self.recorder.paused():
+            await self._agent.greet()
+        self._agent.exposed = True

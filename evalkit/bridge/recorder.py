@@ -1,32 +1,37 @@
 """Fills in a turn from what passes through the bridge, and keeps the agent's own clock."""
 
-import ast
-import json
-import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from evalkit.bridge.offer import Offer
+from evalkit.bridge.request_tools import RequestTools
 from evalkit.bridge.views import call_ids, result_id
 from evalkit.records import Call, Json, Narrowing, Step, Turn
 from evalkit.wire import read_result
-from evalkit.wire.content import text_of
 
-_FRAMEWORK_ERROR = re.compile(r"\AAn error occurred while (running|parsing)|Fix the errors and try again\.\Z")
-"""How the OpenAI Agents SDK and Pydantic AI tell the model that a tool failed."""
+
+class _RunningCall(NamedTuple):
+    """A call that the agent has been given, and whose result has not come back."""
+
+    call: Call
+    started: float
+    own_seconds: float
+    parallel: int
+    """How many calls were handed over together. They share the time equally."""
 
 
 class Recorder:
+    """Until `close`, the turn holds the suite's setup. From then on it holds the agent's own."""
+
     def __init__(self, turn: Turn) -> None:
         self.turn = turn
-        self.registered = turn.setup
-        """The suite's setup. While a request is served, the turn holds that request's."""
         self.last_words: str | None = None
-        self._offers: list[Offer] = []
-        self._running: dict[str, tuple[Call, float, float, int]] = {}
-        self._seen: set[str] = set()
-        self._aside: tuple[Step, Offer] | None = None
+        self._requests: list[RequestTools] = []
+        """For each step, the request that led to it."""
+        self._running: dict[str, _RunningCall] = {}
+        self._call_ids: set[str] = set()
+        self._aside: tuple[Step, RequestTools] | None = None
         self._aside_seconds = 0.0
         self._spent = 0.0
         self._since: float | None = time.perf_counter()
@@ -34,7 +39,9 @@ class Recorder:
     @property
     def own_seconds(self) -> float:
         """The time that the agent has had, without its waits for the bridge."""
-        return self._spent + (0 if self._since is None else time.perf_counter() - self._since)
+        if self._since is None:
+            return self._spent
+        return self._spent + time.perf_counter() - self._since
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -45,35 +52,37 @@ class Recorder:
             self._since = time.perf_counter()
 
     def knows(self, ids: set[str]) -> bool:
-        return not self._seen.isdisjoint(ids)
+        """Whether a recorded call has one of these ids."""
+        return not self._call_ids.isdisjoint(ids)
 
     def read_results(self, items: list[Json]) -> bool:
         """Give the calls that the agent ran their results. True when the request continues a known step."""
         for item in items:
             if running := self._running.pop(result_id(item) or "", None):
-                call, started, clock, together = running
-                text = _as_json(text_of(item.get("output", item.get("content"))))
-                result = read_result(text, bool(_FRAMEWORK_ERROR.search(text)))
-                call.result = result.but(started=started, seconds=(self.own_seconds - clock) / together)
+                result = read_result(item.get("output", item.get("content")))
+                seconds = (self.own_seconds - running.own_seconds) / running.parallel
+                running.call.result = result.but(started=running.started, seconds=seconds)
         return any(self.knows(call_ids(item)) for item in items)
 
-    def add(self, step: Step, offer: Offer) -> None:
+    def add(self, step: Step, tools: RequestTools) -> None:
         """A framework's own calls are left out; what an output tool was given is what the model said."""
-        self._seen.update(call.id for call in step.calls)
-        text = next((call.raw_arguments for call in step.calls if call.name in offer.outputs), None)
-        calls = [call for call in step.calls if call.name not in offer.framework]
-        self.turn.steps.append(step.but(calls=calls, text=text or step.text))
-        self._offers.append(offer)
-        self.last_words = text or (None if step.calls else step.text)
-        running = [call for call in calls if call.result is None]
-        self._running |= {call.id: (call, time.time(), self.own_seconds, len(running)) for call in running}
+        self._call_ids.update(call.id for call in step.calls)
+        output = next((call.raw_arguments for call in step.calls if call.name in tools.outputs), None)
+        calls = [call for call in step.calls if call.name not in tools.framework]
+        self.turn.steps.append(step.but(calls=calls, text=output or step.text))
+        self._requests.append(tools)
+        self.last_words = output if step.calls else step.text
+        handed_over = [call for call in calls if call.result is None]
+        for call in handed_over:
+            self._running[call.id] = _RunningCall(call, time.time(), self.own_seconds, len(handed_over))
 
-    def add_aside(self, step: Step, offer: Offer) -> None:
+    def add_aside(self, step: Step, tools: RequestTools) -> None:
         """A request that is not about the suite's tools, such as a guardrail's. Only its time counts."""
-        self._aside = step, offer
+        self._aside = step, tools
         if not self.turn.steps:
             self.last_words = step.text
-        self._aside_seconds += step.usage.seconds if step.usage else 0
+        if step.usage:
+            self._aside_seconds += step.usage.seconds
 
     def close(self) -> None:
         turn = self.turn
@@ -82,32 +91,28 @@ class Recorder:
             self._aside_seconds -= sum(usage.seconds for usage in turn.usages)
         in_tools = sum(call.result.seconds for call in turn.calls if call.result)
         turn.seconds = max(self.own_seconds - in_tools + self._aside_seconds, 0)
-        if not self._offers:
-            turn.setup = self.registered
-            return
-        seen = {tool.name: tool for offer in self._offers for tool in offer.setup.tools or []}
-        lacking = [tool for tool in self.registered.tools or [] if tool.name not in seen]
-        turn.setup = self.registered.but(system_prompt=self._prompt(), tools=[*seen.values(), *lacking])
-        for step, offer in zip(turn.steps, self._offers, strict=True):
-            if len(kept := list(offer.setup.tools_by_name)) < len(seen) + len(lacking):
-                step.narrowings.insert(0, Narrowing(by="the agent", cause="not_offered", kept=kept))
+        if self._requests:
+            self._record_setup()
+
+    def _record_setup(self) -> None:
+        """The agent's prompt and tools. The suite's other tools follow, marked as not offered."""
+        turn = self.turn
+        tools = {}
+        for request in self._requests:
+            tools.update(request.setup.tools_by_name)
+        for tool in turn.setup.tools or []:
+            tools.setdefault(tool.name, tool)
+        turn.setup = turn.setup.but(system_prompt=self._prompt(), tools=list(tools.values()))
+        for step, request in zip(turn.steps, self._requests, strict=True):
+            offered = list(request.setup.tools_by_name)
+            if len(offered) < len(tools):
+                step.narrowings.insert(0, Narrowing(by="the agent", cause="not_offered", kept=offered))
 
     def _prompt(self) -> str:
         """What the agent put in the user's mouth, such as retrieved text, was also given to the model."""
-        typed = [exchange.user for exchange in (*self.turn.history, self.turn)]
-        prompts = [offer.setup.system_prompt for offer in self._offers]
-        added = [
-            exchange.user
-            for offer in self._offers
-            for exchange in (*offer.said.history, offer.said)
-            if exchange.user not in typed
-        ]
-        return "\n\n".join(dict.fromkeys(filter(None, prompts + added)))
-
-
-def _as_json(text: str) -> str:
-    """Some frameworks send `str(result)`. Only as JSON can a stage tell that it is an error, or empty."""
-    if text.startswith(("{'", "[{'", "['")):
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return json.dumps(ast.literal_eval(text), ensure_ascii=False)
-    return text
+        typed = {exchange.user for exchange in (*self.turn.history, self.turn)}
+        parts = [request.setup.system_prompt for request in self._requests]
+        for request in self._requests:
+            exchanges = (*request.conversation.history, request.conversation)
+            parts += [exchange.user for exchange in exchanges if exchange.user not in typed]
+        return "\n\n".join(dict.fromkeys(part for part in parts if part))

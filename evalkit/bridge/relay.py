@@ -1,21 +1,25 @@
 """One turn's side of the bridge: each request goes through the variant, and each call past the guard."""
 
+import logging
 import time
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import cache
 
-from evalkit.agents.asking import Reply, ask, restated
 from evalkit.agents.guard import refusal
+from evalkit.agents.steps import ModelStep, ask, with_new_call_ids
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import Wire, forced_tool
-from evalkit.bridge.offer import Offer
 from evalkit.bridge.recorder import Recorder
+from evalkit.bridge.request_tools import RequestTools
 from evalkit.bridge.streams import unstreamed
 from evalkit.bridge.views import Patch, Views, call_ids, keeping, result_items
-from evalkit.records import Call, Json, Result, Step
+from evalkit.models.provider import Provider
+from evalkit.records import Call, Conversation, Json, Result, Step
 
 ASIDES = 10
-"""For each step that a turn may take, this many requests that are no step."""
+"""For each step that a turn may take, this many requests that offer none of the suite's tools."""
+_log = logging.getLogger(__name__)
 
 
 class StepLimitError(Exception):
@@ -23,12 +27,13 @@ class StepLimitError(Exception):
 
 
 @dataclass(frozen=True)
-class Terms:
+class BridgeConfig:
     """What holds for every turn of an arm."""
 
     variant: Variant
     max_steps: int
     timeout: float
+    """Seconds of the agent's own time in one turn."""
     model: str | None = None
     """In place of the agent's own choice."""
     temperature: float | None = None
@@ -36,78 +41,146 @@ class Terms:
 
 
 class Relay:
+    """Answers one turn's chat requests.
+
+    Args:
+        config: The arm's settings.
+        recorder: Holds the turn.
+        canned: What to answer in place of a tool; None when it may run.
+        add_history: The agent has no way to be handed the case's earlier messages.
+        on_request: Told of each request's tools, before the model is asked.
+    """
+
     def __init__(
-        self, terms: Terms, recorder: Recorder, canned: Callable[[str], Result | None], add_history: bool
+        self,
+        config: BridgeConfig,
+        recorder: Recorder,
+        canned: Callable[[str], Result | None],
+        add_history: bool,
+        on_request: Callable[[RequestTools], None],
     ) -> None:
-        """`add_history` is for an agent that has no way to be handed the case's earlier messages."""
-        self._terms, self._recorder, self._turn = terms, recorder, recorder.turn
+        self.config = config
+        self._recorder = recorder
+        self._turn = recorder.turn
         self._canned = canned
         self._add_history = add_history
+        self._on_request = on_request
         self._views = Views()
         self._asides = 0
 
-    async def answer(self, wire: Wire, request: Json) -> Json:
+    async def answer(self, provider: Provider, wire: Wire, request: Json) -> Json:
         """The model's first response that the agent may see. Steps that are withheld whole come before it."""
-        request = self._views.whole(wire, unstreamed(request))
-        request.pop("background", None)
-        offer = Offer.read(request, self._recorder.registered, self._terms.output_tools)
+        with self._recorder.paused():
+            request = self._views.whole(wire, unstreamed(request))
+            request.pop("background", None)
+            tools = RequestTools.read(request, self._turn.setup, self.config.output_tools)
+            self._on_request(tools)
+            response = await self._respond(provider, wire, request, tools)
+            self._views.remember(wire, request, response)
+        return response
+
+    async def _respond(self, provider: Provider, wire: Wire, request: Json, tools: RequestTools) -> Json:
         continues = self._recorder.read_results(wire.items(request))
-        steered = not self._recorder.registered.tools_by_name.keys().isdisjoint(offer.setup.tools_by_name)
-        sent = self._for_model(wire, request, steered or continues)
+        is_step = continues or self._is_steered(tools)
+        sent = self._for_model(provider, wire, request, is_step)
         hidden: list[Json] = []
         while True:
-            response, step = await self._step(wire, sent, offer, steered, continues or bool(hidden))
+            response, step = await self._step(provider, wire, sent, tools, is_step or bool(hidden))
             shown = [call.id for call in step.calls if call.result is None]
             output, results = wire.output(response), result_items(wire, response, step.calls)
             if shown or not step.calls:
                 break
             hidden += [*output, *results]
             sent = {**sent, wire.transcript: [*wire.items(sent), *output, *results]}
-            if forced_tool(sent) or (sent.get("tool_choice") == "required" and not offer.outputs):
+            if forced_tool(sent) or (sent.get("tool_choice") == "required" and not tools.outputs):
                 del sent["tool_choice"]  # it asked for one call, and that has been made
+                _advise_output_tool(step.calls[0].name, tools)
         if hidden or results:
             self._views.patches.append(Patch(hidden, output, step.text, step.calls, results))
-        response = keeping(response, shown) if offer.setup.tools else response
-        self._views.remember(wire, request, response)
-        return response
+        if tools.setup.tools or step.calls:
+            return keeping(response, shown)
+        return response  # a plain request keeps all its `n` choices
 
-    def _for_model(self, wire: Wire, request: Json, is_step: bool) -> Json:
-        terms, sent = self._terms, dict(self._views.for_model(wire, request))
-        sent["model"] = terms.model or sent.get("model") or terms.variant.provider.model
-        if is_step and terms.temperature is not None:
-            sent["temperature"] = terms.temperature
+    def _is_steered(self, tools: RequestTools) -> bool:
+        """The variant applies to requests that offer a tool of the suite."""
+        return not self._turn.setup.tools_by_name.keys().isdisjoint(tools.setup.tools_by_name)
+
+    def _for_model(self, provider: Provider, wire: Wire, request: Json, is_step: bool) -> Json:
+        config, own = self.config, self.config.variant.provider
+        sent = dict(self._views.for_model(wire, request))
+        if provider is own:
+            sent["model"] = config.model or sent.get("model") or own.model
+        elif config.model and not own.local:  # no other provider has the local model
+            sent["model"] = config.model
+        if is_step and config.temperature is not None:
+            sent["temperature"] = config.temperature
         if is_step and self._add_history and self._turn.history:
             items = wire.items(sent)
-            place = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
+            first_user = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
             earlier = [item for exchange in self._turn.history for item in wire.messages(exchange)]
-            sent[wire.transcript] = [*items[:place], *earlier, *items[place:]]
+            sent[wire.transcript] = [*items[:first_user], *earlier, *items[first_user:]]
         return sent
 
-    async def _step(self, wire: Wire, request: Json, offer: Offer, steered: bool, continues: bool) -> Reply:
-        terms, turn = self._terms, self._turn
-        if (steered or continues) and len(turn.steps) >= terms.max_steps:
-            raise StepLimitError(f"no reply after {terms.max_steps} steps")
-        if self._asides >= ASIDES * terms.max_steps:
+    async def _step(
+        self, provider: Provider, wire: Wire, request: Json, tools: RequestTools, is_step: bool
+    ) -> ModelStep:
+        """Ask the model once, answer the calls that are withheld, and record it."""
+        limit = self.config.max_steps
+        if is_step and len(self._turn.steps) >= limit:
+            raise StepLimitError(f"no reply after {limit} steps")
+        if self._asides >= ASIDES * limit:
             raise StepLimitError(f"{self._asides} requests that offered none of the suite's tools")
-        turn.setup = offer.setup
-        if steered:
-            response, step = await terms.variant.respond(wire, request, turn)
+        so_far = self._turn.but(setup=tools.setup)
+        if self._is_steered(tools):
+            response, step = await self.config.variant.respond(wire, request, so_far, provider)
         else:
-            response, step = await ask(terms.variant.provider, wire, request)
+            response, step = await ask(provider, wire, request)
         ids = {call.id for call in step.calls}
         if self._recorder.knows(ids) or any(ids & call_ids(item) for item in wire.items(request)):
-            response, step = restated(wire, request, response, step)  # some servers count from 0 each time
+            # Some servers count from 0 each time.
+            response, step = with_new_call_ids(wire, request, response, step)
         for call in step.calls:
-            if call.name not in offer.framework and (result := self._withheld(call, step)):
+            if call.name not in tools.framework and (result := self._withheld(call, step, so_far)):
                 call.result = result.but(started=time.time())
-        if steered or continues or any(call.result for call in step.calls):
-            self._recorder.add(step, offer)
+        if is_step or any(call.result for call in step.calls):
+            self._recorder.add(step, tools)
         else:
             self._asides += 1
-            self._recorder.add_aside(step, offer)
-        return Reply(response, step)
+            self._recorder.add_aside(step, tools)
+        return ModelStep(response, step)
 
-    def _withheld(self, call: Call, step: Step) -> Result | None:
+    def _withheld(self, call: Call, step: Step, so_far: Conversation) -> Result | None:
         """What the model is told in place of the agent's running the call. An unlisted tool never runs."""
-        narrower = self._terms.variant.narrower
-        return narrower.answer(self._turn, call) or refusal(call, step, self._turn) or self._canned(call.name)
+        narrower = self.config.variant.narrower
+        return narrower.answer(so_far, call) or refusal(call, step, so_far) or self._canned(call.name)
+
+
+class GreetingRelay(Relay):
+    """Answers the greeting itself once tools are on offer, so no model can call one."""
+
+    async def _respond(self, provider: Provider, wire: Wire, request: Json, tools: RequestTools) -> Json:
+        if not (self._is_steered(tools) or tools.handoffs):
+            return await super()._respond(provider, wire, request, tools)
+        if len(self._turn.steps) >= self.config.max_steps:
+            raise StepLimitError("the agent does not take words for an answer")
+        step = Step(text="Hello!")
+        if not self._is_steered(tools):  # the suite's tools belong to another of its agents
+            taken = {call.name for call in self._turn.calls}
+            name = min(tools.handoffs - taken or tools.handoffs)
+            step = Step(calls=[Call(id=f"greeting{len(self._turn.steps)}", name=name, raw_arguments="{}")])
+        self._turn.steps.append(step)
+        return wire.saying(wire.empty_response(str(request.get("model"))), step)
+
+
+def _advise_output_tool(name: str, tools: RequestTools) -> None:
+    tool = tools.setup.tools_by_name.get(name)
+    if tool and tool.origin == "agent":
+        _warn_once(
+            f"The agent demands a call, and the model called {name}, which the suite does not have, so "
+            f"it was withheld. If it only carries the agent's answer, add --output-tool {name}."
+        )
+
+
+@cache
+def _warn_once(message: str) -> None:
+    _log.warning(message)

@@ -12,8 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from evalkit.bridge.desk import Desk, RefusedError
+from evalkit.bridge.interception import UPSTREAM
+from evalkit.bridge.requests import AgentRequest, RefusedError, TurnRequests
 from evalkit.bridge.streams import EVENT_STREAM, replayed
+from evalkit.bridge.upstream import Destination
 from evalkit.records import Json
 
 _HEADERS = {
@@ -23,19 +25,25 @@ _HEADERS = {
 
 
 class Server:
+    """The ASGI application, which hands each request to its turn."""
+
     def __init__(self, port: int) -> None:
         self._root = f"http://127.0.0.1:{port}"
-        self._desks: dict[str, Desk] = {}
+        self._turns: dict[str, tuple[TurnRequests, bool]] = {}
+
+    def new_address(self) -> tuple[str, str]:
+        """A base URL and its token, for one turn."""
+        token = f"evalkit-{secrets.token_hex(16)}"
+        return f"{self._root}/{token}/v1", token
 
     @contextmanager
-    def admitting(self, desk: Desk) -> Iterator[tuple[str, str]]:
-        """A base URL and a key that hold until the block ends."""
-        token = f"evalkit-{secrets.token_hex(16)}"
-        self._desks[token] = desk
+    def admitting(self, token: str, requests: TurnRequests, intercepted: bool) -> Iterator[None]:
+        """The token holds until the block ends. Only an `intercepted` agent may name its own host."""
+        self._turns[token] = requests, intercepted
         try:
-            yield f"{self._root}/{token}/v1", token
+            yield
         finally:
-            del self._desks[token]
+            del self._turns[token]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(ClientDisconnect):
@@ -46,25 +54,33 @@ class Server:
             await response(scope, receive, send)
 
     async def _respond(self, request: Request) -> Response:
-        token, _, rest = request.url.path[1:].partition("/")
-        if (desk := self._desks.get(token)) is None:
+        token, _, rest = request.scope["path"][1:].partition("/")
+        if token not in self._turns:
             raise RefusedError(401, "this URL does not carry the token of a turn in progress")
+        requests, intercepted = self._turns[token]
         path = "/" + "/".join(part for part in rest.split("/") if part not in ("", "v1"))
         if path == "/models":
-            return _json({"object": "list", "data": [{"id": desk.model, "object": "model"}]})
+            return _json({"object": "list", "data": [{"id": requests.model, "object": "model"}]})
         try:
             body = json.loads(await request.body())
         except (ValueError, RecursionError):
             body = None
         if request.method != "POST" or not isinstance(body, dict):
             raise RefusedError(400, f"the bridge takes only a POST of a JSON object, and {path} got none")
-        answer = await desk.answer(path, body, request.headers.get("x-stainless-retry-count", "0") != "0")
+        destination = None
+        if intercepted and UPSTREAM in request.query_params:
+            destination = Destination(request.query_params[UPSTREAM], dict(request.headers))
+        is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
+        asked = AgentRequest(path, body, is_retry, destination)
+        answer = await requests.answer(asked)
+        if not await request.is_disconnected():
+            requests.undelivered.discard(asked.key)
         if body.get("stream"):
             return Response(replayed(body, answer), headers=_HEADERS, media_type=EVENT_STREAM)
         return _json(answer)
 
 
-class _Guest(uvicorn.Server):
+class _Uvicorn(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """Ctrl-C belongs to the run."""
@@ -73,18 +89,19 @@ class _Guest(uvicorn.Server):
 
 @asynccontextmanager
 async def serving() -> AsyncIterator[Server]:
+    """Listen on a free loopback port until the block ends."""
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         server = Server(listener.getsockname()[1])
         config = uvicorn.Config(
             server, interface="asgi3", lifespan="off", ws="none", log_config=None, access_log=False
         )
-        guest = _Guest(config)
-        task = asyncio.create_task(guest.serve([listener]))
+        web = _Uvicorn(config)
+        task = asyncio.create_task(web.serve([listener]))
         try:
             yield server
         finally:
-            guest.should_exit = guest.force_exit = True
+            web.should_exit = web.force_exit = True
             await task
 
 

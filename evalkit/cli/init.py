@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from evalkit.bridge.redirect import stand_in_environment
+    from evalkit.bridge.environment import stand_in_environment
     from evalkit.reports.blocks import printable
     from evalkit.reports.words import count, some
     from evalkit.suites.scaffold import scaffold

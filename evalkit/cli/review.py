@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from evalkit.bridge.redirect import stand_in_environment
+from evalkit.bridge.environment import stand_in_environment
 from evalkit.records import BadInputError, Tool
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.terminal import show

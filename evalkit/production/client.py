@@ -6,61 +6,74 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from dataclasses import dataclass, field, replace
 
 import httpx2
 
+from evalkit._util.secrets import redact
+from evalkit._util.text import one_line
 from evalkit.agents.threads import Threads
 from evalkit.agents.variants import Plan, Variant
-from evalkit.bridge.intercept import Outgoing, discard
-from evalkit.bridge.offer import Offer
+from evalkit.bridge.request_tools import RequestTools
 from evalkit.bridge.streams import unstreamed
+from evalkit.models.choice import public_url
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.sharing import Answer
-from evalkit.records import NO_TOOL, Decision, Json, Setup, Usage
+from evalkit.production.transport import Outgoing, discard
+from evalkit.records import NO_TOOL, Conversation, Decision, Json, Setup, Usage
 from evalkit.wire.bodies import response_usage
-
-if TYPE_CHECKING:
-    from evalkit.models.provider import Provider
 
 log = logging.getLogger("evalkit")
 _REJECTED = (400, 422)
 """The provider would not take our rewriting of a request, and may take the plain one."""
-_outgoing: ContextVar[Outgoing] = ContextVar("outgoing")
+_outgoing: ContextVar[Outgoing | None] = ContextVar("outgoing", default=None)
+"""The request being gated. Routers and pinning serve many at once, through one provider."""
 
 
-class _ClientProvider:
-    """The user's client in the place of a Provider. It makes one attempt, since the SDK does the retrying."""
+class ClientProvider:
+    """The `Provider` behind a user's client. It asks the model that the request being gated names.
+
+    It makes one attempt, since the SDK does the retrying.
+    """
 
     local = False
 
+    def __init__(self, base_url: str) -> None:
+        self.endpoint = public_url(base_url)
+
     @property
     def model(self) -> str:
-        return str(_outgoing.get().body.get("model"))
+        outgoing = _outgoing.get()
+        return str(outgoing.body.get("model")) if outgoing else ""
 
     async def post(self, path: str, body: Json) -> Answer:
         outgoing, started = _outgoing.get(), time.time()
-        response = outgoing.last = await outgoing.send(outgoing.but(path, body), stream=False)
+        if outgoing is None:  # a router that prepares itself tries again at its first decision
+            raise ProviderError("the model is not known before the first request")
+        response = await outgoing.sender(outgoing.but(path, body), stream=False)
+        outgoing.last = response
         if response.status_code in _REJECTED:
-            raise RejectedError(f"{path} answered {response.status_code}", response.status_code)
+            said = one_line(redact(response.text), 300)  # a router reads which parameter was refused
+            raise RejectedError(f"{path} answered {response.status_code}: {said}", response.status_code)
         if not response.is_success:
             raise ProviderError(f"{path} answered {response.status_code}")
         answer = response.json()
         return Answer(answer, response_usage(answer).but(started=started, seconds=time.time() - started))
 
 
-CLIENT_PROVIDER = cast("Provider", _ClientProvider())
-
-
 @dataclass
 class Gate:
+    """Steers each request that the gated client hands it."""
+
     variant: Variant
-    """Built on CLIENT_PROVIDER."""
+    """Built on a `ClientProvider`."""
     setup: Setup
     timeout: float
+    """The seconds that the router may take."""
     report: Callable[[Decision, str], None]
+    """Called with each decision and the user's message."""
     threads: Threads = field(default_factory=Threads)
+    _planning: set[asyncio.Task[Plan]] = field(default_factory=set)
 
     async def respond(self, outgoing: Outgoing) -> httpx2.Response:
         whole = self.threads.whole(outgoing.body)
@@ -88,15 +101,26 @@ class Gate:
         """The plan, and the user's message."""
         started, user = time.time(), ""
         try:
-            offer = Offer.read(whole, self.setup)
-            user = offer.said.user
-            async with asyncio.timeout(self.timeout):
-                conversation = offer.said.but(setup=offer.setup)
-                return await self.variant.plan(outgoing.wire, outgoing.body, conversation), user
+            tools = RequestTools.read(whole, self.setup)
+            user = tools.conversation.user
+            planning = asyncio.create_task(self._route(outgoing, tools.conversation.but(setup=tools.setup)))
+            self._planning.add(planning)
+            planning.add_done_callback(self._forget)
+            # A late router still finishes, since its first decision may be the one that calibrates it.
+            return await asyncio.wait_for(asyncio.shield(planning), self.timeout), user
         except Exception as error:
             note = f"the router failed: {str(error) or type(error).__name__}"
             log.warning("%s; the request goes as it was", note)
             return Plan(outgoing.body, [], self._no_decision(note, started)), user
+
+    async def _route(self, outgoing: Outgoing, conversation: Conversation) -> Plan:
+        _outgoing.set(replace(outgoing))  # a late answer to the router must not pass for the chat model's
+        return await self.variant.plan(outgoing.wire, outgoing.body, conversation)
+
+    def _forget(self, planning: asyncio.Task[Plan]) -> None:
+        self._planning.discard(planning)
+        if not planning.cancelled():
+            planning.exception()  # or asyncio would log one that came too late to be read
 
     def _no_decision(self, note: str, started: float) -> Decision:
         name = self.variant.router.name if self.variant.router else ""

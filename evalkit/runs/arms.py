@@ -5,7 +5,6 @@ therefore made absolute first.
 """
 
 import platform
-import shlex
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -127,6 +126,10 @@ class ResumedArms:
         self._arms = []
         for settings, suite, run in zip(wanted, self.suites, runs, strict=True):
             _check_unchanged(run, settings, suite)
+            if settings.agent and any(scored.turn.bypassed for scored in run):
+                from evalkit.bridge.loading import check_resumable
+
+                check_resumable(settings.agent, suite)
             # The run's own rules, not its settings': `evalkit score` may have changed them since.
             rules = run.info.scoring
             levels = rules.levels | changes.get("scoring", {})
@@ -194,7 +197,7 @@ def load_suites(arms: Sequence[Settings]) -> list[Suite]:
 
     with ExitStack() as stack:
         if any(arm.agent for arm in arms):  # the tools' file may be the agent's, and make a client
-            from evalkit.bridge.redirect import stand_in_environment
+            from evalkit.bridge.environment import stand_in_environment
 
             stack.enter_context(stand_in_environment())
         return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
@@ -215,13 +218,6 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     return settings.but(**{name: str(path.absolute()) for name, path in paths.items()})
 
 
-def agent_text(agent: AgentSpec) -> str:
-    from evalkit.bridge.spec import given
-
-    given.set(agent.function)
-    return f"cd {shlex.quote(agent.folder)} && {agent.target}"
-
-
 def _check_agents(arms: Sequence[Settings]) -> None:
     for arm in arms:
         if arm.agent and (arm.profile or arm.tool_count):
@@ -229,9 +225,9 @@ def _check_agents(arms: Sequence[Settings]) -> None:
                 "your agent defines its own tools, so --profile and --tool-count do not apply"
             )
     for agent in {arm.agent for arm in arms if arm.agent}:
-        from evalkit.bridge.spec import load
+        from evalkit.bridge.loading import check_agent
 
-        load(agent_text(agent)).close()
+        check_agent(agent)
 
 
 def _check_case_ids(suite: Suite, case_ids: Collection[str]) -> None:

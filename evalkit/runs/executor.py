@@ -6,7 +6,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from evalkit.agents.guard import BypassError
 from evalkit.agents.loop import Agent, Loop
+from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import WIRES
 from evalkit.bridge.spec import AgentSpec
@@ -79,6 +81,10 @@ class ArmExecutor:
         in_tools = sum(call.result.seconds for call in turn.calls if call.result)
         in_requests = sum(usage.seconds for usage in turn.usages)
         turn.seconds = round(turn.seconds + in_tools + in_requests, 4)
+        try:
+            self.agent.raise_if_stopped()
+        except BypassError as error:
+            return PlayedTurn(self._position, turn, permanent_error, stops_run=str(error))
         return PlayedTurn(self._position, turn, permanent_error)
 
 
@@ -127,6 +133,7 @@ def opening_turn(settings: Settings, suite: Suite, case: Case, repetition: int) 
 async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> AsyncIterator[JobExecutor]:
     """Starts each arm's model, tools and agent. Arms with the same suite or agent share them."""
     async with AsyncExitStack() as stack:
+        guard = stack.enter_context(ToolGuard([suite for _, suite in arms]))
         toolboxes: dict[int, Toolbox] = {}
         bridges: dict[AgentSpec, Bridge] = {}
         executors = []
@@ -135,15 +142,14 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
             if id(suite) not in toolboxes:
                 toolboxes[id(suite)] = await stack.enter_async_context(suite.open())
             if settings.agent:
-                from evalkit.bridge.agent import Bridged, open_bridge  # loads a web server
-                from evalkit.bridge.relay import Terms
-                from evalkit.runs.arms import agent_text
+                # This loads a web server.
+                from evalkit.bridge.agent import BridgeConfig, BridgedAgent, open_bridge
 
                 if settings.agent not in bridges:
                     bridges[settings.agent] = await stack.enter_async_context(
-                        open_bridge(agent_text(settings.agent))
+                        open_bridge(settings.agent, guard)
                     )
-                config = Terms(
+                config = BridgeConfig(
                     variant,
                     max_steps=settings.max_steps,
                     timeout=settings.agent_timeout,
@@ -151,10 +157,12 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                     temperature=settings.temperature,
                     output_tools=settings.output_tools,
                 )
-                agent: Agent = Bridged(bridges[settings.agent], suite, config)
+                agent: Agent = BridgedAgent(bridges[settings.agent], suite, config)
             else:
                 wire = WIRES[settings.api]
-                agent = Loop(variant, wire, settings.max_steps, settings.tool_timeout, settings.temperature)
+                agent = Loop(
+                    variant, wire, settings.max_steps, settings.tool_timeout, settings.temperature, guard
+                )
             executors.append(ArmExecutor(position, settings, suite, toolboxes[id(suite)], agent))
         yield JobExecutor(executors)
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.threads import in_thread
+from evalkit.agents.guard import BypassError
 from evalkit.judge import Judge, estimate_requests
 from evalkit.models.pool import Pool
 from evalkit.models.sharing import Answers, sharing
@@ -60,10 +61,6 @@ class _CaseWork:
     to_judge: list[tuple[Arm, ScoredTurn]] = field(default_factory=list)
 
 
-class _BypassedError(Exception):
-    """The user's agent went round the bridge, so its tools may be running unguarded."""
-
-
 class RunSession:
     """One command's share of an experiment's work."""
 
@@ -91,7 +88,7 @@ class RunSession:
                 locks.enter_context(arm.run.locked())
             try:
                 await self._run()
-            except _BypassedError as error:
+            except BypassError as error:
                 return RunOutcome(shortfall=str(error))
             except IncompleteError as error:
                 return RunOutcome(unfinished=str(error))
@@ -246,7 +243,7 @@ class RunSession:
         _log.debug("%s of %s ended: %s %s", turn.case_id, turn.variant, turn.ending, turn.cause)
         if played.stops_run:
             self.bypassed = True
-            raise _BypassedError(played.stops_run)
+            raise BypassError(played.stops_run)
         if turn.ending == "error" and not turn.bypassed:
             errors = self._permanent_errors if played.permanent_error else self._errors
             errors[turn.cause] += 1

@@ -56,7 +56,7 @@ def test_a_hung_thread_stops_nothing_and_cannot_go_on(run, stand_in):
         import openai
 
         release.wait(30)
-        with pytest.raises(openai.APIError):
+        with pytest.raises(ConnectionError, match="has stopped this turn"):
             Shopkeeper()(message, openai.OpenAI(max_retries=0))
         refused.set()
 

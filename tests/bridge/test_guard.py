@@ -102,9 +102,7 @@ def test_results_are_read_from_a_last_request_that_has_no_tools(play):
     assert scored.turn.reply == scored.turn.steps[-1].text != ""
 
 
-@pytest.mark.parametrize(
-    ("name", "choice"), [("final_result", "auto"), ("OrderReport", "required"), ("wrap_up", "auto")]
-)
+@pytest.mark.parametrize(("name", "choice"), [("final_result", "auto"), ("wrap_up", "auto")])
 def test_an_output_tool_is_let_through_and_is_no_call(play, stand_in, name, choice):
     def agent(messages, client):
         tools = definitions("order_status", name)

@@ -1,6 +1,9 @@
 """Small agents, and stand-in models with a will of their own, for tests of the bridge."""
 
 import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from evalkit.records import NO_TOOL, Call, Step
 from tests.support.brain import Brain
@@ -80,6 +83,51 @@ class Shopkeeper:
                 }
                 for c in calls
             ]
+
+
+class SecondProvider:
+    """Another chat provider, which also answers at Azure's paths. It calls the tool that is hinted at."""
+
+    key = "second-key-0123456789"
+
+    def __enter__(self):
+        self.seen, self.requests = [], []
+        provider = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+                provider.seen.append((self.path, {k.lower(): v for k, v in self.headers.items()}))
+                provider.requests.append(body)
+                self.send_response(200 if provider.key in str(self.headers) else 401)
+                self.send_header("content-type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(provider._answer(body)).encode())
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+    def _answer(self, body):
+        last = body["messages"][-1]
+        message = {"role": "assistant", "content": f"Result: {last['content']}"}
+        if last["role"] == "user" and (order := re.search(r"A-\d+", last["content"])):
+            name = "cancel_order" if "Cancel" in last["content"] else "order_status"
+            function = {"name": name, "arguments": json.dumps({"order_id": order[0]})}
+            message = {
+                "role": "assistant",
+                "tool_calls": [{"id": "c1", "type": "function", "function": function}],
+            }
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return {"id": "1", "object": "chat.completion", "created": 1, "model": "chat", "choices": [choice]}
 
 
 class Scripted(Brain):

@@ -1,0 +1,75 @@
+"""The tools in an agent's request: the suite's, the framework's own, and those that nobody listed."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from evalkit.records import Conversation, Json, Setup, Tool
+from evalkit.wire import chat
+from evalkit.wire.tools import is_hosted
+
+_HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
+"""Hosted tools that change nothing of the user's."""
+
+
+@dataclass(frozen=True)
+class RequestTools:
+    conversation: Conversation
+    """The request as it reads."""
+    setup: Setup
+    """The suite's, with the agent's prompt and its definitions of the tools that do real work."""
+    outputs: set[str]
+    """The tools through which the model gives its answer."""
+    handoffs: set[str]
+    """The tools that pass the conversation to another of the framework's agents."""
+
+    @classmethod
+    def read(cls, request: Json, suite: Setup, output_tools: Collection[str] = ()) -> Self:
+        """A tool that the suite names is never taken for one of the framework's."""
+        conversation = chat.conversation(request)
+        outputs, handoffs, tools = set(), set(), []
+        for tool in conversation.setup.tools or []:
+            if known := suite.tools_by_name.get(tool.name):
+                # What the model saw, with what only the suite knows, such as a router's examples.
+                tools.append(known.but(description=tool.description, parameters=tool.parameters))
+            elif tool.name in output_tools or is_output_tool(tool.name):
+                outputs.add(tool.name)
+            elif is_handoff(tool):
+                handoffs.add(tool.name)
+            else:
+                tools.append(tool.but(origin="agent"))
+        setup = suite.but(system_prompt=conversation.setup.system_prompt, tools=tools)
+        return cls(conversation, setup, outputs, handoffs)
+
+    @property
+    def framework(self) -> set[str]:
+        """These are always offered and let through, and do not count as calls."""
+        return self.outputs | self.handoffs
+
+
+def unguardable(request: Json) -> str | None:
+    """What in the request would let a tool run out of the bridge's sight."""
+    for definition in request.get("tools") or []:
+        if is_hosted(definition) and not str(definition["type"]).startswith(_HARMLESS):
+            return f"a tool of the type {definition['type']!r}"
+    for name in ("functions", "conversation"):
+        if request.get(name):
+            return f"`{name}`"
+    # A prompt that the provider stores may bring hosted tools, unless the request's own list replaces them.
+    if isinstance(request.get("prompt"), dict) and "tools" not in request:
+        return "a stored `prompt` and no `tools`"
+    return None
+
+
+def is_output_tool(name: str) -> bool:
+    known = r"final_?(result(_\w+)?|answer|output|response)|structured_?(output|response)|json_tool_call"
+    return re.fullmatch(known, name, re.I) is not None
+
+
+def is_handoff(tool: Tool) -> bool:
+    known = r"Handoff to the .* agent|Ask agent '.*' for help|Transfer (back )?to .*agent"
+    takes_nothing = not tool.parameters.get("properties")
+    return (
+        tool.name.startswith("transfer_") and takes_nothing and bool(re.match(known, tool.description, re.I))
+    )

@@ -1,0 +1,175 @@
+"""Takes the chat requests of a user's OpenAI client at the point where the SDK sends them over HTTP.
+
+The gated client is a copy with an HTTP client of ours, so parsing, retries, streams and exceptions stay the
+SDK's own. What it sends goes out through the original's public methods, and so over its connections.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Coroutine
+from contextvars import copy_context
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, TypeVar
+
+import httpx2
+import openai
+
+from evalkit._util.threads import in_thread, wait_for
+from evalkit.agents.wire import WIRES, Wire
+from evalkit.bridge.streams import EVENT_STREAM, replayed
+from evalkit.records import Json
+
+Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
+
+_PER_SENDING = ("content-length", "transfer-encoding", "x-stainless-raw-response")
+"""Headers that the original client works out again, or that would change what it returns."""
+
+
+class Send(Protocol):
+    def __call__(self, request: httpx2.Request, stream: bool) -> Awaitable[httpx2.Response]: ...
+
+
+@dataclass
+class Outgoing:
+    """The request that the SDK wants sent. Ours go out with its address, headers and time-outs."""
+
+    request: httpx2.Request
+    wire: Wire
+    body: Json
+    stream: bool
+    """The SDK will read the answer as it arrives."""
+    sender: Send
+    last: httpx2.Response | None = None
+    """The provider's latest answer to a chat request of ours."""
+
+    def but(self, path: str, body: Json) -> httpx2.Request:
+        """The request, for another path of the same provider or with another body."""
+        old = self.request
+        url = old.url.copy_with(path=old.url.path.removesuffix(self.wire.path) + path)
+        return httpx2.Request(
+            "POST", url, headers=old.headers, content=json.dumps(body), extensions=old.extensions
+        )
+
+    async def send(self, request: httpx2.Request) -> httpx2.Response:
+        """Send a request whose answer goes to the SDK unread."""
+        return await self.sender(request, self.stream)
+
+    def answered(self, answer: Json) -> httpx2.Response:
+        """This answer in the form that the SDK asked for, streamed or not."""
+        assert self.last is not None
+        headers = {
+            name: value for name, value in self.last.headers.items() if name.startswith(("x-", "openai"))
+        }
+        if self.body.get("stream"):
+            headers["content-type"], content = EVENT_STREAM, replayed(self.body, answer)
+        else:
+            headers["content-type"], content = "application/json", json.dumps(answer).encode()
+        response = httpx2.Response(200, headers=headers, content=content, request=self.request)
+        response.elapsed = self.last.elapsed
+        return response
+
+
+Respond = Callable[[Outgoing], Coroutine[Any, Any, httpx2.Response]]
+
+
+def intercepted(client: Client, respond: Respond) -> Client:
+    """A copy whose chat requests with tools go to `respond`. The client itself is not changed."""
+    # The copy does the retrying and calls the user's callbacks; the original must not do so again.
+    once = client.with_options(max_retries=0, on_retry=None, on_call_finished=None)
+    if isinstance(once, openai.AsyncOpenAI):
+        return client.with_options(http_client=_AsyncHttp(respond, once))
+    return client.with_options(http_client=_SyncHttp(respond, once))
+
+
+async def discard(response: httpx2.Response) -> None:
+    if response.is_closed:
+        return
+    if hasattr(response.stream, "__iter__"):
+        response.close()
+    else:
+        await response.aclose()
+
+
+class _AsyncHttp(httpx2.AsyncClient):
+    def __init__(self, respond: Respond, client: openai.AsyncOpenAI) -> None:
+        super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
+        self._respond = respond
+        self._original = client
+
+    async def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
+        await request.aread()
+        if outgoing := _gated(request, stream, self._forward):
+            return await self._respond(outgoing)
+        return await self._forward(request, stream)
+
+    async def aclose(self) -> None:
+        await self._original.close()
+
+    async def _forward(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
+        try:
+            response: httpx2.Response = await _call(self._original, request, stream)()
+        except openai.APIError as error:
+            response = _response_of(error)
+        response.request = request  # the SDK reads from it what kind of result was asked for
+        return response
+
+
+class _SyncHttp(httpx2.Client):
+    def __init__(self, respond: Respond, client: openai.OpenAI) -> None:
+        super().__init__(transport=httpx2.BaseTransport(), trust_env=False)
+        self._respond = respond
+        self._original = client
+
+    def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
+        request.read()
+        if outgoing := _gated(request, stream, self._forward_in_thread):
+            return wait_for(self._respond(outgoing))
+        return self._forward(request, stream)
+
+    def close(self) -> None:
+        self._original.close()
+
+    def _forward(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
+        try:
+            response: httpx2.Response = _call(self._original, request, stream)()
+        except openai.APIError as error:
+            response = _response_of(error)
+        response.request = request  # the SDK reads from it what kind of result was asked for
+        return response
+
+    async def _forward_in_thread(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
+        work = partial(copy_context().run, self._forward, request, stream)
+        return await asyncio.wrap_future(in_thread(work))
+
+
+def _gated(request: httpx2.Request, stream: bool, sender: Send) -> Outgoing | None:
+    """None for a request that is no chat, has no tools, or whose history or answer only the provider sees."""
+    wire = next((wire for wire in WIRES.values() if request.url.path.endswith(wire.path)), None)
+    if wire is None or request.method != "POST":
+        return None
+    body = json.loads(request.content)
+    if not body.get("tools") or body.get("conversation") or body.get("background"):
+        return None
+    return Outgoing(request, wire, body, stream, sender)
+
+
+def _call(
+    client: openai.OpenAI | openai.AsyncOpenAI, request: httpx2.Request, stream: bool
+) -> Callable[[], Any]:
+    """The call of the SDK's `get`, `post` or the like that sends this request as it is."""
+    headers = {name: value for name, value in request.headers.items() if name not in _PER_SENDING}
+    options = {"headers": headers, "timeout": httpx2.Timeout(**request.extensions["timeout"])}
+    arguments: Json = {"cast_to": httpx2.Response, "options": options}
+    if request.content:
+        arguments["content"] = request.content
+    if request.method in ("GET", "POST"):
+        arguments["stream"] = stream
+    return partial(getattr(client, request.method.lower()), str(request.url), **arguments)
+
+
+def _response_of(error: openai.APIError) -> httpx2.Response:
+    """Undo the original client's reading of a failure, since the copy will read it again."""
+    if isinstance(error, openai.APIStatusError):
+        return error.response
+    raise error.__cause__ or error
