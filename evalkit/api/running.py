@@ -274,7 +274,7 @@ class _Warning(Observer):
 
     def loaded(self, suites: Sequence[Suite]) -> None:
         for warning in suites[0].warnings[:WARNINGS_SHOWN]:
-            warnings.warn(warning, stacklevel=1)
+            warnings.warn(redact(warning), stacklevel=1)
 
     def note(self, text: str) -> None:
         self.notes.append(text)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from evalkit._util.secrets import Redactor
+from evalkit._util.secrets import Redactor, redact
 from evalkit._util.threads import in_thread
 from evalkit.agents.guard import BypassError
 from evalkit.judge import Judge, estimate_requests
@@ -240,7 +240,7 @@ class RunSession:
 
     def _note_ending(self, played: PlayedTurn) -> None:
         turn = played.turn
-        _log.debug("%s of %s ended: %s %s", turn.case_id, turn.variant, turn.ending, turn.cause)
+        _log.debug("%s of %s ended: %s %s", turn.case_id, turn.variant, turn.ending, redact(turn.cause))
         if played.stops_run:
             self.bypassed = True
             raise BypassError(played.stops_run)
@@ -384,7 +384,7 @@ class _Judges:
 
     def _note(self, text: str) -> None:
         for observer in self._observers:
-            observer.note(Redactor().text(text))
+            observer.note(redact(text))
 
 
 @contextmanager
