@@ -13,9 +13,9 @@ def examples(page, language):
 
 
 def test_the_suite_its_profiles_and_its_cases(tmp_path):
-    suite, profiles, cases = examples("suites.md", "yaml")
+    suite, levels, profiles, cases = examples("suites.md", "yaml")
     loaded = load_suite(
-        write_suite(tmp_path, files={"suite.yaml": suite + profiles, "cases.yaml": cases}), "vague"
+        write_suite(tmp_path, files={"suite.yaml": suite + levels + profiles, "cases.yaml": cases}), "vague"
     )
     assert (loaded.cases[0].expected_tool_call.name, loaded.warnings) == ("lookup", [])
     table = load_suite(with_cases(tmp_path, *examples("suites.md", "csv"), "cases.csv"))

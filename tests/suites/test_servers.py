@@ -30,6 +30,13 @@ def test_a_stdio_server(tmp_path, monkeypatch):
     assert die.status == after.status == "error"
 
 
+def test_structured_content_is_kept_and_the_flag_alone_makes_an_error(tmp_path):
+    suite = load_suite(write_suite(tmp_path, tools=f"{{command: python, args: ['{SERVER}']}}"))
+    (result,) = call_all(suite, ("notes_read", {"key": "log"}))
+    assert result.status == "ok"
+    assert "ERROR lines found" in result.text and "sda7" in result.text
+
+
 def test_an_http_server_and_its_going_away(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port, descriptor = listener.getsockname()[1], listener.fileno()
