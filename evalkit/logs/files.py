@@ -14,8 +14,16 @@ from typing import IO, Any
 MAX_VALUE = 256 * 2**20
 """Characters in one line, or in one element of a JSON array."""
 _CHUNK = 2**20
+_LINES_TO_TRY = 4
+_ARRAY_START = re.compile(r"\s*\[\s*([\[{]|$)")
+_NOT_UTF8 = "not UTF-8 text; save the file as UTF-8"
+_OTHER_FILES = {
+    b"PK\x03\x04": "a zip archive, such as an Inspect log or a spreadsheet",
+    b"SQLite format": "an SQLite database",
+}
 _GAP = re.compile(r"[\s,]*")
 _MESSAGE_LIST = re.compile(r'\[\s*\{\s*"(role|content)"')
+_DECODER = json.JSONDecoder()
 _TOO_LARGE = f"one JSON value is larger than {MAX_VALUE >> 20} MB; the rest of the file was not read"
 
 
@@ -30,7 +38,13 @@ def read_values(path: Path) -> Iterator[tuple[int, Any]]:
     """Each value, or Broken, with the line it starts on. A file that is one array gives its elements."""
     number = 0
     with path.open("rb") as raw:
-        start = raw.peek(4)
+        start = raw.peek(16)
+        kind = next((kind for mark, kind in _OTHER_FILES.items() if start.startswith(mark)), None)
+        if path.suffix.lower() in (".csv", ".tsv"):
+            kind = "a CSV table"
+        if kind:
+            yield 1, Broken(f"this is {kind}, which evalkit does not read as a log; export JSON")
+            return
         try:
             if start.startswith(b"PAR1"):
                 values = _parquet_rows(path)
@@ -46,13 +60,14 @@ def read_values(path: Path) -> Iterator[tuple[int, Any]]:
 def _json_values(file: IO[str]) -> Iterator[tuple[int, Any]]:
     """A file is JSON Lines when one of its first lines is a whole value, unless it opens an array."""
     head: list[str] = []
-    filled: list[str] = []
-    while len(filled) < 4 and (line := file.readline(_CHUNK)):
-        opens_array = not filled and re.match(r"\s*\[\s*([\[{]|$)", line) is not None
+    filled: list[str] = []  # the lines of `head` that are not blank
+    while len(filled) < _LINES_TO_TRY and (line := file.readline(_CHUNK)):
+        opens_array = not filled and _ARRAY_START.match(line) is not None
         if not line.endswith("\n") and not opens_array:
             line += file.readline(MAX_VALUE)
         head.append(line)
-        filled += [line] if line.strip() else []
+        if line.strip():
+            filled.append(line)
         if opens_array and isinstance(_parse(line), Broken):
             return _Document("".join(head), file).values()
         if len(line) > _CHUNK or (line[0] in "{[" and not isinstance(_parse(line), Broken)):
@@ -73,22 +88,30 @@ def _lines(lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
 
 
 def _parse(text: str) -> Any:
+    if not _is_utf8(text):
+        return Broken(_NOT_UTF8)
     try:
-        if not text.isascii():
-            text.encode()  # bytes that were not UTF-8 were kept as surrogates, which do not encode
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         return _broken(error)
 
 
+def _is_utf8(text: str) -> bool:
+    """Bytes that were not UTF-8 were kept as surrogates, which do not encode."""
+    try:
+        return text.isascii() or bool(text.encode())
+    except UnicodeError:
+        return False
+
+
 def _broken(error: Exception) -> Broken:
-    if isinstance(error, json.JSONDecodeError):
-        if "\0" in error.doc[:4]:
-            return Broken("not UTF-8 text; save the file as UTF-8")
-        return Broken(f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})")
-    if isinstance(error, UnicodeError):
-        return Broken("not UTF-8 text; save the file as UTF-8")
-    return Broken("nested too deeply" if isinstance(error, RecursionError) else f"not valid JSON ({error})")
+    if isinstance(error, RecursionError):
+        return Broken("nested too deeply")
+    if not isinstance(error, json.JSONDecodeError):
+        return Broken(f"not valid JSON ({error})")
+    if "\0" in error.doc[:4]:  # UTF-16
+        return Broken(_NOT_UTF8)
+    return Broken(f"not valid JSON ({error.msg.removesuffix(' at')} at column {error.colno})")
 
 
 class _Document:
@@ -102,6 +125,7 @@ class _Document:
         in_array = False
         while self._skip_gap():
             char = self.text[self.place]
+            # An array of messages is one value, and any other array gives its elements.
             if char == ("]" if in_array else "[") and not _MESSAGE_LIST.match(self.text, self.place):
                 in_array = not in_array
                 self.place += 1
@@ -111,17 +135,15 @@ class _Document:
                 yield line, self._value()
             except (ValueError, RecursionError) as error:
                 within = self.text.count("\n", self.place, getattr(error, "pos", self.place))
-                if not self._find_next_value():
-                    yield line + within, Broken(_broken(error).cause + "; nothing after it could be read")
-                    return
-                yield line + within, _broken(error)
+                yield line + within, Broken(_broken(error).cause + "; nothing after it was read")
+                return
         if in_array:
             yield self.line, Broken("the file ends before its array does")
 
     def _value(self) -> Any:
         while True:
             try:
-                value, end = json.JSONDecoder().raw_decode(self.text, self.place)
+                value, end = _DECODER.raw_decode(self.text, self.place)
             except json.JSONDecodeError as error:
                 cut_short = "\n" not in self.text[error.pos :]
                 if not cut_short or not self._read_more():
@@ -129,18 +151,7 @@ class _Document:
             else:
                 source = self.text[self.place : end]
                 self._move(end)
-                return value if source.isascii() else _parse(source)
-
-    def _find_next_value(self) -> bool:
-        """After a broken value, go to the next line that opens an object at the same indent."""
-        indent = self.text[self.text.rfind("\n", 0, self.place) + 1 : self.place]
-        while not indent.strip():
-            if (found := self.text.find(f"\n{indent}{{", self.place)) >= 0:
-                self._move(found)
-                return True
-            if not self._read_more():
-                break
-        return False
+                return value if _is_utf8(source) else Broken(_NOT_UTF8)
 
     def _skip_gap(self) -> bool:
         while True:
@@ -157,10 +168,9 @@ class _Document:
     def _read_more(self) -> bool:
         if len(self.text) - self.place > MAX_VALUE:
             raise ValueError(_TOO_LARGE)
-        kept = max(self.place - 80, 0)  # enough to see the value's indent
         more = self.file.read(max(_CHUNK, len(self.text) - self.place))
         if more:
-            self.text, self.place = self.text[kept:] + more, self.place - kept
+            self.text, self.place = self.text[self.place :] + more, 0
         return bool(more)
 
 

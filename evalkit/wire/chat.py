@@ -1,34 +1,268 @@
-"""OpenAI Chat Completions."""
+"""OpenAI Chat Completions, and the `role` and `content` message that most other dialects borrow from it.
 
-from evalkit.records import Exchange, Json, Tool
-from evalkit.wire import writing as wire
-from evalkit.wire.bodies import conversation, step
+Ollama's own API and OpenTelemetry's GenAI parts differ from it in a few keys, and are read here too.
+"""
 
-__all__ = ["conversation", "definition", "messages", "step"]
+import re
+from typing import Any
+
+from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Step, Tool
+from evalkit.wire.content import (
+    ATTACHMENTS,
+    ROLES,
+    TEXT_TYPES,
+    Message,
+    Part,
+    ToolOutput,
+    Unknown,
+    Unobserved,
+    arguments_to_write,
+    as_parts,
+    first,
+    listed,
+    make_call,
+    parsed,
+    steps_to_write,
+    text_of,
+)
+
+_CALL_TYPES = frozenset(("tool_call", "tool_use", "tool-call", "function_call", "custom_tool_call"))
+_RESULT_TYPES = ("tool_result", "tool_call_response", "tool-result", "tool-error", "tool-approval-response")
+_RESULT_KEYS = frozenset(("toolResult", "functionResponse", "function_response"))
+_REASONING_TYPES = frozenset(("reasoning", "thinking", "redacted_thinking", "reasoning_content"))
+_PLAIN_KEYS = frozenset(("role", "content", "tool_calls", "name"))
+_KNOWN_KEYS = _PLAIN_KEYS | {
+    *(
+        "parts",
+        "refusal",
+        "function_call",
+        "invalid_tool_calls",
+        "toolCalls",
+        "audio",
+        "images",
+        "type",
+        "id",
+    ),
+    *("annotations", "reasoning", "reasoning_content", "reasoning_details", "thinking", "thinking_blocks"),
+    *("status", "phase", "model", "finish_reason", "stop_reason", "tool_call_chunks", "tool_call_id"),
+}
+_ABOUT_CALLS = re.compile(r"call|tool|function|(?<![a-z])action|invocation|steps", re.I)
+_ABOUT_FILES = re.compile(r"attach|image|file|document|audio|media", re.I)
+
+
+def read_message(message: Json) -> Message:
+    """A message that has a `role`."""
+    role = ROLES.get(str(message["role"]).lower())
+    if role is None:
+        raise BadInputError(f"a message has the role {message['role']!r}, which is not a known role")
+    content = message.get("content")
+    if content is None or (not content and message.get("parts")):
+        content = message.get("parts")
+    if role == "tool":
+        return Message(role, as_parts(content) if _holds_results(content) else [_output(message, content)])
+    parts = [content] if isinstance(content, str) else as_parts(content)
+    plain = message.keys() <= _PLAIN_KEYS
+    if role == "assistant":
+        calls = _calls(message, plain)
+        if calls:  # some frameworks repeat each call among the content parts
+            parts = [part for part in parts if not _is_call(part)] + calls
+    if plain:
+        return Message(role, parts)
+    parts += _other_keys(message, role, said_nothing=not any(parts))
+    # Responses gives each item of one response a message of its own.
+    return Message(role, parts, message.get("type") == "message", message.get("phase") == "commentary")
+
+
+def read_call(item: Json) -> Call:
+    """An entry of `tool_calls`. The free text given to a custom tool becomes `{"input": text}`."""
+    body = item.get("function") or item.get("custom") or item
+    if not isinstance(body, dict):
+        raise BadInputError("a tool call's `function` must be an object")
+    arguments = first(body, "arguments", "input", "args", "parameters")
+    if item.get("type") in ("custom", "custom_tool_call"):
+        arguments = {"input": arguments}
+    return make_call(
+        item.get("call_id") or item.get("callId") or item.get("id") or item.get("toolCallId"),
+        body.get("name") or body.get("toolName"),
+        arguments,
+        recorded=arguments is not None or item.get("type") != "tool_call",  # OpenTelemetry may leave them out
+    )
+
+
+def read_part(kind: str, part: Json) -> list[Part] | None:
+    """The parts that many dialects spell alike."""
+    if kind in TEXT_TYPES:
+        words = first(part, "text", "refusal", "content")
+        if isinstance(words, dict):  # the Assistants API
+            words = words.get("value")
+        return [words] if isinstance(words, str) else [Unobserved("text")]
+    if kind in _CALL_TYPES:
+        return [read_call(part)]
+    if kind == "tool_call_response":
+        return [_output(part, first(part, "response", "result"))]
+    if kind in ATTACHMENTS:
+        return [Unobserved(kind)]
+    return [] if kind in _REASONING_TYPES else None
+
+
+def response_messages(response: Json) -> list[Json] | None:
+    if "choices" in response:
+        choices = listed(response["choices"], "`choices`")[:1]
+        said = [choice.get("message") or {"content": choice.get("text")} for choice in choices]
+        return [{**message, "role": "assistant"} for message in listed(said, "`message`")]
+    if isinstance(response.get("message"), dict):  # Ollama, or one choice alone
+        return [{**response["message"], "role": "assistant"}]
+    return None
+
+
+def join_stream(chunks: list[Json]) -> Json | None:
+    """The body that these chunks add up to; empty when they stop early; None for another dialect's."""
+    if all("done" in chunk and "message" in chunk for chunk in chunks):
+        return _join_ollama(chunks)
+    if not any("choices" in chunk for chunk in chunks):
+        return None
+    choices = [choice for chunk in chunks for choice in chunk.get("choices") or () if not choice.get("index")]
+    reasons = [choice["finish_reason"] for choice in choices if choice.get("finish_reason")]
+    if not reasons:
+        return {}
+    deltas = [choice.get("delta") or {} for choice in choices]
+    message: Json = {key: "".join(text_of(it.get(key)) for it in deltas) for key in ("content", "refusal")}
+    pieces = [piece for delta in deltas for piece in delta.get("tool_calls") or ()]
+    pieces += [{"function": delta["function_call"]} for delta in deltas if delta.get("function_call")]
+    message["tool_calls"] = _join_calls(pieces)
+    body = {key: chunk[key] for chunk in chunks for key in ("id", "model", "usage") if chunk.get(key)}
+    return body | {"choices": [{"message": message, "finish_reason": reasons[-1]}]}
 
 
 def definition(tool: Tool) -> Json:
-    return {"type": "function", "function": wire.function(tool)}
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
 def messages(exchange: Exchange) -> list[Json]:
     """The user's message, then each step with the results that were recorded."""
     written: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []
-    for text, calls in wire.steps(exchange):
-        message: Json = {"role": "assistant", "content": text or (None if calls else "")}
-        if calls:
-            message["tool_calls"] = [
-                {
-                    "id": key,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": wire.arguments(call)},
-                }
-                for key, call in calls.items()
-            ]
-        written.append(message)
-        written += [
-            {"role": "tool", "tool_call_id": key, "content": call.result.text}
+    for text, calls in steps_to_write(exchange):
+        if not calls:
+            written.append({"role": "assistant", "content": text})
+            continue
+        tool_calls = [
+            {
+                "id": key,
+                "type": "function",
+                "function": {"name": call.name, "arguments": arguments_to_write(call)},
+            }
             for key, call in calls.items()
-            if call.result
         ]
+        written.append({"role": "assistant", "content": text or None, "tool_calls": tool_calls})
+        for key, call in calls.items():
+            if call.result:
+                written.append({"role": "tool", "tool_call_id": key, "content": call.result.text})
     return written
+
+
+def conversation(request: Json) -> Conversation:
+    from evalkit.wire.bodies import read_request
+
+    return read_request(request)
+
+
+def step(response: Json) -> Step:
+    from evalkit.wire.bodies import read_response
+
+    return read_response(response)
+
+
+def _calls(message: Json, plain: bool) -> list[Call]:
+    items = listed(message.get("tool_calls"), "`tool_calls`")
+    if not plain:
+        # LangChain keeps apart the calls whose arguments did not parse.
+        for key in ("invalid_tool_calls", "toolCalls"):
+            items = items + listed(message.get(key), f"`{key}`")
+        if message.get("function_call"):
+            items = [*items, {"function": message["function_call"]}]
+    return [read_call(item) for item in items]
+
+
+def _is_call(part: Any) -> bool:
+    return isinstance(part, dict) and str(part.get("type")) in {*_CALL_TYPES, "invalid_tool_call"}
+
+
+def _holds_results(content: Any) -> bool:
+    """Whether a tool message's content is a list of results, each naming its call, or one tool's own data."""
+    if not isinstance(content, list):
+        return False
+    for part in content:
+        if isinstance(part, dict) and (part.get("type") in _RESULT_TYPES or part.keys() & _RESULT_KEYS):
+            return True
+    return False
+
+
+def _output(message: Json, content: Any) -> ToolOutput:
+    error = message.get("is_error") or message.get("error") or message.get("status") == "error"
+    # Frameworks write `is_error: false` and `status: success` for any tool that returned, even with an error
+    # as its value. MCP's `isError` comes from the tool itself.
+    failed = True if error else message.get("isError")
+    if content is None and failed:
+        content = error if isinstance(error, str | dict) else ""
+    call_id = first(message, "tool_call_id", "tool_use_id", "toolCallId", "call_id", "id")
+    return ToolOutput(call_id, first(message, "name", "tool_name"), content, failed)
+
+
+def _other_keys(message: Json, role: str, said_nothing: bool) -> list[Part]:
+    """Logs add keys of their own, such as times. Only one that may hold calls, files or the words matters."""
+    parts: list[Part] = []
+    if said_nothing:
+        spoken = (message.get("audio") or {}).get("transcript")
+        parts.append(text_of(message.get("refusal") or spoken))
+    if message.get("images"):
+        parts.append(Unobserved("image"))
+    lacks_content = "content" not in message and "parts" not in message and said_nothing
+    for key, value in message.items():
+        if key in _KNOWN_KEYS or not value or not isinstance(value, str | list | dict):
+            continue
+        structured = isinstance(parsed(value), list | dict)
+        if lacks_content or (role == "assistant" and structured and _ABOUT_CALLS.search(key)):
+            parts.append(Unknown(f"the key `{key}` of a message"))
+        elif structured and _ABOUT_FILES.search(key):
+            parts.append(Unobserved("attachment"))
+    return parts
+
+
+def _join_calls(pieces: list[Json]) -> list[Json]:
+    calls: list[Json] = []
+    by_index: dict[Any, Json] = {}
+    for piece in pieces:
+        kind = "custom" if piece.get("custom") else "function"
+        body = piece.get(kind) or {}
+        call = by_index.get(piece.get("index"))
+        if call is None or _starts_another(call, piece.get("id"), body):
+            call = {"id": piece.get("id"), "type": kind, "name": None, "texts": []}
+            by_index[piece.get("index")] = call
+            calls.append(call)
+        call["name"] = call["name"] or body.get("name")
+        call["texts"].append(text_of(first(body, "arguments", "input")))
+    for call in calls:
+        field = "input" if call["type"] == "custom" else "arguments"
+        call[call["type"]] = {"name": call.pop("name"), field: "".join(call.pop("texts"))}
+    return calls
+
+
+def _starts_another(call: Json, call_id: Any, body: Json) -> bool:
+    """Some servers number all calls 0. A new id then starts a call, as does a name after whole arguments."""
+    if call_id and call_id != call["id"]:
+        return True
+    if not body.get("name") or not body.get("arguments"):
+        return False
+    return isinstance(parsed("".join(call["texts"])), dict)
+
+
+def _join_ollama(chunks: list[Json]) -> Json:
+    if not chunks[-1]["done"]:
+        return {}
+    said = [chunk["message"] for chunk in chunks]
+    message = {
+        "content": "".join(piece.get("content") or "" for piece in said),
+        "tool_calls": [call for piece in said for call in piece.get("tool_calls") or ()],
+    }
+    return chunks[-1] | {"message": message}

@@ -99,7 +99,7 @@ class _Reading:
             return inner
         # JSON text stays as it was written, unless escapes hide its letters.
         if isinstance(content, str) and "\\u" not in content and not _PYTHON_REPR.match(content):
-            return content
+            return str(content)
         return dumped(data)
 
     def _decide(self, failed: bool) -> None:
@@ -201,7 +201,7 @@ def _is_block(block: Any) -> bool:
 def _decoded(text: str) -> Any:
     """The data that the text spells, where that could change how it reads; else the text itself."""
     if _PYTHON_REPR.match(text):
-        return _from_repr(text)
+        return from_repr(text)
     # Most results are neither wrapped nor errors, and these scans cost far less than parsing them.
     if _MAY_BE_WRAPPED.match(text) or "rror" in text or "RROR" in text or "\\u" in text:
         data = parsed(text)
@@ -209,7 +209,7 @@ def _decoded(text: str) -> Any:
     return text
 
 
-def _from_repr(text: str) -> Any:
+def from_repr(text: str) -> Any:
     """Some frameworks send `str(result)`. The text is parsed and never evaluated."""
     source = text
     if text.startswith(("meta=", "content=")):  # pydantic's str() has no class name and no commas

@@ -1,213 +1,296 @@
-"""Messages in, exchanges out.
+"""Messages in, exchanges out: who said what in which step, and which result answers which call."""
 
-One reader takes Chat Completions messages, Responses items, Anthropic blocks and OTel GenAI parts. Their
-shapes do not collide, and a gateway's log may mix them within a conversation.
-"""
-
+from collections import deque
 from collections.abc import Iterable
-from typing import Any
+from itertools import islice
 
-from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Result, Setup, Step, Tool
+from evalkit.records import UNOBSERVED_CALLS, Call, Conversation, Exchange, Json, Setup, Step, Tool
 from evalkit.wire.content import (
+    AddedTools,
+    HostedCall,
+    Instruction,
+    Message,
+    Part,
+    StepStart,
+    ToolOutput,
+    Unknown,
+    Unobserved,
     dumped,
-    listed,
-    part_text,
-    read_call,
-    text_of,
-    typed_part,
     without_reasoning,
 )
+from evalkit.wire.messages import read_messages
 from evalkit.wire.results import read_result
+from evalkit.wire.tools import hosted_tool, read_tools
 
-ROLES = {
-    **dict.fromkeys(("system", "developer"), "system"),
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "model", "ai"), "assistant"),
-    **dict.fromkeys(("tool", "function"), "tool"),
-}
-_CALL_ITEMS = ("function_call", "custom_tool_call")
-_CALL_PARTS = ("tool_use", "tool_call")
-_HOSTED_PARTS = ("server_tool_use", "mcp_tool_use")
-_ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
-_RESULT_KEYS = ("content", "response", "result")
-_REACH = 256
-"""How many earlier unanswered calls a late result may still belong to."""
+_MAX_SEARCH = 256
+"""How far into a step's unanswered calls a result with no id looks for its tool's name."""
 
 
 class Transcript:
     """A conversation, built message by message."""
 
-    def __init__(self, messages: Iterable[Json] = (), *, log: bool = False) -> None:
+    def __init__(self, messages: Iterable[Json | Message] = (), *, log: bool = False) -> None:
         """A `log` also keeps the calls that the provider ran itself, and results whose call is missing."""
-        self.system: list[str] = []
         self.exchanges: list[Exchange] = []
-        self.hosted: set[str] = set()
-        self._log, self._same_turn = log, False
-        self._waiting: list[Call] = []  # calls with no result yet, latest step first
-        self._open: Step | None = None  # the step that a further Responses item would belong to
+        self.instructions: dict[str, None] = {}
+        """The system prompt's distinct pieces, in order."""
+        self.added_tools: dict[str, Tool] = {}
+        """Tools that the messages show to exist, whether or not the request lists them."""
+        self.unread: dict[str, None] = {}
+        """A description of each kind of part or key that no dialect understands."""
+        self._log = log
+        self._same_turn = False
+        self._unanswered = _UnansweredCalls()
+        self._open: Step | None = None  # the step that a further item of the same response belongs to
+        self._commentary = False  # whether the open step's words are commentary
+        self._unobserved_early: list[str] = []  # met before there was an exchange to note it in
         self.extend(messages)
 
-    def extend(self, messages: Iterable[Json], *, same_turn: bool = False) -> None:
-        """`same_turn` says that the messages only answer the last step, whatever their roles and ids."""
-        self._open, self._same_turn = None, same_turn
-        for message in messages:
-            if message.get("role") is None and message.get("type") is not None:
-                self._item(str(message["type"]), message)
-            else:
-                self._message(message)
+    def extend(self, messages: Iterable[Json | Message], *, same_turn: bool = False) -> None:
+        """Add messages that start a new step.
 
-    def instruct(self, content: Any) -> None:
-        if (text := text_of(content)) and text not in self.system:
-            self.system.append(text)
+        `same_turn` says that they only answer the last step, whatever their roles and ids.
+        """
+        self._open, self._same_turn = None, same_turn
+        self.resume(messages)
+
+    def resume(self, messages: Iterable[Json | Message]) -> None:
+        """Add messages that may belong to the same response as the last one."""
+        for message in read_messages(messages):
+            if message.role == "assistant":
+                self._add_response(message)
+            else:
+                self._add_input(message)
+
+    def instruct(self, text: str) -> None:
+        if text:
+            self.instructions[text] = None
+
+    def mark_unobserved(self, what: str) -> None:
+        noted = self.exchanges[-1].unobserved if self.exchanges else self._unobserved_early
+        if what not in noted:
+            noted.append(what)
+
+    def add_to_last_step(self, calls: list[Call]) -> None:
+        """Calls that the record of the last response left out."""
+        steps = self.exchanges[-1].steps
+        self._open = steps[-1] if steps else None
+        self._add_step("", calls)
 
     @property
     def system_prompt(self) -> str:
-        return "\n\n".join(self.system)
+        return "\n\n".join(self.instructions)
 
     def conversation(self, tools: list[Tool]) -> Conversation:
         *history, current = self.exchanges or [Exchange()]
-        setup = Setup(system_prompt=self.system_prompt, tools=tools)
+        names = {tool.name for tool in tools}
+        added = [tool for name, tool in self.added_tools.items() if name not in names]
+        setup = Setup(system_prompt=self.system_prompt, tools=tools + added)
         return Conversation(setup=setup, history=history, **dict(current))
 
-    def _message(self, message: Json) -> None:
-        role = ROLES.get(str(message.get("role")).lower())
-        if role is None:
-            raise BadInputError(f"a message has the role {message.get('role')!r}, which is not a known role")
-        content = _content(message)
-        has_results = _has_results(content)
-        if has_results or (isinstance(content, list) and role != "tool"):
-            content = [typed_part(part) for part in content]
-        if role == "system":
-            self.instruct(content)
-        elif role == "assistant":
-            self._assistant(message, content)
-        elif has_results:
-            self._results(role, content)
-        elif role == "user":
-            self._user(_words(content))
-            if isinstance(content, list) and self.exchanges:
-                kinds = [str(part.get("type")) for part in content if isinstance(part, dict)]
-                self.exchanges[-1].unobserved += [kind for kind in kinds if not kind.endswith("text")]
+    def _add_input(self, message: Message) -> None:
+        """A message that the model read: the system's, the user's or a tool's."""
+        words: list[str] = []
+        others = []
+        has_results = False
+        for part in message.parts:
+            if isinstance(part, str):
+                words.append(part)
+            elif isinstance(part, ToolOutput):
+                self._add_result(part)
+                has_results = True
+            else:
+                others.append(part)
+        if message.role == "user" and not has_results:
+            words += [f"[{part.kind}]" for part in others if isinstance(part, Unobserved)]
+        text = "\n".join(filter(None, words))
+        # Words beside results are the user's, unless they are a harness's `<system-reminder>`.
+        reminder = has_results and (not text or text.lstrip().startswith("<system"))
+        only_instructs = bool(others) and not text and all(isinstance(it, Instruction) for it in others)
+        if message.role != "user" or reminder or only_instructs:
+            self.instruct(text)
         else:
-            self._answer(message, content)
+            self._add_user(text)
+        for part in others:
+            self._note(part)
 
-    def _results(self, role: str, parts: list[Any]) -> None:
-        """A user's text beside the results starts a turn, unless it is a harness's `<system...>` reminder."""
-        for part in filter(_is_result, parts):
-            absent = "" if part["type"] == "tool_result" else None  # Anthropic omits an empty result
-            self._answer(part, next((part[key] for key in _RESULT_KEYS if key in part), absent))
-        if role == "user" and (words := _words(parts)) and not words.lstrip().startswith("<system"):
-            self._user(words)
-
-    def _user(self, text: str) -> None:
+    def _add_user(self, text: str) -> None:
         self._open = None
         if self._same_turn:
             self.instruct(text)
         elif self.exchanges and not self.exchanges[-1].steps:  # one turn answers messages sent in a row
             self.exchanges[-1].user += "\n" + text
         else:
-            self.exchanges.append(Exchange(user=text, steps=[]))
+            self._add_exchange(text)
 
-    def _assistant(self, message: Json, content: Any) -> None:
-        calls = [read_call(call) for call in listed(message.get("tool_calls"), "`tool_calls`")]
-        if legacy := message.get("function_call"):
-            calls.append(read_call({"function": legacy}))
-        parts = [part for part in content if isinstance(part, dict)] if isinstance(content, list) else []
-        if not calls:  # some frameworks repeat each call among the content parts
-            calls = [read_call(part) for part in parts if part.get("type") in _CALL_PARTS]
-        for part in parts:
-            if part.get("type") in _HOSTED_PARTS:
-                self._hosted(read_call(part))
-            elif part.get("type") == "mcp_tool_result":
-                self._answer(part, part.get("content"))
-        if message.get("type") != "message" or (self._open and self._open.calls):
-            self._open = None
-        self._say(without_reasoning(_words(content)) or text_of(message.get("refusal")), calls)
+    def _add_exchange(self, user: str) -> None:
+        self.exchanges.append(Exchange(user=user, steps=[], unobserved=self._unobserved_early))
+        self._unobserved_early = []
 
-    def _item(self, kind: str, item: Json) -> None:
-        if kind in _CALL_ITEMS:
-            self._say("", [read_call(item)])
-        elif kind.endswith("_call_output"):
-            self._answer(item, item.get("output"))
-        elif kind.endswith("_call"):
-            arguments = item.get("arguments") or item.get("action") or {}
-            name = str(item.get("name") or kind.removesuffix("_call"))
-            call = Call(id=str(item.get("id") or ""), name=name, raw_arguments=dumped(arguments))
-            if outcome := item.get("error") or item.get("output") or item.get("results"):
-                call.result = read_result(outcome, bool(item.get("error")) or None)
-            self._hosted(call)
-
-    def _hosted(self, call: Call) -> None:
-        if self._log:
-            self.hosted.add(call.name)
-            self._say("", [call])
-            self._open = None
-
-    def _say(self, text: str, calls: list[Call]) -> None:
+    def _add_response(self, message: Message) -> None:
         if not self.exchanges:
-            self.exchanges.append(Exchange(steps=[]))
+            self._add_exchange("")
+        if not message.same_step:
+            self._open = None
+        for parts in _split_steps(message.parts):
+            self._add_parts(parts, message.commentary)
+        if message.usage and self.exchanges[-1].steps:
+            self.exchanges[-1].steps[-1].usage = message.usage
+
+    def _add_parts(self, parts: list[Part], commentary: bool) -> None:
+        """The parts of one step, and any results that came with them."""
+        words: list[str] = []
+        calls: list[Call] = []
+        outputs: list[ToolOutput] = []
+        hosted = hidden = False
+        for part in parts:
+            if isinstance(part, str):
+                words.append(part)
+            elif isinstance(part, Call):
+                calls.append(part)
+            elif isinstance(part, ToolOutput):
+                outputs.append(part)
+            elif isinstance(part, HostedCall):
+                hosted = True
+                if self._log:
+                    self.added_tools.setdefault(part.call.name, hosted_tool(part.call.name))
+                    calls.append(part.call)
+            else:
+                self._note(part)
+                hidden = hidden or isinstance(part, Unknown | Unobserved)
+                if isinstance(part, Unknown):
+                    self.mark_unobserved(UNOBSERVED_CALLS)
+        text = without_reasoning("\n".join(filter(None, words)))
+        if text or calls or not (outputs or hosted):
+            self._add_step(text, calls, commentary)
+        if hidden and not self.exchanges[-1].reply:
+            self.exchanges[-1].reply = None  # what we could not read may have been the reply
+        for output in outputs:
+            self._add_result(output)
+        if hosted and self._log:
+            self._open = None
+
+    def _add_step(self, text: str, calls: list[Call], commentary: bool = False) -> None:
         exchange, step = self.exchanges[-1], self._open
+        if step and text and not calls and (step.calls or commentary != self._commentary):
+            step = None  # words after calls, or the reply after commentary
         if step is None:
             step = self._open = Step(text=text, calls=calls, narrowings=[])
+            self._commentary = commentary
             exchange.steps.append(step)
-            self._waiting = calls + self._waiting[:_REACH]
         else:
-            self._waiting[len(step.calls) : len(step.calls)] = calls
             step.text = "\n".join(filter(None, (step.text, text)))
-            step.calls += calls
-        if not step.calls or exchange.reply is not None:
-            exchange.reply = None if step.calls else step.text
+            step.calls.extend(calls)
+        for call in calls:
+            self._unanswered.add(call, step)
+        reply = None if step.calls or self._commentary else step.text
+        if reply != exchange.reply:  # assigning to a record is slow
+            exchange.reply = reply
 
-    def _answer(self, message: Json, content: Any) -> None:
-        """Give a result to its call: by id, latest step first; else by the tool's name; else in order."""
+    def _add_result(self, output: ToolOutput) -> None:
         self._open = None
-        key = next((message[key] for key in _ID_KEYS if message.get(key) is not None), "")
-        waiting, wanted, name = self._waiting, str(key), message.get("name")
-        places = [place for place, call in enumerate(waiting) if call.id == wanted]
-        if not places:
-            places = [
-                place for place, call in enumerate(waiting) if self._same_turn or not (wanted and call.id)
-            ]
-        if places:
-            call = waiting.pop(next((place for place in places if waiting[place].name == name), places[0]))
-            call.result = _result(message, content)
-        elif self._log:  # the model still read it
-            self.instruct(content)
+        call_id = "" if output.id is None else str(output.id)
+        call = self._unanswered.take(call_id, output.name, any_id=self._same_turn)
+        if call is None:
+            if self._log and output.content is not None:
+                self.instruct(dumped(output.content))  # the model still read it
+            if self.exchanges and not self._same_turn and not self._unanswered.knows(call_id):
+                self.mark_unobserved(UNOBSERVED_CALLS)
+        elif output.content is not None:
+            result = read_result(output.content, output.failed)
+            call.result = result if output.complete else result.but(complete=False)
+
+    def _note(self, part: Part) -> None:
+        match part:
+            case Instruction(text):
+                self.instruct(text)
+            case AddedTools(definitions):
+                self.added_tools |= {tool.name: tool for tool in read_tools(definitions, "request")}
+            case Unobserved(kind):
+                self.mark_unobserved(kind)
+            case Unknown(description):
+                self.unread[description] = None
+                self.mark_unobserved(description)
+            case Call() | HostedCall():  # outside the model's own message
+                self.mark_unobserved(UNOBSERVED_CALLS)
 
 
-def unanswered(messages: list[Json]) -> list[Json]:
-    """The messages after the model's last one."""
-    for place in reversed(range(len(messages))):
-        role, kind = ROLES.get(str(messages[place].get("role")).lower()), messages[place].get("type")
-        if role == "assistant" or kind in _CALL_ITEMS:
-            return messages[place + 1 :]
-    return [
-        message for message in messages if message.get("role") != "user" or _has_results(_content(message))
-    ]
+def _split_steps(parts: list[Part]) -> list[list[Part]]:
+    """A message that holds results is several steps: what follows a result was said after reading it.
+
+    Where the message marks its steps, calls between two marks were made together.
+    """
+    if len(parts) < 2:
+        return [parts]
+    marked = any(isinstance(part, StepStart) for part in parts)
+    steps: list[list[Part]] = [[]]
+    answered = False
+    for part in parts:
+        starts_step = isinstance(part, str | StepStart) or (
+            isinstance(part, Call | HostedCall) and not marked
+        )
+        if answered and starts_step and part != "":
+            steps.append([])
+            answered = False
+        if not isinstance(part, StepStart):
+            steps[-1].append(part)
+        answered = answered or isinstance(part, ToolOutput)
+    return [step for step in steps if step] or [[]]
 
 
-def _result(message: Json, content: Any) -> Result | None:
-    flag = message.get("is_error") or message.get("isError") or message.get("error")
-    if content is None and not flag:
+class _UnansweredCalls:
+    """Finds a result's call in constant time: latest step first, then by the tool's name, then in order."""
+
+    def __init__(self) -> None:
+        self._queues: dict[str | None, list[tuple[Step, deque[Call]]]] = {}
+        """By id, and under None for all: the calls of each step, earliest step first."""
+        self._taken: set[int] = set()
+
+    def add(self, call: Call, step: Step) -> None:
+        for key in (call.id, None):
+            steps = self._queues.setdefault(key, [])
+            if steps and steps[-1][0] is step:
+                steps[-1][1].append(call)
+            else:
+                steps.append((step, deque((call,))))
+
+    def knows(self, call_id: str) -> bool:
+        """Whether a call had this id, so that a further result for it shows no missing call."""
+        return call_id in self._queues
+
+    def take(self, call_id: str, name: object, *, any_id: bool) -> Call | None:
+        """The call with this id. Failing that, one without an id, or any when the result has none."""
+        call = self._first(call_id, name)
+        if call is None:
+            call = self._first(None if any_id or not call_id else "", name)
+        if call is not None:
+            self._taken.add(id(call))
+        return call
+
+    def _first(self, key: str | None, name: object) -> Call | None:
+        steps = self._queues.get(key)
+        while steps:
+            calls = steps[-1][1]
+            while calls and id(calls[0]) in self._taken:
+                calls.popleft()
+            if not calls:
+                steps.pop()
+                continue
+            if name:
+                for call in islice(calls, _MAX_SEARCH):
+                    if call.name == name and id(call) not in self._taken:
+                        return call
+            return calls[0]
         return None
-    flagged = True if flag or message.get("status") == "error" else message.get("isError")
-    return read_result(flag if content is None and flag is not True else content, flagged)
 
 
-def _content(message: Json) -> Any:
-    return message.get("content", message.get("parts"))
-
-
-def _has_results(content: Any) -> bool:
-    return isinstance(content, list) and any(_is_result(typed_part(part)) for part in content)
-
-
-def _is_result(part: Any) -> bool:
-    return isinstance(part, dict) and part.get("type") in ("tool_result", "tool_call_response")
-
-
-def _words(content: Any) -> str:
-    """What a person or the model said, without reasoning, calls and results."""
-    if not isinstance(content, list):
-        return text_of(content)
-    return "\n".join(filter(None, (part if isinstance(part, str) else part_text(part) for part in content)))
+def after_last_response(messages: list[Message]) -> list[Message]:
+    """The messages that answer the model's last one. With none of the model's, those that ask nothing."""
+    for position in reversed(range(len(messages))):
+        if messages[position].role == "assistant":
+            return messages[position + 1 :]
+    return [
+        message
+        for message in messages
+        if message.role != "user" or any(isinstance(part, ToolOutput) for part in message.parts)
+    ]

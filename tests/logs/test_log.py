@@ -107,10 +107,11 @@ def test_a_broken_line_is_named_and_the_rest_is_read(tmp_path, line, cause, plac
         list(read_log(path))
 
 
-def test_damage_costs_only_what_it_touches(tmp_path):
+def test_what_comes_before_damage_is_read(tmp_path):
     path = tmp_path / "log"
     path.write_text(LAYOUTS["indented"].replace('"b"', "b"))
-    assert read(path)[0] == ["a", "c"]
+    ids, (message,) = read(path)
+    assert (ids, message.endswith("nothing after it was read")) == (["a"], True)
     path.write_bytes(LINES.encode().replace("é".encode(), b"\xe9", 1))
     assert read(path) == (["b", "c"], [f"{path}:1: not UTF-8 text; save the file as UTF-8"])
     path.write_bytes(gzip.compress(LINES.encode())[:-8])

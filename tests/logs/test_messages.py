@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalkit.records import BadInputError, Call, Exchange, Result, Step
-from evalkit.wire import chat, read_tool, responses
+from evalkit.wire import chat, read_request, read_response, read_tool, responses
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -131,20 +131,20 @@ def test_a_hosted_call_is_in_a_log_but_not_for_an_agent_to_run():
         {"type": "web_search_call", "id": "w", "action": {"query": "kites"}},
         says() | {"type": "message"},
     ]
-    assert responses.step({"output": output}).calls == []
+    assert read_response({"output": output}).calls == []
     (turn,) = turns_of({"input": [user(), *output], "tools": [{"type": "web_search"}]})
     assert story(turn) == (ASKED, [("web_search", {"query": "kites"}, None)], REPLY)
     assert list(turn.setup.tools_by_name) == ["web_search"]
 
 
 def test_a_request_and_its_response():
-    asked = chat.conversation(
+    asked = read_request(
         {"messages": [{"role": "system", "content": "Be brief."}, *lookup(), user("Thanks")], "tools": TOOLS}
     )
     assert (asked.setup.system_prompt, asked.user, asked.steps) == ("Be brief.", "Thanks", [])
     assert [story(exchange) for exchange in asked.history] == [LOOKUP]
     usage = {"prompt_tokens": 9, "completion_tokens": 2, "prompt_tokens_details": {"cached_tokens": 4}}
-    step = chat.step({"choices": [{"message": calls(arguments=ORDER)}], "usage": usage})
+    step = read_response({"choices": [{"message": calls(arguments=ORDER)}], "usage": usage})
     assert (step.calls[0].arguments, step.usage.tokens, step.usage.cached_tokens) == (ORDER, 11, 4)
 
 
@@ -164,4 +164,4 @@ def test_what_is_written_reads_back(api, key, made, reply):
     exchange = Exchange(
         user=ASKED, steps=[*(Step(calls=some) for some in made), Step(text=reply)], reply=reply
     )
-    assert story(api.conversation({key: api.messages(exchange)})) == story(exchange)
+    assert story(read_request({key: api.messages(exchange)})) == story(exchange)

@@ -13,7 +13,7 @@ EXPECTED = {  # the calls of each turn, and the start of the first turn's reply
     "tempo_export_with_batches": (["helm_list_releases"], "There are two Helm releases currently"),
     "anthropic_parallel_tools": ([" ".join(["retrieve_entity_info"] * 4)], "Based on the retrieved"),
     "anthropic_tool_with_thinking": (["get_user_country"], "Based on the information"),
-    "openai_chat_tools": (["get_user_country final_result"], None),
+    "openai_chat_tools": (["get_user_country"], '{"city"'),
     "openai_responses_reasoning_tools": (["update_plan"], "Softly old fountains"),
     "openai_responses_retry": (["get_location get_location"], "It seems"),
     "adk_live_spans": (["calculator"], "15 multiplied by 37 is 555."),
@@ -32,7 +32,7 @@ EXPECTED = {  # the calls of each turn, and the start of the first turn's reply
         "The result of",
     ),
     "pydantic_ai_live_spans": (["get_weather"], "The current weather in Seattle"),
-    "smolagents_live_spans": (["web_search final_answer"], "The population of Tokyo"),
+    "smolagents_live_spans": (["web_search"], "The population of Tokyo"),
 }
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from evalkit.logs import read_log
-from evalkit.logs.spans import exports
+from evalkit.logs.spans import span as span_module
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -146,7 +146,7 @@ def test_whose_failure_ended_the_turn():
 
 
 def test_traces_are_released_while_the_file_is_read(monkeypatch):
-    monkeypatch.setattr(exports, "MAX_HELD", 6)
+    monkeypatch.setattr(span_module, "MAX_HELD", 6)
     spans = [item for n in range(5) for item in lookup_trace(trace=f"t{n}")]
     assert [story(turn) for turn in turns_of(*spans)] == [LOOKUP] * 5
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from evalkit.logs import read_rows, threads
+from evalkit.logs import bodies as joining
+from evalkit.logs import read_rows
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -80,7 +81,7 @@ def test_a_client_may_trim_its_history():
 def test_a_branch_or_a_forgotten_thread_scores_no_turn_twice(monkeypatch):
     branch = body(*lookup(), user("Cancel it"), says("Sure?"))
     assert [turn.user for turn in turns_of(*bodies(THANKED), branch)] == [ASKED, "Thanks", "Cancel it"]
-    monkeypatch.setattr(threads, "MAX_OPEN", 1)
+    monkeypatch.setattr(joining, "MAX_OPEN", 1)
     turns = turns_of(*bodies(lookup()), body(user("Hi"), says("Hello")), branch)
     assert [turn.user for turn in turns] == [ASKED, "Hi", "Cancel it"]
 

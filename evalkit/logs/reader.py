@@ -1,0 +1,190 @@
+"""Logs and span files as a stream of turns."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalkit._util.text import describe_invalid
+from evalkit.logs.bodies import Body, BodyJoiner
+from evalkit.logs.conversations import (
+    LoggedConversation,
+    Recording,
+    SessionEntry,
+    Sessions,
+    own_labels,
+    read_recording,
+)
+from evalkit.logs.files import Broken, read_values
+from evalkit.logs.formats import read_record, record_id, records_in
+from evalkit.logs.spans.span import Span, Traces
+from evalkit.logs.spans.trace import TraceJoiner, read_trace
+from evalkit.logs.turns import Labelled, ReadLabels, TurnMaker
+from evalkit.records import BadInputError, Case, Json, Setup, Source
+from evalkit.wire.tools import ToolLists
+
+Report = Callable[[str], None]
+MAX_UNREAD = 20
+"""Kinds of unread part that are reported for one log."""
+_WRONG_SHAPE = (AttributeError, TypeError, ValueError, LookupError, RecursionError, OverflowError)
+
+
+def read_log(
+    paths: Path | str | Iterable[Path | str],
+    setup: Setup | None = None,
+    cases: Mapping[str, Case] | None = None,
+    on_broken: Report | None = None,
+    read_labels: ReadLabels | None = None,
+    on_unread: Report | None = None,
+) -> Iterator[Labelled]:
+    """Each turn to score, with its case or None.
+
+    Args:
+        paths: The files. Several are one log, so a conversation may span them.
+        setup: What the log leaves out: tools, policy and language.
+        cases: Labels, by the id of the conversation that they apply to.
+        on_broken: Given `file:line: cause` for each record that cannot be read, which is passed over.
+            Without it, such a record raises `BadInputError`.
+        read_labels: May adjust or refuse each case that a record holds.
+        on_unread: Given one sentence for each kind of part or key that is not understood, at its first
+            place. The turns that have one are still read, with it marked as unobserved. Without it, the
+            sentence is logged as a warning.
+    """
+    reader = _Reader(TurnMaker(setup or Setup(), cases or {}, read_labels), on_broken, on_unread)
+    if isinstance(paths, Path | str):
+        paths = [paths]
+    for path in map(Path, paths):
+        yield from reader.read(read_values(path), str(path), path.name.partition(".")[0])
+    yield from reader.finish()
+
+
+def read_rows(
+    values: Iterable[Json],
+    name: str,
+    setup: Setup | None = None,
+    cases: Mapping[str, Case] | None = None,
+    on_broken: Report | None = None,
+    read_labels: ReadLabels | None = None,
+    on_unread: Report | None = None,
+) -> Iterator[Labelled]:
+    """Like `read_log`, for records that are already in memory. `name` stands for the file's."""
+    reader = _Reader(TurnMaker(setup or Setup(), cases or {}, read_labels), on_broken, on_unread)
+    yield from reader.read(enumerate(values, 1), name, name)
+    yield from reader.finish()
+
+
+class _PlacedError(BadInputError):
+    """Its message already names the place."""
+
+
+class _Reader:
+    def __init__(self, maker: TurnMaker, on_broken: Report | None, on_unread: Report | None) -> None:
+        self._maker = maker
+        self._on_broken = on_broken
+        self._on_unread = on_unread or logging.getLogger(__name__).warning
+        self._reported: set[str] = set()
+        self._tools = ToolLists()
+        self._sessions = Sessions()
+        self._bodies = BodyJoiner(self._tools)
+        self._traces = Traces()
+        self._joiner = TraceJoiner()
+
+    def read(self, values: Iterable[tuple[int, Any]], file: str, stem: str) -> Iterator[Labelled]:
+        for number, value in values:
+            source = Source(file=file, line=str(number))
+            yield from self._guarded(self._value(value, stem, source), f"{file}:{number}")
+        yield from self._joined(self._sessions.end_file())
+
+    def finish(self) -> Iterator[Labelled]:
+        yield from self._joined(self._sessions.finish())
+        yield from self._joined(self._bodies.finish())
+        yield from self._traced(self._traces.finish())
+        yield from self._joined(self._joiner.finish())
+
+    def _value(self, value: Any, stem: str, source: Source) -> Iterator[Labelled]:
+        if isinstance(value, Broken):
+            raise BadInputError(value.cause)
+        name = f"{stem}:{source.line}"
+        for number, record in enumerate(records_in(value), 1):
+            if record is value:
+                yield from self._record(record, name, stem, source)
+            else:
+                turns = self._record(record, f"{name}.{number}", stem, source)
+                yield from self._guarded(turns, f"{_place(source)}: item {number}")
+
+    def _record(self, record: Any, default_name: str, stem: str, source: Source) -> Iterator[Labelled]:
+        if not isinstance(record, dict):
+            raise BadInputError("expected a JSON object")
+        spans = []
+        for item in read_record(record):
+            if isinstance(item, Span):
+                spans.append(item)
+            elif isinstance(item, SessionEntry):
+                yield from self._joined(self._sessions.add(item, stem, source))
+            else:
+                name = str(item.id or record_id(record) or default_name)
+                yield from self._labelled(item, name, own_labels(record), source)
+        if spans:
+            yield from self._traced(self._traces.add(spans))
+
+    def _labelled(
+        self, item: Recording | Body, name: str, labels: Json, source: Source
+    ) -> Iterator[Labelled]:
+        if isinstance(item, Body):
+            has_case = "case" in labels or name in self._maker.cases
+            return self._joined(self._bodies.add(item, name, source, labels, has_case=has_case))
+        conversation = read_recording(item, name, source, self._tools)
+        conversation.labels = labels
+        return self._turns(conversation)
+
+    def _joined(self, conversations: Iterable[LoggedConversation]) -> Iterator[Labelled]:
+        """These began at other records, so a fault in one is reported at its own place."""
+        for conversation in conversations:
+            yield from self._guarded(self._turns(conversation), _place(conversation.last_turn.source))
+
+    def _traced(self, traces: Iterable[list[Span]]) -> Iterator[Labelled]:
+        for trace in traces:
+            yield from self._guarded(self._trace(trace), f"trace {trace[0].trace_id}")
+
+    def _trace(self, trace: list[Span]) -> Iterator[Labelled]:
+        conversation = read_trace(trace, self._tools)
+        if conversation:
+            yield from self._joined(self._joiner.add(conversation, trace))
+        elif any(span.kind in ("agent", "model") for span in trace):
+            self._report_once(f"trace {trace[0].trace_id}", "it records no message or call, and is left out")
+
+    def _turns(self, conversation: LoggedConversation) -> Iterator[Labelled]:
+        for part in (conversation, *conversation.others):
+            for what in part.transcript.unread:
+                sentence = f"{what} is not understood, so what it may hold is not judged"
+                self._report_once(_place(part.last_turn.source), sentence)
+        yield from self._maker.turns(conversation)
+
+    def _report_once(self, place: str, sentence: str) -> None:
+        if sentence not in self._reported and len(self._reported) < MAX_UNREAD:
+            self._reported.add(sentence)
+            self._on_unread(f"{place}: {sentence} (here and wherever it recurs)")
+
+    def _guarded(self, turns: Iterator[Labelled], place: str) -> Iterator[Labelled]:
+        """Other people's data can hold a wrong type anywhere, and one such record must not end the log."""
+        try:
+            yield from turns
+            return
+        except _PlacedError:
+            raise
+        except BadInputError as error:
+            cause = str(error)
+        except ValidationError as error:
+            cause = describe_invalid(error)
+        except _WRONG_SHAPE as error:
+            logging.getLogger(__name__).debug("%s could not be read", place, exc_info=True)
+            cause = f"a value here has an unexpected shape ({error})"
+        if self._on_broken is None:
+            raise _PlacedError(f"{place}: {cause}")
+        self._on_broken(f"{place}: {cause}")
+
+
+def _place(source: Source) -> str:
+    return f"{source.file}:{source.line}" if source.file else f"trace {source.trace_id}"
