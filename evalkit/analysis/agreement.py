@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from evalkit.records import Json, ScoredTurn, Verdict
+from evalkit.records import STAGES, Json, ScoredTurn, Stage
 
 ONE_SIDED_95 = 1.645
 FEWEST_CASES = 20
@@ -124,12 +124,16 @@ def labels_pass(scored: ScoredTurn) -> bool | None:
     checked = scored.checked
     if scored.case is None or checked.outcome in ("error", "skip"):
         return None
-    if any(_fails_exactly(verdict) for verdict in checked.stages.values()):
+    if exact_failure(scored):
         return False
     return None if checked.unchecked else True
 
 
-def _fails_exactly(verdict: Verdict) -> bool:
-    """A user's check may fail a stage with no finding, and that is as exact as a label."""
-    failing = [finding for finding in verdict.findings if finding.level == "fail"]
-    return verdict.verdict == "fail" and (not failing or any(finding.by == "exact" for finding in failing))
+def exact_failure(scored: ScoredTurn) -> tuple[Stage, str | None] | None:
+    """The first stage that an exact check fails, and its reason."""
+    for stage in STAGES:
+        verdict = scored.checked.stages[stage]
+        # The surest finding comes first. A user's check may fail a stage with none, and is exact too.
+        if verdict.verdict == "fail" and all(finding.by == "exact" for finding in verdict.findings[:1]):
+            return stage, verdict.reason
+    return None

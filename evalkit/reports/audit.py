@@ -2,15 +2,23 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
+from evalkit._util.text import clip
 from evalkit.analysis.audit import Audit, Disagreement, Reference
 from evalkit.reports.blocks import Block, Heading, Note, Table
-from evalkit.reports.summary import chance_remark
-from evalkit.reports.words import clip, count, ratio
+from evalkit.reports.words import count, ratio
+
+CHECKS = "the label checks"
+PEOPLE = "people"
+EXPLANATION_SHOWN = 120
+_NOTHING_TO_COMPARE = {
+    CHECKS: "No turn has both labels and a verdict.",
+    PEOPLE: "No judged turn has been reviewed. In Phoenix, give a turn the `review` annotation.",
+}
 
 
 def audit_blocks(audit: Audit, title: str, limit: int | None) -> Iterator[Block]:
+    """`limit` is the number of turns to list in each table; None lists them all, with whole explanations."""
     judged = audit.verdicts.total()
     yield Heading(f"The judge of {title}: {count(judged, 'turn')}", 1)
     yield Table(
@@ -20,48 +28,56 @@ def audit_blocks(audit: Audit, title: str, limit: int | None) -> Iterator[Block]
             ["invalid votes", ratio(audit.votes["invalid"], audit.votes.total())],
         ]
     )
-    yield from _reference(audit.labels, "the label checks", "No turn has both labels and a verdict.", limit)
+    yield from _against(audit.labels, CHECKS, limit)
     if audit.people:
-        missing = "No judged turn has a readable annotation. In Phoenix, add `review` to a turn's root span."
-        yield from _reference(audit.people, "people", missing, limit)
+        yield from _against(audit.people, PEOPLE, limit)
     if audit.notes:
         yield Heading(f"Shortened for the judge, or not voted on: {count(len(audit.notes), 'turn')}")
         yield Table([[case, note] for (case, _, _), note in audit.notes.items()][:limit])
 
 
-def _reference(reference: Reference, name: str, missing: str, limit: int | None) -> Iterator[Block]:
-    agreement = reference.agreement
+def _against(reference: Reference, name: str, limit: int | None) -> Iterator[Block]:
     yield Heading(f"Against {name}")
-    if not agreement.turns:
-        yield Note(missing, "warn")
+    if not reference.agreement.turns:
+        yield Note(_NOTHING_TO_COMPARE[name], "warn")
         return
-    rows = {
-        "agreement": ratio(agreement.agreed, agreement.turns),
-        "Cohen's kappa": "-" if agreement.kappa is None else f"{agreement.kappa:z.2f}",
-        "false passes": f"{ratio(agreement.false_passes, agreement.failures)} of turns that {name} fail",
-        "  failed stage": _tally(reference.missed_stages),
-        "false fails": f"{ratio(agreement.false_fails, agreement.passes)} of turns that {name} pass",
-        "  failed question": _tally(reference.questions),
-    }
-    yield Table([[key, text] for key, text in rows.items() if text and not text.startswith("- ")])
-    yield from chance_remark(agreement, name)
-    if turns := sorted(reference.disagreements, key=lambda item: (item.case_id, item.repetition, item.turn)):
-        listed = [
-            [item.case_id, str(item.repetition), item.judge, _why(item, limit)] for item in turns[:limit]
-        ]
-        yield Table(listed, ["they disagree on", "rep", "judge", "why"], "lr")
-        if len(listed) < len(turns):
-            yield Note(f"{len(turns) - len(listed):,} more: add --all.", "quiet")
+    yield Table(list(_figures(reference, name)))
+    caution = reference.agreement.caution(name)
+    if caution:
+        yield Note(caution, "warn")
+    turns = sorted(reference.disagreements, key=lambda item: (item.case_id, item.repetition, item.turn))
+    rows = [[item.case_id, str(item.repetition), item.judge, _why(item, name, limit)] for item in turns[:limit]]
+    if rows:
+        yield Table(rows, ["they disagree on", "rep", "judge", "why"], "lr")
+    if len(rows) < len(turns):
+        yield Note(f"{len(turns) - len(rows):,} more: add --all.", "quiet")
 
 
-def _why(item: Disagreement, limit: int | None) -> str:
-    place = f"turn {item.turn}: " * bool(item.turn)
-    if item.judge == "correct":
-        return place + (
-            f"{item.failed_stage}/{item.reason} failed" if item.failed_stage else "no stage failed"
-        )
-    return f"{place}{', '.join(item.questions)}: {clip(item.explanation, limit and 120)}"
+def _figures(reference: Reference, name: str) -> Iterator[list[str]]:
+    agreement = reference.agreement
+    yield ["agreement", ratio(agreement.agreed, agreement.turns)]
+    yield ["Cohen's kappa", "-" if agreement.kappa is None else f"{agreement.kappa:z.2f}"]
+    if agreement.failures:
+        yield ["false passes", f"{ratio(agreement.false_passes, agreement.failures)} of turns that {name} fail"]
+    if name == CHECKS and reference.missed_stages:
+        yield ["  the judge missed", _tally(reference.missed_stages)]
+    if agreement.passes:
+        yield ["false fails", f"{ratio(agreement.false_fails, agreement.passes)} of turns that {name} pass"]
+    if reference.questions:
+        yield ["  the judge faulted", _tally(reference.questions)]
 
 
-def _tally(counts: Counter[Any]) -> str:
+def _why(item: Disagreement, name: str, limit: int | None) -> str:
+    """The reason of whichever side fails the turn."""
+    if item.judge == "incorrect":
+        explanation = clip(item.explanation, EXPLANATION_SHOWN if limit else None)
+        why = f"{', '.join(item.questions)}: {explanation}"
+    elif name == PEOPLE:
+        why = "people failed it"
+    else:
+        why = f"{item.failed_stage}/{item.reason} failed"
+    return f"turn {item.turn}: {why}" if item.turn else why
+
+
+def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{name} {times:,}" for name, times in counts.most_common())
