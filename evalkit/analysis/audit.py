@@ -86,7 +86,9 @@ class Audit:
             if self.people and people:
                 self.people.add(scored, people.get(scored.turn.key))
         if not self.verdicts:
-            raise BadInputError(f"{run.shown}: the judge saw no turn of this run; see `evalkit score --judge`")
+            raise BadInputError(
+                f"{run.shown}: the judge saw no turn of this run; see `evalkit score --judge`"
+            )
 
     def data(self) -> Json:
         return {
@@ -105,7 +107,9 @@ def _disagreement(scored: ScoredTurn, judgement: Judgement) -> Disagreement:
     # One vote speaks for the majority, so that its faults and its explanation cannot contradict each other.
     speaker = max(majority, key=lambda vote: min((support[fault] for fault in _faults(vote)), default=0))
     stage, reason = exact_failure(scored) or (None, None)
-    return Disagreement(*scored.turn.key, judgement.label, stage, reason, _faults(speaker), speaker.explanation)
+    return Disagreement(
+        *scored.turn.key, judgement.label, stage, reason, _faults(speaker), speaker.explanation
+    )
 
 
 def _faults(vote: Vote) -> list[str]:

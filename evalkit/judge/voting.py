@@ -64,6 +64,7 @@ class Judge:
             self._note = "A local judge quotes no evidence, so its votes are annotations alone."
         self._prepared = trusted or self._note is not None
         self._preparing = asyncio.Lock()
+        self._one_at_a_time = asyncio.Lock()
         self._takes_schema = True
 
     @property
@@ -86,16 +87,12 @@ class Judge:
     async def judge(self, scored: ScoredTurn) -> Judgement:
         """The votes on a turn. One that does not fit the model's context is shortened, with a note."""
         await self.prepare()
-        doubts = _heuristic_doubts(scored) if self._hints else []
         for limits in _SHORTER_AND_SHORTER:
             transcript = Transcript(scored.turn, limits)
             if limits.text and not transcript.shortened:
                 continue
             try:
-                if self._one_word:
-                    judgement = await vote_in_one_word(self._provider, scored.turn, transcript)
-                else:
-                    judgement = await self._vote(transcript, doubts)
+                judgement = await self._vote_on_turn(scored, transcript)
             except ProviderError as error:
                 if _is_too_long(error):
                     _log.debug("the turn does not fit the judge's context: %s", error)
@@ -107,6 +104,13 @@ class Judge:
             judgement.note = judgement.note or _what_was_cut(transcript, limits)
             return judgement
         return Judgement(note="too long for the judge, even with its longest texts cut")
+
+    async def _vote_on_turn(self, scored: ScoredTurn, transcript: Transcript) -> Judgement:
+        if self._one_word:
+            # Turns judged at once would share the local server's context, and be no faster on a CPU.
+            async with self._one_at_a_time:
+                return await vote_in_one_word(self._provider, scored.turn, transcript)
+        return await self._vote(transcript, _heuristic_doubts(scored) if self._hints else [])
 
     async def _examine(self, concurrency: int) -> str | None:
         model = self._provider.model

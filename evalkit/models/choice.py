@@ -15,12 +15,17 @@ LOCAL_JUDGE = "HuggingFaceTB/SmolLM3-3B"
 
 
 def is_local(model: str | None) -> bool:
-    """With no provider in the environment every model is local; so, always, are `local` and a GGUF file."""
-    if model == "local":
+    """Whether evalkit serves the model itself. With no provider in the environment, it serves every model."""
+    name = model or ""
+    is_gguf = name.lower().endswith(".gguf")
+    if name == "local" or (is_gguf and Path(name).expanduser().is_file()):
         return True
-    if not (os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")):
+    if os.environ.get("OPENAI_BASE_URL"):
+        return False
+    # OpenAI has no such models, and a turn that was meant to stay here must not be sent there to find out.
+    if is_gguf or name in (LOCAL_MODEL, LOCAL_JUDGE):
         return True
-    return bool(model and model.lower().endswith(".gguf") and Path(model).is_file())
+    return not os.environ.get("OPENAI_API_KEY")
 
 
 def provider_name(model: str | None) -> str:
@@ -43,6 +48,7 @@ def public_url(url: str) -> str:
 
 
 def hosted_url() -> str:
+    """The base URL in the environment. A malformed one is not quoted, since it may hold a password."""
     url = os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL
     with suppress(ValueError):
         parts = urlsplit(url)

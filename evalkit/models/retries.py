@@ -30,6 +30,8 @@ ATTEMPTS = 12
 """With one request in five failing, 12 attempts lose one request in 240 million."""
 ATTEMPTS_TO_CONNECT = 3
 """An address that has never answered is more likely wrong than busy."""
+LISTING_RETRIES = 2
+"""For the list of a server's models, which a run can do without. The SDK makes these itself."""
 OUTAGE = 8
 """This many requests given up on in a row stop the run."""
 LONGEST_WAIT = 300

@@ -46,7 +46,9 @@ def _against(reference: Reference, name: str, limit: int | None) -> Iterator[Blo
     if caution:
         yield Note(caution, "warn")
     turns = sorted(reference.disagreements, key=lambda item: (item.case_id, item.repetition, item.turn))
-    rows = [[item.case_id, str(item.repetition), item.judge, _why(item, name, limit)] for item in turns[:limit]]
+    rows = [
+        [item.case_id, str(item.repetition), item.judge, _why(item, name, limit)] for item in turns[:limit]
+    ]
     if rows:
         yield Table(rows, ["they disagree on", "rep", "judge", "why"], "lr")
     if len(rows) < len(turns):
@@ -58,7 +60,10 @@ def _figures(reference: Reference, name: str) -> Iterator[list[str]]:
     yield ["agreement", ratio(agreement.agreed, agreement.turns)]
     yield ["Cohen's kappa", "-" if agreement.kappa is None else f"{agreement.kappa:z.2f}"]
     if agreement.failures:
-        yield ["false passes", f"{ratio(agreement.false_passes, agreement.failures)} of turns that {name} fail"]
+        yield [
+            "false passes",
+            f"{ratio(agreement.false_passes, agreement.failures)} of turns that {name} fail",
+        ]
     if name == CHECKS and reference.missed_stages:
         yield ["  the judge missed", _tally(reference.missed_stages)]
     if agreement.passes:

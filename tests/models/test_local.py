@@ -6,6 +6,7 @@ import httpx
 import psutil
 import pytest
 
+from evalkit.models.choice import LOCAL_JUDGE, is_local
 from evalkit.models.local.server import serve
 from evalkit.models.local.weights import choose_gguf, gguf_file
 from evalkit.runs.folder import Run
@@ -19,7 +20,7 @@ def test_the_converted_model_talks_sense_on_loopback_to_the_key_holder_alone():
             [server] = [
                 child
                 for child in psutil.Process().children()
-                if "evalkit.models.local.serve" in child.cmdline()
+                if "evalkit.models.local.server" in child.cmdline()
             ]
             assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
             body = {
@@ -37,7 +38,7 @@ def test_the_converted_model_talks_sense_on_loopback_to_the_key_holder_alone():
     asyncio.run(run())
 
 
-def test_with_no_key_every_pin_holds_and_the_judge_votes_three_times_in_one_request(shop):
+def test_with_no_key_every_pin_holds_and_the_judge_votes_in_single_words(shop):
     assert shop.experiment("--variant", "always-enforced", "--model", gguf_file(SMALL), "--sample", 2) == 0
     assert "on this machine" in shop.stderr and "--sample all" in shop.stderr
     turns = list(Run(shop.out / "always-enforced"))
@@ -46,7 +47,25 @@ def test_with_no_key_every_pin_holds_and_the_judge_votes_three_times_in_one_requ
         for step in scored.turn.steps:
             assert step.decision.router == "embedding" and step.decision.pin
             assert ([call.name for call in step.calls] or ["no tool"]) == [step.decision.choice]
-        assert len(scored.judgement.votes) == 3 and scored.judgement.usage.requests == 1
+        judgement = scored.judgement
+        assert len(judgement.votes) == 3 and not judgement.decides and not judgement.error
+        assert judgement.usage.completion_tokens == judgement.usage.requests <= 3
+
+
+def test_a_local_judge_beside_a_hosted_agent_sends_it_no_turn(shop, stand_in):
+    assert shop.experiment("--variant", "as-shipped", "--judge-model", gguf_file(SMALL), "--sample", 1) == 0
+    assert all(len(scored.judgement.votes) == 3 for scored in Run(shop.out / "as-shipped"))
+    assert stand_in.count and "<data>" not in str(stand_in.requests)
+
+
+@pytest.mark.parametrize("model", ["local", LOCAL_JUDGE, "mistyped.gguf"])
+def test_a_local_models_name_is_never_sent_to_openai(monkeypatch, model):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-any")
+    assert is_local(model) and not is_local("gpt-5.4-mini")
+    monkeypatch.setenv(
+        "OPENAI_BASE_URL", "http://127.0.0.1/v1"
+    )  # a server of one's own may have such a model
+    assert is_local(model) == (model == "local")
 
 
 @pytest.mark.parametrize(("content", "said"), [(None, "no such GGUF file"), ("text", "cannot load")])

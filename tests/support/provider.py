@@ -13,9 +13,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from evalkit.records import NO_TOOL, Step, Tool
-from evalkit.wire import chat
 from tests.support import wire_types
 from tests.support.brain import Brain, exam_answer
+from tests.support.request_reader import read_request
 
 
 def refusal(status, message, **fields):
@@ -120,7 +120,7 @@ class StandIn:
         return None
 
     def _answer(self, path, body):
-        model, conversation = body["model"], chat.conversation(body)
+        model, conversation = body["model"], read_request(body)
         tokens = len(json.dumps([body.get("tools"), conversation.user])) // 4 + 40 * len(conversation.steps)
         if path == "decisions":
             [question] = body["questions"]
