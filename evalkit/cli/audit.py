@@ -2,8 +2,7 @@
 
 import argparse
 
-from evalkit.analysis.audit import Audit, TurnKey
-from evalkit.analysis.reviews import people_pass
+from evalkit.analysis.audit import Audit, TurnKey, people_pass, reviews
 from evalkit.reports.audit import audit_blocks
 from evalkit.reports.blocks import Note
 from evalkit.reports.summary import run_title
@@ -28,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     for run in find_runs(args.runs):
-        audit = Audit(run, _people(run, args.annotation) if args.phoenix or args.annotation else None)
+        asks_people = args.phoenix or args.annotation
+        audit = Audit(run, _people(run, args.annotation) if asks_people else None)
         if args.json:
             args.stdout.json({"name": run.info.name, **audit.data()})
         else:
@@ -37,15 +37,26 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _people(run: Run, name: str | None) -> dict[TurnKey, bool]:
+    """By turn, whether people passed it in Phoenix."""
     import asyncio
 
     from evalkit.phoenix.human_annotations import human_annotations
     from evalkit.phoenix.server import connect
 
     annotated = asyncio.run(human_annotations(connect(), run))
-    said = {key: people_pass(annotations, name) for key, annotations in annotated.items()}
-    if unread := [key for key, passes in said.items() if passes is None]:
-        names = some(sorted({annotation.name for key in unread for annotation in annotated[key]}))
-        left_out = f"Left out: {count(len(unread), 'turn')} where annotations ({names}) tie or say neither"
-        show([Note(f"{left_out} correct nor incorrect. --annotation NAME reads a score.", "warn")], log)
-    return {key: passes for key, passes in said.items() if passes is not None}
+    verdicts = {}
+    unread = []
+    for key, annotations in annotated.items():
+        passes = people_pass(annotations, name)
+        if passes is not None:
+            verdicts[key] = passes
+        elif reviews(annotations, name):
+            unread.append(reviews(annotations, name))
+    if unread:
+        names = some(sorted({review.name for given in unread for review in given}))
+        warning = (
+            f"Left out: {count(len(unread), 'turn')} where annotations ({names}) tie or say neither "
+            "correct nor incorrect. --annotation NAME reads a score."
+        )
+        show([Note(warning, "warn")], log)
+    return verdicts

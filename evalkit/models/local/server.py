@@ -88,7 +88,7 @@ def _threads() -> int:
 def _configure_converted(params: Any, file: str) -> None:
     import xllamacpp
 
-    with open(file, "rb") as weights:
+    with Path(file).open("rb") as weights:
         reasons = b"smollm3" in weights.read(100)  # the architecture is the first entry of the header
     # SmolLM3 would reason at length before each answer. An empty thought is how it is told not to.
     opening = "<think>\n\n</think>\n" if reasons else ""
