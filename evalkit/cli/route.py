@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
 from evalkit.bridge.environment import stand_in_environment
-from evalkit.cli.routing_flags import add_ranking_flags, count, routing_options
+from evalkit.cli.flags import add_ranking_flags, count, routing_options
 from evalkit.models.choice import is_local
 from evalkit.models.errors import ProviderError
 from evalkit.records import BadInputError, Json

@@ -1,1 +1,0 @@
-from evalkit.suites.tools.toolbox import ToolLoop as ToolLoop
