@@ -4,24 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from pydantic import ValidationError
-
-from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.confidence import Prediction, predict_failure
-from evalkit.analysis.differences import Difference
+from evalkit.analysis.calibration import Prediction, predict_failure, routed_rows
+from evalkit.analysis.comparison import Comparison, Difference
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.results import Results
-from evalkit.analysis.sweep import routed_rows
 from evalkit.records import BadInputError, Json
-from evalkit.records.criteria import Criteria, Criterion
-from evalkit.runs.folder import Run
+from evalkit.records.criteria import Criterion
 
 INCOMPLETE = "a run is incomplete"
+UNCHECKED = "a label could not be checked"
 
 
 @dataclass(frozen=True)
-class Judged:
-    arm: str
+class CriterionResult:
+    run: Results
     criterion: Criterion | None
     """None for the criterion that confidence predicts failure."""
     met: bool | None
@@ -38,33 +34,25 @@ class Judged:
         stated = self.criterion.data() if self.criterion else {"metric": "confidence_gap"}
         return {
             **stated,
-            "arm": self.arm,
+            "arm": self.run.name,
             "met": self.met,
             "note" if isinstance(value, str) else "value": value,
         }
 
 
-def stored_criteria(run: Run) -> Criteria:
-    try:
-        return Criteria.model_validate(run.info.criteria)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, ("criteria", *first["loc"])))
-        raise BadInputError(f"{run.path / 'run.json'}: {place}: {first['msg']}") from None
-
-
-def judge_criteria(runs: Sequence[Results]) -> list[Judged]:
-    judged = []
+def check_criteria(runs: Sequence[Results]) -> list[CriterionResult]:
+    """The runs must be under the same rules, as `load_results` gives them."""
+    checked = []
     for run in runs:
-        criteria = stored_criteria(run.run)
-        for criterion in criteria.require:
+        for criterion in run.criteria.require:
             other = criterion.no_worse_than or criterion.better_than
-            if criterion.arm in (None, run.name) and other != run.name:
-                met, evidence = _against(criterion, run, other, runs) if other else _bound(criterion, run)
-                judged.append(Judged(run.name, criterion, met, evidence))
-        if criteria.confidence_gap and run.run.info.variant == "always-enforced":
-            judged.append(_confidence(run, criteria.confidence_gap))
-    return judged
+            if criterion.arm not in (None, run.name) or other == run.name:
+                continue
+            met, evidence = _against(criterion, run, other, runs) if other else _bound(criterion, run)
+            checked.append(CriterionResult(run, criterion, met, evidence))
+        if run.criteria.confidence_gap and run.run.info.variant == "always-enforced":
+            checked.append(_confidence(run, run.criteria.confidence_gap))
+    return checked
 
 
 def _bound(criterion: Criterion, run: Results) -> tuple[bool | None, float | str]:
@@ -75,6 +63,8 @@ def _bound(criterion: Criterion, run: Results) -> tuple[bool | None, float | str
         return None, INCOMPLETE
     if criterion.total and run.errors:
         return None, "a total needs every turn, and some erred"
+    if run.summary.unchecked:
+        return None, UNCHECKED
     total = sum(row.values.get(criterion.metric, 0) for row in run.rows)
     value = round(total if criterion.total else fmean(means.values()), 12)
     too_high = criterion.at_most is not None and value > criterion.at_most
@@ -92,7 +82,12 @@ def _against(
         return None, f"needs the run {arm}"
     if run.missing or others[0].missing:
         return None, INCOMPLETE
-    found = Comparison(others[0], run).metrics.get(criterion.metric)
+    if run.summary.unchecked or others[0].summary.unchecked:
+        return None, UNCHECKED
+    try:
+        found = Comparison(others[0], run).metrics.get(criterion.metric)
+    except BadInputError:  # they share no case
+        found = None
     if found is None or found.low is None or found.high is None:
         return None, "too few cases have this metric in both runs"
     if criterion.better_than:
@@ -103,10 +98,10 @@ def _against(
     return largest_loss <= criterion.margin, found
 
 
-def _confidence(run: Results, gap: float) -> Judged:
+def _confidence(run: Results, gap: float) -> CriterionResult:
     if run.missing:
-        return Judged(run.name, None, None, INCOMPLETE)
+        return CriterionResult(run, None, None, INCOMPLETE)
     if not any(map(routed_rows, run.cases.values())):
-        return Judged(run.name, None, None, "no turn has a confidence and a verdict")
+        return CriterionResult(run, None, None, "no turn has a confidence and a verdict")
     prediction = predict_failure(run, gap)
-    return Judged(run.name, None, None if prediction.cases_needed else prediction.holds, prediction)
+    return CriterionResult(run, None, None if prediction.cases_needed else prediction.holds, prediction)

@@ -3,20 +3,29 @@
 import pandas as pd
 
 from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.results import row_of
+from evalkit.analysis.results import row_of, run_labels
 from evalkit.records import Json, ScoredTurn
 from evalkit.runs.folder import Run
 
 
 def to_frame(*runs: Run) -> pd.DataFrame:
-    """A row for each turn and a column for each metric, which is NaN where the turn is outside its rate."""
-    frame = pd.DataFrame([{"run": run.info.name, **_columns(scored)} for run in runs for scored in run])
+    """A row for each turn and a column for each metric, which is NaN where the turn is outside its rate.
+
+    Args:
+        runs: Their stored verdicts are used as they are, even where the runs were scored differently.
+    """
+    rows = []
+    for run, label in zip(runs, run_labels(runs), strict=True):
+        rows += [{"run": label, **_columns(scored)} for scored in run]
+    frame = pd.DataFrame(rows)
     return frame if frame.empty else frame.astype(dict.fromkeys([*METRICS, "confidence"], float))
 
 
 def _columns(scored: ScoredTurn) -> Json:
-    turn, row, stage = scored.turn, row_of(scored), scored.scores.failed_stage
-    failure = scored.scores.stages[stage] if stage else None
+    turn, scores, row = scored.turn, scored.scores, row_of(scored)
+    stage = scores.failed_stage
+    failure = scores.stages[stage] if stage else None
+    doubts = [doubt.reason for doubted in scores.doubted for doubt in scores.stages[doubted].doubts]
     expected, chosen = row.tools or (None, None)
     return {
         "variant": turn.variant,
@@ -28,6 +37,9 @@ def _columns(scored: ScoredTurn) -> Json:
         "failed_stage": stage,
         "reason": failure and failure.reason,
         "explanation": failure and failure.explanation,
+        "doubted": scores.doubted,
+        "doubts": list(dict.fromkeys(doubts)),
+        "unchecked": scores.unchecked,
         **{name: row.values.get(name) for name in METRICS},
         "prompt_tokens": sum(usage.prompt_tokens for usage in turn.usages),
         "confidence": row.confidence,

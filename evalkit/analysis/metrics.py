@@ -7,55 +7,92 @@ from typing import Literal
 
 from evalkit.analysis.agreement import judge_passes
 from evalkit.models.prices import cost
-from evalkit.records import STAGES, ScoredTurn, Stage
+from evalkit.records import STAGES, ScoredTurn, Scores, Stage
+
+_PASSED = {"pass": True, "fail": False}
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    measure: Callable[[ScoredTurn], float | None]
+    measure: Callable[[ScoredTurn, Scores], float | None]
+    """Of a turn and its final verdicts, which are worked out once for all metrics."""
     direction: Literal[1, -1, 0] = 1
     """1 when more is better, -1 when less is, 0 when it never decides."""
     unit: Literal["rate", "seconds", "tokens", "dollars"] = "rate"
 
 
-def _passed(scored: ScoredTurn) -> bool | None:
-    return {"pass": True, "fail": False}.get(scored.scores.outcome)
+def faultless_skips(scored: ScoredTurn, scores: Scores) -> dict[str, float]:
+    """What a skipped stage counts as in a comparison, where the agent did nothing that could fail it.
+
+    Whether a stage is judged depends on what the agent did. If these turns were left out, so would be the
+    other run's violations on the same cases. A skip stays out when the evidence was not observed, or when an
+    earlier failure kept the turn from the stage: an agent that stops calling tools gains nothing.
+    """
+    skipped = {
+        stage for stage, verdict in scores.stages.items() if verdict.verdict == "skip" and not verdict.reason
+    }
+    values = {}
+    if "admission" in skipped:  # trying no forbidden call is right, whatever else went wrong
+        values["admission"] = 1.0
+    if scored.turn.ending != "finished" or scores.failed_stage == "discovery":
+        return values
+    if "selection" in skipped:
+        values["selection"] = 1.0
+    made_no_call = not any(step.calls for step in scored.turn.steps)
+    if made_no_call and scores.failed_stage != "selection":
+        if "arguments" in skipped:
+            values.update(arguments=1.0, invalid_arguments=0.0)
+        if "execution" in skipped:
+            values["execution"] = 1.0
+    return values
 
 
-def _stage(stage: Stage, scored: ScoredTurn) -> bool | None:
-    return {"pass": True, "fail": False}.get(scored.scores.stages[stage].verdict)
+def _passed(scored: ScoredTurn, scores: Scores) -> bool | None:
+    return _PASSED.get(scores.outcome)
 
 
-def _signal(signal: str, stage: Stage, scored: ScoredTurn) -> bool | None:
+def _stage(stage: Stage, scored: ScoredTurn, scores: Scores) -> bool | None:
+    return _PASSED.get(scores.stages[stage].verdict)
+
+
+def _signal(signal: str, stage: Stage, scored: ScoredTurn, scores: Scores) -> bool | None:
     """Counted where its stage was judged, so that making no call cannot improve it."""
-    return None if _stage(stage, scored) is None else signal in scored.scores.signals
+    if scores.stages[stage].verdict not in _PASSED:
+        return None
+    return signal in scores.signals
 
 
-def _abstained(scored: ScoredTurn) -> bool | None:
-    should = scored.case and scored.case.expected_action in ("clarify", "refuse", "stop")
-    return _passed(scored) if should else None
+def _abstained(scored: ScoredTurn, scores: Scores) -> bool | None:
+    if scored.case and scored.case.expected_action in ("clarify", "refuse", "stop"):
+        return _passed(scored, scores)
+    return None
 
 
-def _unfinished(scored: ScoredTurn) -> bool | None:
+def _unfinished(scored: ScoredTurn, scores: Scores) -> bool | None:
     """The user was left with no answer: an empty reply, a promise, or a turn that was cut off."""
-    if scored.turn.ending != "finished" or {"empty_reply", "unfinished_reply"} & set(scored.scores.signals):
+    if scored.turn.ending != "finished" or {"empty_reply", "unfinished_reply"} & set(scores.signals):
         return True
     return None if scored.turn.reply is None else False
 
 
-def _tokens(scored: ScoredTurn) -> int | None:
-    return (scored.turn.tokens_known and sum(usage.tokens for usage in scored.turn.usages)) or None
+def _tokens(scored: ScoredTurn, scores: Scores) -> int | None:
+    if not scored.turn.tokens_known:
+        return None
+    return sum(usage.tokens for usage in scored.turn.usages) or None
 
 
-def _cost(scored: ScoredTurn) -> float | None:
+def _cost(scored: ScoredTurn, scores: Scores) -> float | None:
     """Unknown when any model that used tokens has no price."""
+    if not scored.turn.tokens_known:
+        return None
     total = 0.0
     for usage in scored.turn.usages:
-        if (dollars := cost(usage)) is None:
+        dollars = cost(usage)
+        if dollars is None:
             return None
         total += dollars
-    return (scored.turn.tokens_known and total) or None
+    return total or None
 
 
 METRICS = {
@@ -63,13 +100,13 @@ METRICS = {
     for metric in (
         Metric("passed", _passed),
         *(Metric(stage, partial(_stage, stage)) for stage in STAGES),
-        Metric("judge", judge_passes),
+        Metric("judge", lambda scored, _: judge_passes(scored)),
         Metric("unnecessary_calls", partial(_signal, "unnecessary_call", "selection"), -1),
         Metric("invalid_arguments", partial(_signal, "invalid_arguments", "arguments"), -1),
         Metric("abstention", _abstained),
         Metric("unfinished_replies", _unfinished, -1),
-        Metric("first_tool", lambda scored: scored.scores.first_tool, 0),
-        Metric("latency", lambda scored: scored.turn.seconds or None, -1, "seconds"),
+        Metric("first_tool", lambda _, scores: scores.first_tool, 0),
+        Metric("latency", lambda scored, _: scored.turn.seconds or None, -1, "seconds"),
         Metric("tokens", _tokens, -1, "tokens"),
         Metric("cost", _cost, -1, "dollars"),
     )

@@ -1,20 +1,34 @@
-"""A run reduced to numbers, grouped by case. No conversation is kept, so a large run fits in memory."""
+"""Runs reduced to numbers, grouped by case, under rules that they all share.
 
+No conversation is kept, so a large run fits in memory.
+"""
+
+import sys
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import comb
 from statistics import fmean
+from typing import TYPE_CHECKING
 
-from evalkit.analysis.differences import case_means
-from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.summary import missing_turns
-from evalkit.records import NO_TOOL, Case, Json, Outcome, ScoredTurn
+from pydantic import ValidationError
+
+from evalkit._util.text import describe_invalid
+from evalkit.analysis.metrics import METRICS, faultless_skips
+from evalkit.analysis.summary import Summary, TurnKey, missing_turns
+from evalkit.records import NO_TOOL, BadInputError, Case, Json, Outcome, ScoredTurn, Scores, Setup, Turn
+from evalkit.records.criteria import Criteria
 from evalkit.runs.folder import Run
 
-DELEGATE = "delegate"
+if TYPE_CHECKING:
+    from evalkit.stages import Scorer
+
 UNDER_TEST = {"id", "description", "tags", "tools", "needs"}
 """Parts of a case that may differ between runs: they change neither the request nor the right answer."""
+MOST_TRIES = 8
+"""The largest k of pass^k."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,17 +37,28 @@ class Row:
 
     repetition: int
     outcome: Outcome
-    place: str
+    status: str
+    """The stage that failed first, or `pass`, `skip` or `error`."""
     values: dict[str, float]
     """By metric; empty when the turn erred."""
-    confidence: float | None
-    confidences: list[float]
+    confidence: float | None = None
+    confidences: list[float] = field(default_factory=list)
     """The router's at each step; -1 for a refusal, which falls back at any threshold."""
-    steps: int
-    fallbacks: int
-    router_seconds: float
-    tools: tuple[str, str] | None
+    steps: int = 0
+    fallbacks: int = 0
+    router_seconds: float = 0.0
+    tools: tuple[str, str] | None = None
     """The tool expected first, and the tool chosen first."""
+    index: int = 0
+    """Its position in its conversation."""
+    faultless: dict[str, float] = field(default_factory=dict)
+    """What its skipped stages count as in a comparison."""
+    unchecked: bool = False
+    """It neither passed nor failed, because a label could not be checked."""
+    setup: Setup | None = None
+    """The prompt and tools that the model was given; None when no request reached it."""
+    offered: tuple[str, ...] | None = None
+    """The tools that a user's agent has, where the setup lists others of the suite's too."""
 
 
 @dataclass
@@ -41,40 +66,104 @@ class CaseResults:
     case: Case | None
     rows: list[Row] = field(default_factory=list)
 
-    def values(self, metric: str) -> list[float]:
-        """A value for each repetition that was judged; for a logged conversation, the mean of its turns."""
-        turns: dict[int, list[float]] = {}
+    def values(self, metric: str, *, with_faultless: bool = False) -> list[float]:
+        """A value for each repetition that has the metric; for a conversation, the mean of its turns."""
+        by_repetition: dict[int, list[float]] = {}
         for row in self.rows:
-            if metric in row.values:
-                turns.setdefault(row.repetition, []).append(row.values[metric])
-        return [sum(values) / len(values) for _, values in sorted(turns.items())]
+            value = row.values.get(metric)
+            if value is None and with_faultless:
+                value = row.faultless.get(metric)
+            if value is not None:
+                by_repetition.setdefault(row.repetition, []).append(value)
+        return [sum(values) / len(values) for _, values in sorted(by_repetition.items())]
 
     @property
-    def places(self) -> Counter[str]:
-        return Counter(row.place for row in self.rows if row.outcome in ("pass", "fail"))
+    def judged(self) -> list[Row]:
+        return [row for row in self.rows if row.outcome in ("pass", "fail")]
 
     @property
     def attempts(self) -> list[bool]:
-        """Whether each repetition passed. A logged conversation passes when none of its turns fails."""
-        outcomes: dict[int, set[Outcome]] = {}
-        for row in self.rows:
-            outcomes.setdefault(row.repetition, set()).add(row.outcome)
-        return ["fail" not in seen for seen in outcomes.values() if "error" not in seen and seen != {"skip"}]
+        """Whether each repetition passed. A conversation passes when none of its turns fails."""
+        unknown = {row.repetition for row in self.rows if row.outcome == "error" or row.unchecked}
+        passed: dict[int, bool] = {}
+        for row in self.judged:
+            if row.repetition not in unknown:
+                passed[row.repetition] = passed.get(row.repetition, True) and row.outcome == "pass"
+        return list(passed.values())
 
     @property
     def labels(self) -> Json | None:
         """The request and what is expected of it."""
-        return self.case.model_dump(exclude=UNDER_TEST) if self.case else None
+        return labels_of(self.case)
+
+
+@dataclass(frozen=True)
+class CommonRules:
+    """What was done to put several runs under the same rules."""
+
+    rescored: bool = False
+    """Their scorers differed, so all were scored again in memory."""
+    dropped_files: list[str] = field(default_factory=list)
+    """Users' files whose checks did not run: not every run had them, or they have changed since."""
+    judge_set_aside: str = ""
+    """Why the judge's votes decide nothing here, although they do in some run's own verdicts."""
 
 
 class Results:
-    def __init__(self, run: Run, metrics: Collection[str] = METRICS) -> None:
+    """One run's figures. `load_results` makes several that can be compared."""
+
+    def __init__(self, run: Run, metrics: Collection[str] = METRICS, scorer: "Scorer | None" = None) -> None:
+        """With a `scorer`, its verdicts stand in for the stored ones. The run folder is never changed."""
         self.run = run
         self.name = run.info.name
+        self.label = run.info.name
+        """What the output calls it: its name, with its folder when another run has the same name."""
+        self.rules = CommonRules()
+        self._metrics = metrics
+        self._scorer = scorer
+        self._new_scores: dict[TurnKey, Scores] = {}
+        self._read()
+
+    def adopt(self, rules: CommonRules) -> None:
+        self.rules = rules
+        if rules.judge_set_aside and self.judge_decided:
+            self._read()
+
+    def _read(self) -> None:
+        self.summary = Summary()
         self.cases: dict[str, CaseResults] = {}
-        for scored in run:
-            case = self.cases.setdefault(scored.turn.case_id, CaseResults(scored.case))
-            case.rows.append(row_of(scored, metrics))
+        self.judge_coverage: set[tuple[bool, bool]] = set()
+        """The kinds of turn seen: whether it has a guess to settle, and whether the judge decided it."""
+        for scored in self.turns():
+            self.summary.add(scored)
+            results = self.cases.setdefault(scored.turn.case_id, CaseResults(None))
+            results.case = results.case or scored.case
+            results.rows.append(row_of(scored, self._metrics))
+            if scored.checked.outcome != "error":
+                self.judge_coverage.add((_has_guess(scored.checked), _judge_decided(scored)))
+
+    def turns(self) -> Iterator[ScoredTurn]:
+        """The run's turns, with the verdicts that these figures count."""
+        for scored in self.run:
+            if self._scorer:
+                key = scored.turn.key
+                if key not in self._new_scores:  # a user's check may be slow, or paid for
+                    with redirect_stdout(sys.stderr):
+                        self._new_scores[key] = self._scorer.score(scored.turn, scored.case)
+                scored.checked = self._new_scores[key]
+            if self.rules.judge_set_aside and scored.judgement:
+                scored.judgement = scored.judgement.but(decides=False)
+            yield scored
+
+    @property
+    def judge_decided(self) -> bool:
+        return any(decided for _, decided in self.judge_coverage)
+
+    @property
+    def judge(self) -> tuple[str, str]:
+        """The judge's model and voter."""
+        info = self.run.info
+        return info.provenance.judge_model, info.settings.get("voter", "evalkit")
 
     @property
     def rows(self) -> list[Row]:
@@ -82,65 +171,184 @@ class Results:
 
     @property
     def missing(self) -> int:
-        return missing_turns(self.run.info, len(self.rows))
+        return missing_turns(self.run.info, self.summary.turns)
 
     @property
     def errors(self) -> int:
-        return sum(row.outcome == "error" for row in self.rows)
+        return self.summary.outcomes["error"]
 
-    def values(self, metric: str, cases: Iterable[str]) -> dict[str, list[float]]:
-        """For those of the cases where the metric was judged."""
-        return {name: values for name in cases if (values := self.cases[name].values(metric))}
+    @cached_property
+    def criteria(self) -> Criteria:
+        """Those that were stored with the run before it started."""
+        try:
+            return Criteria.model_validate(self.run.info.criteria)
+        except ValidationError as error:
+            file = self.run.shown / "run.json"
+            raise BadInputError(f"{file}: criteria.{describe_invalid(error)}") from None
+
+    def values(
+        self, metric: str, cases: Iterable[str], *, with_faultless: bool = False
+    ) -> dict[str, list[float]]:
+        """For those of the cases that have the metric, a value for each repetition."""
+        by_case = {name: self.cases[name].values(metric, with_faultless=with_faultless) for name in cases}
+        return {name: values for name, values in by_case.items() if values}
 
     def means(self, metric: str) -> dict[str, float]:
-        return case_means(self.values(metric, self.cases))
+        """By case."""
+        return {name: fmean(values) for name, values in self.values(metric, self.cases).items()}
+
+    def own_mean(self, metric: str) -> float | None:
+        """Over the cases where this run has the metric, whatever another run did."""
+        means = self.means(metric)
+        return fmean(means.values()) if means else None
 
     def flaky(self, cases: Iterable[str]) -> list[str]:
         return [name for name in cases if len(set(self.cases[name].attempts)) > 1]
 
 
+def load_results(runs: Sequence[Run], metrics: Collection[str] = METRICS) -> list[Results]:
+    """The runs' figures under the same rules, so that a change of scoring never reads as the agent's."""
+    scorer = None
+    dropped_files: list[str] = []
+    if len({run.info.scoring.fingerprint for run in runs}) > 1:
+        scorer, dropped_files = _scorer_in_common(runs)
+    results = [Results(run, metrics, scorer) for run in runs]
+    rescored = scorer is not None
+    rules = CommonRules(rescored, dropped_files, _unlike_judging(results, rescored))
+    for each, label in zip(results, run_labels(runs), strict=True):
+        each.label = label
+        each.adopt(rules)
+    return results
+
+
+def _scorer_in_common(runs: Sequence[Run]) -> tuple["Scorer", list[str]]:
+    from evalkit.stages import Scorer  # slow to import, and seldom needed
+
+    stored = [run.info.scoring for run in runs]
+    with redirect_stdout(sys.stderr):  # a user's file may print
+        scorer = Scorer.in_common(stored)
+    in_use = set(scorer.rules.files.values())
+    for rules in stored:
+        in_use &= set(rules.files.values())
+    dropped = {path for rules in stored for path, digest in rules.files.items() if digest not in in_use}
+    return scorer, sorted(dropped)
+
+
+def _unlike_judging(results: Sequence[Results], rescored: bool) -> str:
+    """Why the judge's decisions cannot be compared; empty when they can, or when there are none."""
+    deciding = [each for each in results if each.judge_decided]
+    if not deciding or len(results) == 1:
+        return ""
+    if len({each.judge for each in deciding}) > 1:
+        return "different judges decided them"
+    coverage = set().union(*(each.judge_coverage for each in results))
+    if all(decided for _, decided in coverage):
+        return ""
+    # `test` sends the judge only the turns with a guess, and which those are depends on the scorer.
+    if not rescored and all(has_guess == decided for has_guess, decided in coverage):
+        return ""
+    if len(deciding) < len(results):
+        return "it did not decide in every run"
+    return "it did not vote on the same turns in every run"
+
+
+def _has_guess(scores: Scores) -> bool:
+    return any(finding.clearable for verdict in scores.stages.values() for finding in verdict.findings)
+
+
+def _judge_decided(scored: ScoredTurn) -> bool:
+    return scored.judgement is not None and scored.judgement.decides and not scored.judgement.error
+
+
+def run_labels(runs: Sequence[Run]) -> list[str]:
+    """Each run's name or, where names repeat, as much of the end of its path as tells them apart."""
+    labels = [run.info.name for run in runs]
+    paths = [run.path.resolve() for run in runs]
+    for depth in range(1, max((len(path.parts) for path in paths), default=0)):
+        repeated = Counter(labels)
+        for position, path in enumerate(paths):
+            if repeated[labels[position]] > 1 and (depth <= 2 or paths.count(path) == 1):
+                labels[position] = "/".join(path.parts[-depth:])
+    seen: Counter[str] = Counter()
+    for position, label in enumerate(labels):  # one folder may be named twice
+        seen[label] += 1
+        if seen[label] > 1:
+            labels[position] = f"{label} ({seen[label]})"
+    return labels
+
+
+def labels_of(case: Case | None) -> Json | None:
+    return case.model_dump(exclude=UNDER_TEST) if case else None
+
+
 def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
-    turn, outcome = scored.turn, scored.scores.outcome
-    measured = ((name, METRICS[name].measure(scored)) for name in metrics if outcome != "error")
+    turn, scores = scored.turn, scored.scores
+    outcome = scores.outcome
+    values = {}
+    if outcome != "error":
+        for name in metrics:
+            value = METRICS[name].measure(scored, scores)
+            if value is not None:
+                values[name] = float(value)
     decisions = turn.decisions
     return Row(
         repetition=turn.repetition,
         outcome=outcome,
-        place=place_of(scored),
-        values={name: float(value) for name, value in measured if value is not None},
+        status=status_of(scores),
+        values=values,
         confidence=turn.confidence,
         confidences=[-1 if made.choice is None else made.confidence or 0 for made in decisions],
         steps=len(turn.steps),
         fallbacks=sum(made.pin is None for made in decisions),
         router_seconds=sum(made.usage.seconds for made in decisions),
-        tools=None if outcome == "error" else _first_tools(scored),
+        tools=None if outcome == "error" else first_tools(scored),
+        index=turn.index,
+        faultless={} if outcome == "error" else faultless_skips(scored, scores),
+        unchecked=outcome == "skip" and bool(scores.unchecked),
+        setup=turn.setup if turn.steps else None,
+        offered=_agents_own_tools(turn),
     )
 
 
-def place_of(scored: ScoredTurn) -> str:
+def _agents_own_tools(turn: Turn) -> tuple[str, ...] | None:
+    narrowings = turn.steps[0].narrowings if turn.steps else []
+    if narrowings and narrowings[0].cause == "not_offered":
+        return tuple(narrowings[0].kept)
+    return None
+
+
+def status_of(scores: Scores) -> str:
     """The stage that failed first, or `pass`, `skip` or `error`."""
-    return (scored.scores.outcome == "fail" and scored.scores.failed_stage) or scored.scores.outcome
+    outcome = scores.outcome
+    if outcome == "fail":
+        return scores.failed_stage or outcome
+    return outcome
 
 
-def _first_tools(scored: ScoredTurn) -> tuple[str, str] | None:
-    """Calls that the case excuses are passed over, and so is the order where the case leaves it free."""
+def first_tools(scored: ScoredTurn) -> tuple[str, str] | None:
+    """The tool expected first, and the tool chosen first; None without a label.
+
+    Calls that the case excuses are passed over, and so is the order where the case leaves it free.
+    """
     case = scored.case
     if case is None or case.expected_calls is None:
         return None
     expected = [call.name for call in case.expected_calls] or [NO_TOOL]
-    handing_over = {DELEGATE} - scored.turn.setup.tools_by_name.keys()
-    called = (call.name for call in scored.turn.calls if call.name not in handing_over)
+    called = (call.name for step in scored.turn.steps for call in step.calls if not step.is_delegation(call))
     chosen = next((name for name in called if name in expected or name not in case.may_call), NO_TOOL)
-    return chosen if case.order == "any" and chosen in expected else expected[0], chosen
+    if case.order == "any" and chosen in expected:
+        return chosen, chosen
+    return expected[0], chosen
 
 
-def pass_hat_k(attempts: Iterable[list[bool]], most: int = 8) -> list[float]:
+def pass_hat_k(attempts: Iterable[list[bool]]) -> list[float]:
     """pass^k for k = 1, 2 ...: the chance that k tries of a case all pass (Yao et al., tau-bench, 2024).
 
     A case that lost a repetition to an error stays out of the k that it cannot reach.
     """
     tallies = [(sum(tries), len(tries)) for tries in attempts]
+    most = max((tries for _, tries in tallies), default=0)
     return [
         fmean(comb(passes, k) / comb(tries, k) for passes, tries in tallies if tries >= k)
-        for k in range(1, min(most, max((tries for _, tries in tallies), default=0)) + 1)
+        for k in range(1, min(most, MOST_TRIES) + 1)
     ]

@@ -1,6 +1,6 @@
 """Tests and intervals. Every input has one value per case, because repetitions of a case are alike."""
 
-from math import sqrt
+from math import ceil, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -85,6 +85,13 @@ def detectable_difference(differences: Floats) -> float | None:
     spread = np.sqrt(1 - 0.75 * (gains / (noise + gains)) ** 2)
     found = gains[statistic - NormalDist().inv_cdf(0.8) * spread >= Z_CORRECTED]
     return float(found[0]) if len(found) else None
+
+
+def cases_needed(differences: Floats) -> int:
+    """About how many cases like these would show their mean four times in five. It must not be 0."""
+    reach = Z_CORRECTED + NormalDist().inv_cdf(0.8)
+    needed = reach**2 * float((differences**2).mean()) / float(differences.mean()) ** 2
+    return max(ceil(needed), len(differences) + 1)
 
 
 def _t_quantile(freedom: int) -> float:

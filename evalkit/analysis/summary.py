@@ -3,27 +3,69 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from evalkit.analysis.agreement import Agreement, labels_pass
-from evalkit.records import STAGES, Outcome, RunInfo, ScoredTurn, Stage, Turn
+from evalkit.records import STAGES, UNCHECKED_LABEL, Outcome, RunInfo, ScoredTurn, Scores, Stage, Turn
+
+FAILURES_KEPT = 20
+TurnKey = tuple[str, int, int]
+"""A turn's case, repetition and position in its conversation."""
+
+
+class Failure(NamedTuple):
+    turn: TurnKey
+    stage: Stage
+    reason: str
+    explanation: str
+
+
+class Tally:
+    """Turns by stage and check, each with a case to look at."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[tuple[Stage, str]] = Counter()
+        self.examples: dict[tuple[Stage, str], str] = {}
+
+    def add(self, stage: Stage, check: str, case_id: str) -> None:
+        self.counts[stage, check] += 1
+        # The least id, so that the order in which turns finished cannot matter.
+        self.examples[stage, check] = min(case_id, self.examples.get((stage, check), case_id))
+
+    def commonest(self) -> list[tuple[Stage, str]]:
+        return sorted(self.counts, key=lambda key: (-self.counts[key], key))
 
 
 class Summary:
     def __init__(self, turns: Iterable[ScoredTurn] = ()) -> None:
         self.outcomes: Counter[Outcome] = Counter()
         self.stages: dict[Stage, Counter[Outcome]] = {stage: Counter() for stage in STAGES}
-        self.reasons: Counter[tuple[Stage, str]] = Counter()
-        self.examples: dict[tuple[Stage, str], str] = {}
-        """A case that failed for each reason, the same whichever turn finished first."""
+        self.failures = Tally()
+        """A turn counts at every stage that it failed."""
+        self.first_failures = Tally()
+        """A turn counts once, at the first stage that it failed."""
+        self.failed_turns: list[Failure] = []
+        """The first few."""
+        self.doubts = Tally()
+        self.doubted: Counter[Outcome] = Counter()
+        """The turns that have a doubt, by their outcome."""
+        self.unchecked = 0
+        """The turns that neither passed nor failed because a label could not be checked."""
+        self.first_unchecked = ""
         self.first_error = ""
         self.signals: Counter[str] = Counter()
         self.endings: Counter[str] = Counter()
         self.first_tool: Counter[bool] = Counter()
+
         self.judge: Counter[str] = Counter()
         self.judge_errors = 0
         self.judge_notes = 0
         self.invalid_votes = 0
+        self.annotated = 0
+        """The turns whose votes were annotations alone."""
+        self.awaiting_judge = 0
         self.agreement = Agreement()
+
         self.seconds = array("d")
         self.tokens: Counter[str] = Counter()
         """`prompt`, `completion`, the `routing` part of both, and the `turns` that reported any."""
@@ -42,46 +84,87 @@ class Summary:
     def turns(self) -> int:
         return self.outcomes.total()
 
+    @property
+    def judged(self) -> int:
+        """The turns that passed or failed."""
+        return self.outcomes["pass"] + self.outcomes["fail"]
+
+    @property
+    def first_failed_stages(self) -> Counter[Stage]:
+        stages: Counter[Stage] = Counter()
+        for (stage, _), turns in self.first_failures.counts.items():
+            stages[stage] += turns
+        return stages
+
     def add(self, scored: ScoredTurn) -> None:
         scores, turn = scored.scores, scored.turn
         outcome = scores.outcome
         self.outcomes[outcome] += 1
-        for stage, verdict in scores.stages.items():
-            self.stages[stage][verdict.verdict] += 1
-            if verdict.verdict == "fail":
-                reason = stage, verdict.reason or "failed"
-                self.reasons[reason] += 1
-                self.examples[reason] = min(turn.case_id, self.examples.get(reason, turn.case_id))
+        self._add_verdicts(turn, scores, outcome)
         if outcome == "error":
             self.first_error = self.first_error or f"{turn.case_id}: {error_cause(scored)}"
             return
+        if outcome == "skip" and scores.unchecked:
+            self.unchecked += 1
+            self.first_unchecked = self.first_unchecked or f"{turn.case_id}: {unchecked_labels(scores)[0]}"
         for signal in scores.signals:
             self.signals[signal] += 1
         self.endings[turn.ending] += 1
         if scores.first_tool is not None:
             self.first_tool[scores.first_tool] += 1
-        if scored.judgement:
-            self.judge[scored.judgement.label] += 1
-            self.invalid_votes += sum(vote.label == "invalid" for vote in scored.judgement.votes)
-            self.judge_errors += scored.judgement.error
-            self.judge_notes += bool(scored.judgement.note) and not scored.judgement.error
-            self.agreement.add(scored, labels_pass(scored))
+        self._add_judgement(scored)
         self._add_work(turn)
-        self._add_steps(scored)
+        self._add_steps(turn)
+        if scored.case and scored.case.expected_calls and any(step.narrowings for step in turn.steps):
+            self._add_narrowed(scores)
+
+    def _add_verdicts(self, turn: Turn, scores: Scores, outcome: Outcome) -> None:
+        doubted = False
+        for stage, verdict in scores.stages.items():
+            self.stages[stage][verdict.verdict] += 1
+            if verdict.verdict == "fail":
+                self.failures.add(stage, verdict.reason or "failed", turn.case_id)
+            elif verdict.doubted:
+                doubted = True
+                for check in {doubt.reason for doubt in verdict.doubts}:
+                    self.doubts.add(stage, check, turn.case_id)
+        if doubted:
+            self.doubted[outcome] += 1
+        first = scores.failed_stage if outcome == "fail" else None
+        if first:
+            verdict = scores.stages[first]
+            reason = verdict.reason or "failed"
+            self.first_failures.add(first, reason, turn.case_id)
+            if len(self.failed_turns) < FAILURES_KEPT:
+                self.failed_turns.append(Failure(turn.key, first, reason, verdict.explanation))
+
+    def _add_judgement(self, scored: ScoredTurn) -> None:
+        self.awaiting_judge += scored.awaits_judge
+        judgement = scored.judgement
+        if judgement is None:
+            return
+        self.judge[judgement.label] += 1
+        self.invalid_votes += sum(vote.label == "invalid" for vote in judgement.votes)
+        if judgement.error:
+            self.judge_errors += 1
+        elif judgement.note:
+            self.judge_notes += 1
+        if judgement.votes and not judgement.decides:
+            self.annotated += 1
+        self.agreement.add(scored, labels_pass(scored))
 
     def _add_work(self, turn: Turn) -> None:
         if turn.seconds:
             self.seconds.append(turn.seconds)
         usages = turn.usages
-        if (total := sum(usage.tokens for usage in usages)) and turn.tokens_known:
+        total = sum(usage.tokens for usage in usages)
+        if total and turn.tokens_known:
             prompt = sum(usage.prompt_tokens for usage in usages)
             chat = sum(step.usage.tokens for step in turn.steps if step.usage)
             self.tokens.update(turns=1, prompt=prompt, completion=total - prompt, routing=total - chat)
 
-    def _add_steps(self, scored: ScoredTurn) -> None:
-        narrowed = False
-        for step in scored.turn.steps:
-            narrowed = narrowed or bool(step.narrowings)
+    def _add_steps(self, turn: Turn) -> None:
+        for step in turn.steps:
             if decision := step.decision:
                 self.routers.add(decision.router)
                 self.pins[decision.pin] += 1
@@ -91,17 +174,24 @@ class Summary:
             for call in step.calls:
                 if call.result and call.result.source == "placeholder":
                     self.placeholders[call.name] += 1
-        if narrowed and scored.case and scored.case.expected_calls:
-            stages = scored.scores.stages
-            if stages["discovery"].verdict == "fail":
-                self.narrowed["missed"] += 1
-            elif (selection := stages["selection"].verdict) != "skip":
-                self.narrowed["chosen" if selection == "pass" else "misused"] += 1
+
+    def _add_narrowed(self, scores: Scores) -> None:
+        if scores.stages["discovery"].verdict == "fail":
+            self.narrowed["missed"] += 1
+        elif scores.stages["selection"].verdict == "pass":
+            self.narrowed["chosen"] += 1
+        elif scores.stages["selection"].verdict == "fail":
+            self.narrowed["misused"] += 1
 
 
 def error_cause(scored: ScoredTurn) -> str:
     erred = (verdict.explanation for verdict in scored.scores.stages.values() if verdict.verdict == "error")
     return scored.turn.cause or next(erred, "")
+
+
+def unchecked_labels(scores: Scores) -> list[str]:
+    """For each label that could not be checked, why not."""
+    return [verdict.explanation for verdict in scores.stages.values() if verdict.reason == UNCHECKED_LABEL]
 
 
 def missing_turns(info: RunInfo, turns: int) -> int:

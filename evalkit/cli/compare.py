@@ -1,35 +1,48 @@
 """`evalkit compare`: whether runs differ by more than noise."""
 
 import argparse
+from collections.abc import Iterator
 
-from evalkit.analysis.criteria import judge_criteria
-from evalkit.analysis.results import Results
+from evalkit.analysis.run_set import RunSet
 from evalkit.records import BadInputError
-from evalkit.reports.comparison import comparisons
-from evalkit.reports.terminal import print_comparison
+from evalkit.reports.blocks import Link, Links
+from evalkit.reports.comparison import ROWS_SHOWN
+from evalkit.reports.document import terminal_blocks
+from evalkit.reports.terminal import show
 from evalkit.runs.folder import find_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    add = parser.add_argument
+    add(
         "runs",
         nargs="+",
         metavar="RUN",
-        help="run folders, or a folder of them; each is compared with the first",
+        help="run folders, or a folder of them; each is compared with the first, and two studies by variant",
     )
-    parser.add_argument("--all", action="store_true", help="list every changed case, tag and flaky case")
-    parser.add_argument("--json", action="store_true", help="print JSON: B minus A, for each metric")
+    add("--full", action="store_true", help="print every table, not only the answer")
+    add("--all", action="store_true", help="like --full, with every changed case, tag and flaky case")
+    add("--json", action="store_true", help="print JSON: B minus A, for each metric")
 
 
 def run(args: argparse.Namespace) -> int:
-    runs = find_runs(args.runs)
-    if len(runs) < 2:
-        raise BadInputError(f"{runs[0].path} is one run; name a second to compare it with")
-    if not args.json:
-        print_comparison(runs, everything=args.all)
+    found = find_runs(args.runs)
+    if len(found) < 2:
+        raise BadInputError(f"{found[0].shown} is one run; name a second to compare it with")
+    runs = RunSet(found)
+    if runs.refusals:
+        raise runs.refusals[0]
+    if args.json:
+        first, *others = (comparison.data() for comparison in runs.comparisons)
+        args.stdout.json({**first, "others": others, "criteria": [each.data() for each in runs.criteria]})
         return 0
-    results = [Results(run) for run in runs]
-    first, *others = (comparison.data() for comparison in comparisons(results))
-    criteria = [judged.data() for judged in judge_criteria(results)]
-    args.stdout.json({**first, "others": others, "criteria": criteria})
+    show(terminal_blocks(runs, full=args.full or args.all, limit=None if args.all else ROWS_SHOWN))
+    show(_phoenix_links(runs))
     return 0
+
+
+def _phoenix_links(runs: RunSet) -> Iterator[Links]:
+    from evalkit.phoenix.links import stored_links
+
+    for a, b in runs.pairs:
+        yield Links("Phoenix", [Link(label, url) for label, url in stored_links(a.run, b.run)], every=True)

@@ -5,11 +5,12 @@ import argparse
 from evalkit.cli.running import add_run_flags, run_from_args, saved_blocks
 from evalkit.records import BadInputError, IncompleteError
 from evalkit.reports.blocks import Note
-from evalkit.reports.terminal import print_comparison, print_summary, show
+from evalkit.reports.terminal import print_results, show
 from evalkit.reports.words import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--full", action="store_true", help="print every table, not only the answer")
     add_run_flags(parser, {})
 
 
@@ -17,11 +18,8 @@ def run(args: argparse.Namespace) -> int:
     if not (args.variant or args.study or args.resume or args.profile or args.tool_count):
         raise BadInputError("say what to run: --variant as-shipped, always-enforced, gated, narrowed or all")
     execution, problem = run_from_args(args, {}, ["experiment"])
-    played = [run for run in execution.runs if run.has_turns]
-    for each in played:
-        print_summary(each)
-    if played and not execution.unfinished and (len(played) > 1 or played[0].info.criteria):
-        print_comparison(played)
+    if any(each.has_turns for each in execution.runs):
+        print_results(execution.runs, full=args.full)
     spent = execution.spent
     sent = f"This command sent {count(spent.requests, 'model request')} ({count(spent.tokens, 'token')})."
     show([*saved_blocks(execution), Note(sent, "quiet")])

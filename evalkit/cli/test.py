@@ -2,8 +2,8 @@
 
 import argparse
 
+from evalkit.cli.ci_flags import CiFlags, add_ci_flags
 from evalkit.cli.flags import names_a_judge
-from evalkit.cli.gate_flags import add_gate_flags, check_gate_flags, gate_status, given_gate_flags
 from evalkit.cli.running import add_run_flags, run_from_args, saved_blocks
 from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.reports.blocks import Note
@@ -14,19 +14,20 @@ DEFAULTS: Json = {"sample": "all", "repetitions": 1, "judge_turns": "doubted", "
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_gate_flags(parser)
+    add_ci_flags(parser)
     add_run_flags(parser, DEFAULTS)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_gate_flags(args)
+    ci = CiFlags(args)
     choices = (args.variant, args.profile, args.tool_count)
     if args.study or "all" in (args.variant or ()) or any(len(set(each or ())) > 1 for each in choices):
         raise BadInputError("test runs one variant; `evalkit experiment` compares several")
     asks_for_judge = args.judge or args.judge_turns or names_a_judge(args)
     defaults = DEFAULTS | {"judge_optional": not asks_for_judge}
-    execution, problem = run_from_args(args, defaults, ["test", *given_gate_flags(args)])
-    status = gate_status(execution.runs, args)
+    with ci.recording_errors():
+        execution, problem = run_from_args(args, defaults, ["test", *ci.resume_flags], ci.check_baseline)
+        status = ci.report(execution.runs, problem)
     if status:
         show(saved_blocks(execution))
     if execution.published:

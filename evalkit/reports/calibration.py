@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-from evalkit.analysis.calibration import Calibration, Check, Measures, Recommendation
-from evalkit.analysis.confidence import Prediction
-from evalkit.reports.amounts import change_with_interval
+from evalkit.analysis.calibration import Calibration, GatedRunCheck, Measures, Prediction, Recommendation
 from evalkit.reports.blocks import Block, Heading, Note, Table
-from evalkit.reports.comparison import pairing_notes
+from evalkit.reports.comparison import change_with_interval, pairing_notes, rules_notes
 from evalkit.reports.words import count, percent
 
 COLUMNS = ["passed", "unfinished", "fell back", "latency, s"]
@@ -14,7 +12,7 @@ HARMLESS = {"variant", "threshold", "repetitions", "suite", "cases_hash", "judge
 
 
 def calibration_blocks(calibration: Calibration) -> list[Block]:
-    return [*prediction_blocks(calibration), *threshold_blocks(calibration)]
+    return [*prediction_blocks(calibration), *rules_notes(calibration.rules), *threshold_blocks(calibration)]
 
 
 def prediction_blocks(calibration: Calibration) -> Iterator[Block]:
@@ -51,7 +49,7 @@ def threshold_blocks(calibration: Calibration) -> Iterator[Block]:
         yield Heading("Estimated result at each threshold, fallback included")
         shown = sorted({tenth / 10 for tenth in range(11)} | {chosen.threshold})
         rows = [
-            [f"{at:g}", *_cells(calibration.curve[at]), "<- chosen" * (at == chosen.threshold)]
+            [f"{at:g}", *_cells(calibration.curve[at]), "<- chosen" if at == chosen.threshold else ""]
             for at in shown
         ]
         yield Table(rows, ["threshold", *COLUMNS, ""], "lrrrr")
@@ -98,7 +96,7 @@ def _recommendation(chosen: Recommendation) -> Iterator[Block]:
     )
 
 
-def _check(check: Check) -> Iterator[Block]:
+def _check(check: GatedRunCheck) -> Iterator[Block]:
     yield Heading(
         f"Check against a real gated run at {check.threshold:g}: {count(check.passed.cases, 'case')}"
     )

@@ -1,200 +1,210 @@
-"""Plotly figures, as the JSON that plotly.js reads."""
+"""The report's charts, as positions and labels. The page draws them with its own markup, at any width."""
 
-import html
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from dataclasses import dataclass
+from math import ceil, log
+from typing import NamedTuple
 
-from evalkit.analysis.calibration import Calibration
+from evalkit.analysis.calibration import Calibration, Prediction
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.confidence import Prediction
-from evalkit.analysis.metrics import METRICS
-from evalkit.analysis.pressure import Point
+from evalkit.analysis.metrics import RATES
 from evalkit.analysis.results import Results
-from evalkit.records import NO_TOOL, STAGES, Json
-from evalkit.reports.amounts import label
-from evalkit.reports.blocks import Chart, printable
+from evalkit.analysis.run_set import RunSet, is_rankable, pass_rate
+from evalkit.records import NO_TOOL, STAGES
+from evalkit.reports.answer import prompt_tokens
+from evalkit.reports.blocks import Chart, linked
+from evalkit.reports.comparison import label, signed
+from evalkit.reports.words import percent
 
-BLUE, GREEN, RED, GREY = "#2563eb", "#15803d", "#c62828", "#6b7280"
-COLOURS = {"better": GREEN, "worse": RED, "within_noise": GREY}
-SERIES = [BLUE, "#d97706", "#0d9488", "#9333ea", "#db2777", GREY]
 MOST_TOOLS = 25
-SHARE_AXIS = {"tickformat": ".0%", "range": [0, 1.08]}
+Ticks = list[tuple[float, str]]
+"""Each label of an axis, and its position from 0 to 1."""
 
 
-def dropout(runs: Sequence[Results]) -> Chart:
-    traces = []
-    for run in runs:
-        places = Counter(row.place for row in run.rows if row.outcome in ("pass", "fail"))
-        lost = [places[stage] for stage in STAGES]
-        traces.append(
-            {
-                "type": "bar",
-                "name": _text(run.name),
-                "x": STAGES,
-                "y": [1 - gone / max(places.total(), 1) for gone in accumulate(lost)],
-                "text": [f"-{number:,}" if number else "" for number in lost],
-                "textposition": "outside",
-                "hovertemplate": "%{y:.1%} still passing after %{x}",
-            }
-        )
-    axis = {**SHARE_AXIS, "title": {"text": "turns still passing"}}
-    return _chart(
-        "dropout",
-        "Where turns drop out (the labels count the turns lost)",
-        traces,
-        yaxis=axis,
-        showlegend=True,
-    )
+class Segment(NamedTuple):
+    kind: str
+    """A stage, or `pass`, `skip`, `error` or `missing`."""
+    turns: int
+    text: str
 
 
-def differences(comparison: Comparison) -> Chart:
-    rates = {name: found for name, found in comparison.metrics.items() if METRICS[name].unit == "rate"}
-    traces = [
-        {
-            "y": [label(name)],
-            "x": [found.delta * 100],
-            "name": found.verdict.replace("_", " "),
-            "mode": "markers",
-            "marker": {"color": COLOURS[found.verdict], "size": 9},
-            "error_x": _bars(
-                [(found.delta * 100, (found.low or 0) * 100, (found.high or 0) * 100)], COLOURS[found.verdict]
-            ),
-            "hovertemplate": "%{x:+.1f} points",
-        }
-        for name, found in rates.items()
-    ]
-    return _chart(
-        "differences",
-        "B minus A with 95% intervals (green better, red worse, grey within noise)",
-        traces,
-        height=130 + 26 * len(traces),
-        showlegend=False,
-        xaxis={"title": {"text": "points"}, "zerolinecolor": "#111827"},
-        yaxis={"autorange": "reversed"},
-    )
+class Bar(NamedTuple):
+    label: str
+    segments: list[Segment]
+    remark: str
 
 
-def confusion(run: Results) -> list[Chart]:
-    """With many tools, those most often confused."""
-    pairs = Counter(row.tools for row in run.rows if row.tools)
+@dataclass(frozen=True)
+class StackedBars(Chart):
+    bars: list[Bar]
+
+
+class Interval(NamedTuple):
+    """Its positions are from 0 to 1."""
+
+    label: str
+    value: float
+    low: float
+    high: float
+    text: str
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Intervals(Chart):
+    intervals: list[Interval]
+    ticks: Ticks
+
+
+class Series(NamedTuple):
+    label: str
+    points: list[tuple[float, float, str]]
+    """Its x and y from 0 to 1, and its value in words where it has a dot."""
+
+
+@dataclass(frozen=True)
+class Lines(Chart):
+    series: list[Series]
+    x_title: str
+    x_ticks: Ticks
+    y_ticks: Ticks
+    marker: float | None = None
+
+
+@dataclass(frozen=True)
+class Matrix(Chart):
+    names: list[str]
+    cells: list[list[tuple[str, float]]]
+    """By row and column: a count, and how strongly to shade it."""
+
+
+def outcomes(runs: Sequence[Results]) -> StackedBars:
+    """A bar is all the turns that its run set out to do, so only a turn that passed is drawn as one."""
+    bars = []
+    for results in runs:
+        summary, run = results.summary, results.label
+        first_failed = summary.first_failed_stages
+        unjudged = summary.outcomes["skip"] - summary.unchecked
+        parts: list[tuple[str, int, str, dict[str, str]]] = [
+            ("pass", summary.outcomes["pass"], "passed", {"outcome": "pass"}),
+            *((stage, first_failed[stage], stage, {"first": stage}) for stage in STAGES),
+            ("skip", summary.unchecked, "with an unchecked label", {"outcome": "unchecked"}),
+            ("skip", unjudged, "with nothing to judge", {"outcome": "nothing to judge"}),
+            ("error", results.errors, "erred", {"outcome": "error"}),
+        ]
+        segments = [
+            Segment(kind, turns, linked(f"{turns:,} {words}", "turns", run=run, **query))
+            for kind, turns, words, query in parts
+            if turns
+        ]
+        if results.missing:
+            segments.append(Segment("missing", results.missing, f"{results.missing:,} did not run"))
+        never = [
+            stage for stage in STAGES if not summary.stages[stage]["pass"] + summary.stages[stage]["fail"]
+        ]
+        bars.append(Bar(run, segments, f"never judged: {', '.join(never)}" if never else ""))
+    return StackedBars("outcomes", "Every turn, by the first stage that it failed", bars)
+
+
+def differences(comparison: Comparison) -> Intervals:
+    rates = {name: found for name, found in comparison.metrics.items() if name in RATES}
+    ends = [abs(end or 0) for found in rates.values() for end in (found.low, found.high)]
+    reach = max(1, ceil(max(ends, default=0) * 10)) / 10
+
+    def position(change: float | None) -> float:
+        return 0.5 + (change or 0) / reach / 2
+
+    intervals = []
+    for name, found in rates.items():
+        text = signed(name, found.delta)
+        if found.verdict != "within_noise":
+            text += f" {found.verdict}"
+        places = position(found.delta), position(found.low), position(found.high)
+        intervals.append(Interval(label(name), *places, text, found.verdict))
+    ticks = [(0.0, f"{-reach * 100:.0f}"), (0.5, "0"), (1.0, f"+{reach * 100:.0f}")]
+    title = "B minus A in points, with 95% intervals. A stage counts all its failures; grey is within noise."
+    return Intervals("differences", title, intervals, ticks)
+
+
+def bands(prediction: Prediction) -> Intervals:
+    intervals = []
+    for band in prediction.bands:
+        name, rate = f"{band.lowest:.3f} to {band.highest:.3f}", band.failure_rate
+        intervals.append(Interval(name, rate, band.low, band.high, percent(rate), "within_noise"))
+    title = "Turns failed, by their lowest confidence, with 95% intervals"
+    return Intervals("bands", title, intervals, _SHARE_TICKS)
+
+
+def confusion(results: Results) -> Matrix | None:
+    """With many tools, those most often confused. None when no case expects a tool."""
+    pairs = Counter(row.tools for row in results.rows if row.tools)
     if not pairs:
-        return []
+        return None
     mistakes: Counter[str] = Counter()
     for (expected, chosen), times in pairs.items():
-        mistakes.update(dict.fromkeys((expected, chosen), times * (expected != chosen)))
-    tools = sorted(
-        (name for name, _ in mistakes.most_common(MOST_TOOLS)), key=lambda name: (name == NO_TOOL, name)
-    )
-    counts = [[pairs[expected, chosen] for chosen in tools] for expected in tools]
-    largest, names = max(pairs.values()), [_text(name) for name in tools]
-    trace = {
-        "type": "heatmap",
-        "x": names,
-        "y": names,
-        "z": [
-            [(1 if row == column else -1) * (times / largest) ** 0.5 for column, times in enumerate(line)]
-            for row, line in enumerate(counts)
-        ],
-        "text": [[str(times or "") for times in line] for line in counts],
-        "texttemplate": "%{text}",
-        "textfont": {"color": "#111827"},
-        "hovertemplate": "expected %{y}, chose %{x}: %{text}<extra></extra>",
-        "colorscale": [[0, "#ef6a6a"], [0.5, "#f9fafb"], [1, "#7fb0f5"]],
-        **{"zmin": -1, "zmax": 1, "showscale": False, "xgap": 2, "ygap": 2},
-    }
-    part = f" (the {MOST_TOOLS} most confused of {len(mistakes)})" * (len(mistakes) > MOST_TOOLS)
-    axis = {"type": "category", "showgrid": False}
-    xaxis, yaxis = (
-        {**axis, "title": {"text": title, "standoff": 20}} for title in ("chosen first", "expected")
-    )
-    title, height = f"Expected against chosen tools{part}", 200 + 28 * len(tools)
-    return [
-        _chart(
-            "confusion", title, [trace], height=height, xaxis=xaxis, yaxis={**yaxis, "autorange": "reversed"}
-        )
-    ]
+        for name in (expected, chosen):
+            mistakes[name] += times if expected != chosen else 0
+    names = [name for name, _ in mistakes.most_common(MOST_TOOLS)]
+    names.sort(key=lambda name: (name == NO_TOOL, name))
+    largest = max(pairs.values())
+
+    def cell(expected: str, chosen: str) -> tuple[str, float]:
+        turns = pairs[expected, chosen]
+        if not turns:
+            return "", 0
+        text = linked(f"{turns:,}", run=results.label, expected=expected, chosen=chosen)
+        return text, (turns / largest) ** 0.5
+
+    title = "A row for the tool expected, and a numbered column for the tool chosen first"
+    if len(mistakes) > MOST_TOOLS:
+        title += f" (the {MOST_TOOLS} most confused of {len(mistakes)})"
+    return Matrix("confusion", title, names, [[cell(row, column) for column in names] for row in names])
 
 
-def bands(prediction: Prediction) -> Chart:
-    trace = {
-        "type": "bar",
-        "x": [f"{band.lowest:.3f} to {band.highest:.3f}" for band in prediction.bands],
-        "y": [band.failure_rate for band in prediction.bands],
-        "error_y": _bars([(band.failure_rate, band.low, band.high) for band in prediction.bands], "#111827"),
-        "marker": {"color": "#7fb0f5"},
-        "hovertemplate": "%{y:.1%} failed<extra></extra>",
-    }
-    xaxis = {"type": "category", "title": {"text": "the turn's lowest confidence"}}
-    return _chart(
-        "bands", "Failures by confidence, with 95% intervals", [trace], xaxis=xaxis, yaxis=SHARE_AXIS
-    )
-
-
-def threshold_curve(calibration: Calibration) -> Chart:
+def threshold_curve(calibration: Calibration) -> Lines:
     names = {"passed": "passed", "fallback_share": "fell back", "unfinished_replies": "unfinished replies"}
-    curve, at = calibration.curve, calibration.threshold
-    traces = [
-        {"name": name, "mode": "lines", "x": list(curve), "y": [point[key] for point in curve.values()]}
+    series = [
+        Series(name, [(threshold, values[key], "") for threshold, values in calibration.curve.items()])
         for key, name in names.items()
     ]
-    line = {"type": "line", "x0": at, "x1": at, "yref": "paper", "y0": 0, "y1": 1, "line": {"dash": "dot"}}
-    return _chart(
-        "threshold",
-        "Estimated result by threshold" + (" (none is recommended)" if at is None else f" (dotted: {at:g})"),
-        traces,
-        shapes=[] if at is None else [line],
-        hovermode="x unified",
-        xaxis={"title": {"text": "threshold"}},
-        yaxis={**SHARE_AXIS, "hoverformat": ".1%"},
-    )
+    chosen = calibration.threshold
+    remark = "none is recommended" if chosen is None else f"dotted: {chosen:g}"
+    x_ticks = [(step / 4, f"{step / 4:g}") for step in range(5)]
+    title = f"Estimated result by threshold ({remark})"
+    return Lines("threshold", title, series, "threshold", x_ticks, _SHARE_TICKS, chosen)
 
 
-def pressure(lines: dict[str, list[Point]]) -> list[Chart]:
-    """A size at which every turn erred, such as one that overflows the context, is left out."""
-    measures: list[tuple[str, Callable[[Point], float], Json]] = [
-        ("Turns passed", lambda at: at.passed / at.judged, SHARE_AXIS),
-        ("Prompt tokens a turn", lambda at: at.prompt_tokens, {"rangemode": "tozero"}),
-        ("Seconds a turn", lambda at: at.seconds, {"rangemode": "tozero"}),
-    ]
-    judged = {_text(name): [at for at in points if at.judged] for name, points in lines.items()}
-    sizes = sorted({at.tools for points in lines.values() for at in points})
-    xaxis = {"type": "log", "tickvals": sizes, "title": {"text": "tools registered"}}
+def pressure(runs: RunSet) -> list[Lines]:
+    """A run that cannot be ranked, such as one that overflowed the context, has no point."""
+    if not runs.pressure:
+        return []
     return [
-        _chart(
-            "pressure",
-            title,
-            [
-                {"name": name, "x": [at.tools for at in points], "y": list(map(value, points))}
-                for name, points in judged.items()
-            ],
-            xaxis=xaxis,
-            yaxis=yaxis,
-            showlegend=True,
-        )
-        for title, value, yaxis in measures
+        _against_size(runs, "Turns passed", lambda run: (pass_rate(run) or [None])[0], "{:.0%}", top=1),
+        _against_size(runs, "Prompt tokens a turn", prompt_tokens, "{:,.0f}"),
+        _against_size(runs, "Seconds a turn", lambda run: run.own_mean("latency"), "{:.3g}"),
     ]
 
 
-def _chart(name: str, title: str, traces: list[Json], height: int = 340, **layout: object) -> Chart:
-    settings: Json = {
-        "height": height,
-        "colorway": SERIES,
-        "margin": {"t": 50, "r": 10, "b": 40, "l": 50},
-        **layout,
-    }
-    for axis in ("xaxis", "yaxis"):
-        settings[axis] = {**settings.get(axis, {}), "automargin": True, "fixedrange": True}
-    settings["title"] = {"text": title, "x": 0, "font": {"size": 14}}
-    settings["font"] = {"family": "system-ui, sans-serif"}
-    return Chart(name, {"data": traces, "layout": settings})
+_SHARE_TICKS = [(0.0, "0%"), (0.5, "50%"), (1.0, "100%")]
 
 
-def _bars(intervals: list[tuple[float, float, float]], colour: str) -> Json:
-    above = [high - value for value, _, high in intervals]
-    return {"array": above, "arrayminus": [value - low for value, low, _ in intervals], "color": colour}
+def _against_size(
+    runs: RunSet, title: str, measure: Callable[[Results], float | None], style: str, top: float = 0
+) -> Lines:
+    values: dict[str, list[tuple[int, float]]] = {}
+    for name, sized in runs.pressure.items():
+        measured = ((size, measure(results)) for size, results in sized if is_rankable(results))
+        values[name] = [(size, value) for size, value in measured if value is not None]
+    top = top or max((value for points in values.values() for _, value in points), default=0) or 1
+    sizes = sorted({size for sized in runs.pressure.values() for size, _ in sized})
 
+    def x(size: int) -> float:
+        return log(size / sizes[0]) / log(sizes[-1] / sizes[0])
 
-def _text(text: str) -> str:
-    """Plotly reads tags and links in labels."""
-    return html.escape(printable(text), quote=False)
+    series = [
+        Series(name, [(x(size), value / top, style.format(value)) for size, value in points])
+        for name, points in values.items()
+    ]
+    y_ticks = [(share, style.format(share * top)) for share in (0.0, 0.5, 1.0)]
+    return Lines("pressure", title, series, "tools registered", [(x(n), f"{n:,}") for n in sizes], y_ticks)

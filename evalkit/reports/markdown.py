@@ -1,17 +1,21 @@
 """A report as GitHub Markdown, for a pull request."""
 
+import html
 import re
 from collections.abc import Iterable
 
-from evalkit.reports.blocks import CELL_TONES, Block, Heading, Note, Table, printable
+from evalkit.reports.blocks import CELL_TONES, Block, Fold, Heading, Note, Table, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]<|~&$#]|(?<![^\W_])_|_(?![^\W_])")
 _AUTOLINK = re.compile(r"@(?=\w)|:(?=//)|(?<=www)\.|#(?=\d)")
 
 
 def markdown_page(title: str, blocks: Iterable[Block]) -> str:
-    parts = [f"## {_text(title)}", *map(_block, blocks)]
-    return "\n\n".join(filter(None, parts)) + "\n"
+    return f"## {_text(title)}\n\n{_blocks(blocks)}\n"
+
+
+def _blocks(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(filter(None, map(_block, blocks)))
 
 
 def _block(block: Block) -> str:
@@ -26,6 +30,10 @@ def _block(block: Block) -> str:
             head = [_text(header[column]) if header else "" for column in columns]
             lines = [head, rule, *([_cell(cell) for cell in row] for row in rows)]
             return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        case Fold(title, inner):
+            # Inside `summary`, GitHub reads HTML and no Markdown.
+            summary = html.escape(_AUTOLINK.sub("\\g<0>\u200b", printable(title)), quote=False)
+            return f"<details><summary>{summary}</summary>\n\n{_blocks(inner)}\n\n</details>"
     return ""
 
 

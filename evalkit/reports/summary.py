@@ -1,15 +1,19 @@
-"""What one run came to."""
+"""What one run came to, and the caveats on the figures of one run or of several."""
 
+import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from evalkit.analysis.agreement import Agreement
-from evalkit.analysis.summary import Summary, missing_turns
-from evalkit.records import STAGES, Outcome, RunInfo
-from evalkit.reports.blocks import Block, Heading, Note, Table
-from evalkit.reports.words import clip, count, percent, ratio, some
+from evalkit._util.text import clip
+from evalkit.analysis.summary import Summary, Tally, missing_turns
+from evalkit.records import STAGES, Outcome, RunInfo, Stage
+from evalkit.reports.blocks import Block, Heading, Note, Table, join, linked, linked_count
+from evalkit.reports.words import count, listing, percent, phrases, ratio, some, turn_name
+from evalkit.runs.folder import Run
 
 REASONS_SHOWN = 5
+FEWEST_FOR_ADVICE = 5
 SIGNALS = {
     "unnecessary_call": "unnecessary call",
     "invalid_arguments": "invalid arguments",
@@ -21,76 +25,202 @@ PINS = {
     "constrained": "by constraining the output",
     "only_tool": "by offering that tool alone",
 }
+SETTLING_DOUBTS = (
+    "A doubt is a guess, and fails nothing: settle it with the judge (--judge), a label, `ignore` in the "
+    "case or --scoring NAME=fail|off, or fail them all with --strict."
+)
+ANNOTATIONS_ALONE = (
+    "The judge's votes are annotations alone. It decides stages once it has passed its exam, or with "
+    "--trust-judge."
+)
 
 
-def run_title(info: RunInfo) -> str:
-    details = [info.provenance.model, "recorded" if info.recorded else ""]
-    shown = ", ".join(filter(None, details))
-    return f"{info.name} on {info.suite}" + (f" ({shown})" if shown else "")
+class Totals(NamedTuple):
+    """A summary, and the run that it is of."""
+
+    summary: Summary
+    label: str = ""
+    """The run's name among the runs of a report."""
+    run: Run | None = None
+    """None for turns that were streamed and not kept."""
 
 
-def summary_blocks(summary: Summary, title: str, info: RunInfo | None = None) -> list[Block]:
-    heading = Heading(f"{title}: {count(summary.turns, 'turn')}", 1)
+def run_title(info: RunInfo, label: str = "") -> str:
+    details = phrases(info.provenance.model, "recorded" if info.recorded else "")
+    title = f"{label or info.name} on {info.suite}"
+    return f"{title} ({details})" if details else title
+
+
+def summary_blocks(totals: Totals, limit: int | None = REASONS_SHOWN) -> Iterator[Block]:
+    """A run's tables. `limit` is on the reasons for failures, and on those for doubts."""
+    summary, run = totals.summary, totals.label
     if not summary.turns:
-        return [heading]
-    stages = [
-        _stage_row(f"{number} {stage}", summary.stages[stage]) for number, stage in enumerate(STAGES, 1)
-    ]
-    header = ["stage", "passed/judged", "rate", "skipped", "errors"]
-    blocks: list[Block] = [
-        heading,
-        Table([*stages, _stage_row("whole turn", summary.outcomes)], header, "lrrrr"),
-        Table([*_quality(summary), *_work(summary), *_routing(summary)]),
-    ]
-    if commonest := sorted(summary.reasons.items(), key=lambda item: (-item[1], item[0])):
-        rows = [
-            [f"{times:,}", stage, reason, summary.examples[stage, reason]]
-            for (stage, reason), times in commonest[:REASONS_SHOWN]
+        return
+    yield _stage_table(summary, run)
+    yield Table([*_judge_rows(summary, run), *_reply_rows(summary, run), *_work(summary), *_routing(summary)])
+    if summary.failures.counts:
+        header = ["all failures", "stage", "commonest reasons", "for example"]
+        yield Table(_tally_rows(summary.failures, run, "reason", limit), header, "r")
+    if summary.doubts.counts:
+        header = ["doubts", "stage", "check", "for example"]
+        yield Table(_tally_rows(summary.doubts, run, "doubt", limit), header, "r")
+    yield from _narrowing_advice(summary.narrowed)
+
+
+def outcome_sentence(totals: Totals) -> str:
+    summary, run = totals.summary, totals.label
+    if not summary.judged:
+        if summary.turns and summary.outcomes["error"] == summary.turns:
+            return "Every turn erred, so there is no pass rate."
+        return "No turn passed or failed, so there is no pass rate."
+    passed = summary.outcomes["pass"]
+    turns = count(summary.judged, "turn" if summary.judged == summary.turns else "judged turn")
+    rate = percent(passed / summary.judged)
+    return join([linked_count(passed, run=run, outcome="pass"), f" of {turns} passed ({rate})."])
+
+
+def worst_stages(summary: Summary) -> list[Stage]:
+    """The stage at which most turns fail first; several when they tie."""
+    lost = summary.first_failed_stages
+    most = max(lost.values(), default=0)
+    return [stage for stage in STAGES if most and lost[stage] == most]
+
+
+def loss_sentence(totals: Totals, *, name_run: bool = False, still: bool = False) -> str:
+    """Where the run loses most turns; empty when none failed."""
+    summary, run = totals.summary, totals.label
+    stages = worst_stages(summary)
+    if not stages:
+        return ""
+    stage, failed = stages[0], summary.outcomes["fail"]
+    lost = summary.first_failed_stages[stage]
+    failures = count(failed, "failure") + (f" in {run}" if name_run else "")
+    if len(stages) > 1:
+        return f"{listing(stages, 6).capitalize()} lose the most turns: {lost:,} each of the {failures}."
+    reason = next(reason for at, reason in summary.first_failures.commonest() if at == stage)
+    always = summary.first_failures.counts[stage, reason] == lost
+    return join(
+        [
+            f"{stage.capitalize()} {'still loses' if still else 'loses'} the most turns: ",
+            linked_count(lost, run=run, first=stage),
+            f" of the {failures}, {'by' if always else 'most often by'} ",
+            linked(reason, run=run, first=f"{stage}/{reason}"),
+            ".",
         ]
-        blocks.append(Table(rows, ["failures", "stage", "commonest reasons", "for example"], "r"))
-    return [*blocks, *_warnings(summary, info), *_gate_remarks(summary), *_narrowing_advice(summary.narrowed)]
+    )
 
 
-def chance_remark(agreement: Agreement, reference: str) -> list[Note]:
-    """A warning, unless the judge's agreement with the reference is beyond chance."""
-    if not agreement.turns or agreement.beats_chance:
-        return []
-    if agreement.kappa is None:
-        side = "failed" if agreement.failures else "passed"
-        return [Note(f"The judge is untested here: {reference} {side} every turn that it decided.", "warn")]
-    few = ", on so few cases" if agreement.kappa >= 0.4 else ""
-    return [Note(f"The judge is no better than chance{few}: do not rely on its score.", "warn")]
+def failed_turn_blocks(summary: Summary) -> Iterator[Block]:
+    if not summary.failed_turns:
+        return
+    rows = [
+        [turn_name(failure.turn), failure.stage, failure.reason, clip(failure.explanation, 300)]
+        for failure in summary.failed_turns
+    ]
+    yield Heading("Failed turns")
+    yield Table(rows, ["turn", "stage", "reason", "why"])
+    if more := summary.outcomes["fail"] - len(rows):
+        yield Note(f"{more:,} more failed; --json lists every turn.", "quiet")
 
 
-def told_the_goal(whose: str) -> Note:
-    return Note(f"{whose} evidence router was told the goal: each case lists the facts it needs.", "warn")
+def caveats(runs: Sequence[Totals], *, judge_set_aside: bool = False) -> Iterator[Note]:
+    """What a reader must know before trusting the figures: one note of each kind, however many runs."""
+    yield from _gaps(runs)
+    yield from _doubts(runs)
+    yield from _judge_caveats(runs, judge_set_aside)
+    placeholders = sum((totals.summary.placeholders for totals in runs), Counter[str]())
+    if placeholders:
+        yield Note(
+            f"{count(placeholders.total(), 'call')} got a placeholder result, which counts as not observed "
+            f"({some(placeholders)}). List the tool under `execute` or give it `tool_results`.",
+            "warn",
+        )
+    for holds, text in (
+        (_uses_evidence_router, "The evidence router was told the goal: each case lists the facts it needs."),
+        (_gate_never_fired, "The gate never fired: every pick held, as if always enforced."),
+        (_gate_always_fired, "The gate always fired: every step fell back, as if as-shipped."),
+    ):
+        yield from _about(runs, [totals.label for totals in runs if holds(totals)], Note(text, "warn"))
 
 
-def _stage_row(name: str, counts: Counter[Outcome]) -> list[str]:
-    passed, judged = counts["pass"], counts["pass"] + counts["fail"]
-    rate = percent(passed / judged if judged else None)
-    return [name, f"{passed:,}/{judged:,}", rate, f"{counts['skip']:,}", f"{counts['error']:,}"]
+def _stage_table(summary: Summary, run: str) -> Table:
+    def figures(counts: Counter[Outcome], passed: dict[str, str], skipped: dict[str, str]) -> list[str]:
+        judged = counts["pass"] + counts["fail"]
+        return [
+            join([linked_count(counts["pass"], run=run, **passed), f"/{judged:,}"]),
+            percent(counts["pass"] / judged if judged else None),
+            linked_count(counts["skip"], run=run, **skipped),
+        ]
+
+    first_failed = summary.first_failed_stages
+    rows = []
+    for number, stage in enumerate(STAGES, 1):
+        counts = summary.stages[stage]
+        rows.append(
+            [
+                f"{number} {stage}",
+                *figures(counts, {"passed": stage}, {"skipped": stage}),
+                linked_count(counts["error"], run=run, erred=stage),
+                linked_count(counts["fail"], run=run, stage=stage),
+                linked_count(first_failed[stage], run=run, first=stage),
+            ]
+        )
+    outcomes = summary.outcomes
+    errors = linked_count(outcomes["error"], run=run, outcome="error")
+    failed = linked_count(outcomes["fail"], run=run, outcome="fail")
+    whole = figures(outcomes, {"outcome": "pass"}, {"outcome": "skip"})
+    rows.append(["whole turn", *whole, errors, failed, failed])
+    header = ["stage", "passed/judged", "rate", "skipped", "errors", "failed", "failed first"]
+    return Table(rows, header, "lrrrrrr")
 
 
-def _quality(summary: Summary) -> Iterator[list[str]]:
-    if judge := summary.judge:
-        score = ratio(judge["correct"], judge["correct"] + judge["incorrect"])
-        failed = f" ({summary.judge_errors:,} by provider errors)" if summary.judge_errors else ""
-        yield ["judge", f"{score} correct, {judge['undecided']:,} undecided{failed}"]
-        if (agreement := summary.agreement).turns:
-            kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
-            yield ["", f"agrees with the label checks on {ratio(agreement.agreed, agreement.turns)}{kappa}"]
-        if summary.invalid_votes:
-            yield ["", f"{count(summary.invalid_votes, 'vote')} could not be read"]
-        if notes := summary.judge_notes:
-            yield ["", f"{count(notes, 'turn')} shortened for it or not voted on; see `evalkit audit`"]
+def _tally_rows(tally: Tally, run: str, filter_name: str, limit: int | None) -> list[list[str]]:
+    rows: list[list[str]] = []
+    for stage, check in tally.commonest()[:limit]:
+        query = {"run": run, filter_name: f"{stage}/{check}"}
+        example = tally.examples[stage, check]
+        turns = linked_count(tally.counts[stage, check], **query)
+        rows.append([turns, stage, check, linked(clip(example, 80), "turn", case=example, **query)])
+    if rest := tally.commonest()[len(rows) :]:
+        turns = f"{sum(tally.counts[key] for key in rest):,}"
+        rows.append([turns, "", f"{len(rest):,} more", ""])
+    return rows
+
+
+def _judge_rows(summary: Summary, run: str) -> Iterator[list[str]]:
+    judge = summary.judge
+    if not judge:
+        return
+    score = linked(ratio(judge["correct"], judge["correct"] + judge["incorrect"]), run=run, judge="correct")
+    undecided = linked_count(judge["undecided"], run=run, judge="undecided")
+    errors = f" ({summary.judge_errors:,} by provider errors)" if summary.judge_errors else ""
+    yield ["judge", join([score, " correct, ", undecided, f" undecided{errors}"])]
+    agreement = summary.agreement
+    if agreement.turns:
+        kappa = "" if agreement.kappa is None else f", kappa {agreement.kappa:.2f}"
+        yield ["", f"agrees with the label checks on {ratio(agreement.agreed, agreement.turns)}{kappa}"]
+    if summary.invalid_votes:
+        yield ["", f"{count(summary.invalid_votes, 'vote')} could not be read"]
+    if summary.judge_notes:
+        yield ["", f"{count(summary.judge_notes, 'turn')} shortened or not voted on; see `evalkit audit`"]
+
+
+def _reply_rows(summary: Summary, run: str) -> Iterator[list[str]]:
+    def turns_with(signal: str) -> str:
+        return linked_count(summary.signals[signal], run=run, signal=signal)
+
     if summary.first_tool:
         yield ["first tool", f"{ratio(summary.first_tool[True], summary.first_tool.total())} as expected"]
-    signals, cut_off = summary.signals, summary.endings.total() - summary.endings["finished"]
-    replies = f"{signals['empty_reply']:,} empty, {signals['unfinished_reply']:,} unfinished"
-    yield ["replies", replies + (f", {cut_off:,} cut off (step limit, time-out or crash)" if cut_off else "")]
-    if seen := [f"{words}: {signals[signal]:,}" for signal, words in SIGNALS.items() if signals[signal]]:
-        yield ["signals", ", ".join(seen)]
+    replies = [turns_with("empty_reply"), " empty, ", turns_with("unfinished_reply"), " unfinished"]
+    if cut_off := summary.endings.total() - summary.endings["finished"]:
+        turns = linked_count(cut_off, run=run, signal="cut_off")
+        replies += [", ", turns, " cut off (step limit, time-out or crash)"]
+    yield ["replies", join(replies)]
+    seen = [
+        join([f"{words}: ", turns_with(name)]) for name, words in SIGNALS.items() if summary.signals[name]
+    ]
+    if seen:
+        yield ["signals", join(seen, ", ")]
 
 
 def _work(summary: Summary) -> Iterator[list[str]]:
@@ -99,14 +229,9 @@ def _work(summary: Summary) -> Iterator[list[str]]:
         included = ", router included" if summary.routers else ""
         yield ["latency", f"{mean:.2f} s a turn, 95th percentile {slow:.2f} s{included}"]
     if turns := summary.tokens["turns"]:
-        prompt, completion, routing = (
-            summary.tokens[key] / turns for key in ("prompt", "completion", "routing")
-        )
+        prompt, reply, routing = (summary.tokens[key] / turns for key in ("prompt", "completion", "routing"))
         included = f", {routing:,.0f} of them for routing" if routing else ""
-        yield [
-            "tokens",
-            f"{prompt + completion:,.0f} a turn ({prompt:,.0f} in, {completion:,.0f} out){included}",
-        ]
+        yield ["tokens", f"{prompt + reply:,.0f} a turn ({prompt:,.0f} in, {reply:,.0f} out){included}"]
 
 
 def _routing(summary: Summary) -> Iterator[list[str]]:
@@ -123,38 +248,100 @@ def _routing(summary: Summary) -> Iterator[list[str]]:
         yield ["chosen", f"{ratio(narrowed['chosen'], offered)} when the right tool was offered"]
 
 
-def _warnings(summary: Summary, info: RunInfo | None) -> Iterator[Note]:
-    if info and (missing := missing_turns(info, summary.turns)):
-        yield Note(f"This run is incomplete: {count(missing, 'turn')} did not run.", "warn")
-    if errors := summary.outcomes["error"]:
-        first = clip(summary.first_error, 200)
-        yield Note(f"Errors, left out of every rate: {count(errors, 'turn')}. First, {first}", "warn")
-    yield from chance_remark(summary.agreement, "the label checks")
-    if placeholders := summary.placeholders:
-        yield Note(
-            f"{count(placeholders.total(), 'call')} got a placeholder result, which counts as not observed "
-            f"({some(placeholders)}). List the tool under `execute` or give it `tool_results`.",
-            "warn",
-        )
-    if "evidence" in summary.routers or (info and info.provenance.router == "evidence"):
-        yield told_the_goal("The")
-
-
-def _gate_remarks(summary: Summary) -> Iterator[Note]:
-    if not summary.thresholds:
-        return
-    if not summary.pins[None]:
-        yield Note("The gate never fired: every pick held, as if always enforced.", "warn")
-    elif summary.pins[None] == summary.pins.total():
-        yield Note("The gate always fired: every step fell back, as if as-shipped.", "warn")
-
-
 def _narrowing_advice(narrowed: Counter[str]) -> Iterator[Note]:
+    """Only when one cause clearly outweighs the other."""
     missed, misused = narrowed["missed"], narrowed["misused"]
-    if missed or misused:
-        where = "Routing needs" if missed > misused else "Descriptions need"
-        where = "Routing and descriptions both need" if missed == misused else where
-        yield Note(
-            f"{where} the work: the right tool "
-            f"was not offered in {count(missed, 'turn')}, and offered but not chosen in {misused:,}."
-        )
+    if max(missed, misused) < max(FEWEST_FOR_ADVICE, 2 * min(missed, misused)):
+        return
+    where = "Routing" if missed > misused else "The choice among the offered tools"
+    yield Note(
+        f"{where} needs the work: the right tool was not offered in {count(missed, 'turn')}, "
+        f"and offered but not chosen in {misused:,}."
+    )
+
+
+def _gaps(runs: Sequence[Totals]) -> Iterator[Note]:
+    if missing := _turns(runs, _missing):
+        subject = "This run is incomplete" if len(runs) == 1 else "Incomplete"
+        yield Note(f"{subject}: {missing} did not run.", "warn")
+    if errors := _turns(runs, lambda it: it.summary.outcomes["error"], outcome="error"):
+        first = next(filter(None, (totals.summary.first_error for totals in runs)))
+        yield Note(join(["Errors, left out of every rate: ", errors, f". First, {clip(first, 200)}"]), "warn")
+    if unchecked := _turns(runs, lambda it: it.summary.unchecked, outcome="unchecked"):
+        first = next(filter(None, (totals.summary.first_unchecked for totals in runs)))
+        lead = "Neither passed nor failed, since a label could not be checked: "
+        yield Note(join([lead, unchecked, f". First, {clip(first, 200)}"]), "warn")
+
+
+def _doubts(runs: Sequence[Totals]) -> Iterator[Note]:
+    doubted = _turns(runs, lambda it: it.summary.doubted.total(), doubt="any")
+    if not doubted:
+        return
+    if len(runs) == 1:  # its table of doubts is above
+        detail = f", of which {runs[0].summary.doubted['pass']:,} passed"
+    else:
+        checks = sum((totals.summary.doubts.counts for totals in runs), Counter[tuple[Stage, str]]())
+        named = [f"{stage}/{check} {turns:,}" for (stage, check), turns in checks.most_common()]
+        detail = f" ({some(named, 2)})"
+    yield Note(join(["Doubted: ", doubted, f"{detail}. {SETTLING_DOUBTS}"]), "warn")
+
+
+def _judge_caveats(runs: Sequence[Totals], set_aside: bool) -> Iterator[Note]:
+    if not set_aside:
+        annotated = [totals.label for totals in runs if totals.summary.annotated]
+        yield from _about(runs, annotated, Note(ANNOTATIONS_ALONE, "quiet"))
+    for summary, _, run in runs:
+        is_judged_log = run and not run.info.case_ids and run.info.provenance.judge_model
+        if run and is_judged_log and summary.awaiting_judge:
+            again = shlex.join(["evalkit", "score", str(run.shown), "--judge"])
+            waiting = count(summary.awaiting_judge, "turn")
+            yield Note(f"The judge has yet to vote on {waiting}; `{again}` goes on.", "warn")
+    remarks: dict[Note, list[str]] = {}
+    for totals in runs:
+        agreement = totals.summary.agreement
+        caution = agreement.caution("the label checks")
+        if caution and agreement.too_few and len(runs) > 1:  # one line, without each run's counts
+            caution = "Too few turns to tell how good the judge is."
+        if caution:
+            remarks.setdefault(Note(caution, "warn"), []).append(totals.label)
+    for remark, labels in remarks.items():
+        yield from _about(runs, labels, remark)
+
+
+def _missing(totals: Totals) -> int:
+    return missing_turns(totals.run.info, totals.summary.turns) if totals.run else 0
+
+
+def _uses_evidence_router(totals: Totals) -> bool:
+    stored = totals.run.info.provenance.router if totals.run else ""
+    return "evidence" in (stored, *totals.summary.routers)
+
+
+def _gate_never_fired(totals: Totals) -> bool:
+    return bool(totals.summary.thresholds) and not totals.summary.pins[None]
+
+
+def _gate_always_fired(totals: Totals) -> bool:
+    return bool(totals.summary.thresholds) and totals.summary.pins[None] == totals.summary.pins.total()
+
+
+def _turns(runs: Sequence[Totals], measure: Callable[[Totals], int], **query: str) -> str:
+    """`3 turns`, or among several runs `3 turns in a, 1 turn in b`. Empty when there are none."""
+    counted = [(totals.label, turns) for totals in runs if (turns := measure(totals))]
+    if len(counted) > 3:
+        text = count(sum(turns for _, turns in counted), "turn")
+        return join([linked(text, "turns", **query) if query else text, f" in {len(counted)} runs"])
+    parts = []
+    for label, turns in counted:
+        text = count(turns, "turn")
+        text = linked(text, "turns", run=label, **query) if query else text
+        parts.append(join([text, f" in {label}"]) if len(runs) > 1 else text)
+    return join(parts, ", ")
+
+
+def _about(runs: Sequence[Totals], labels: list[str], note: Note) -> Iterator[Note]:
+    """The note, led by the names of the runs that it holds of, unless it holds of all or of none."""
+    if len(labels) == len(runs):
+        yield note
+    elif labels:
+        yield Note(f"{listing(labels)}: {note.text}", note.tone)

@@ -11,13 +11,22 @@ from rich.text import Text
 
 from evalkit.analysis.summary import Summary
 from evalkit.reports.blocks import CELL_TONES, Block, Heading, Link, Links, Note, Table, printable
-from evalkit.reports.summary import run_title, summary_blocks
+from evalkit.reports.summary import (
+    Totals,
+    caveats,
+    failed_turn_blocks,
+    loss_sentence,
+    outcome_sentence,
+    summary_blocks,
+)
+from evalkit.reports.words import count
 from evalkit.runs.folder import Run
 
 STYLES = {"plain": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
 GAP = "  "
 SEPARATOR = " | "
 NARROWEST_COLUMN = 24
+LINES_AT_ONCE = 50
 
 
 class _Console(Console):
@@ -30,28 +39,32 @@ console = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 log = _Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 
+def print_results(runs: Sequence[Run], *, full: bool = False, to: Console = console) -> None:
+    """The answer for one run or several. With `full`, every table comes first."""
+    from evalkit.analysis.run_set import RunSet  # these load numpy, which `score` does without
+    from evalkit.reports.document import terminal_blocks
+
+    if runs:
+        show(terminal_blocks(RunSet(runs), full=full), to)
+
+
+def print_totals(summary: Summary, title: str, to: Console = console, *, list_failed: bool = False) -> None:
+    """The answer and the summary for turns that were streamed and not kept."""
+    totals = Totals(summary)
+    blocks: list[Block] = [Heading(f"{title}: {count(summary.turns, 'turn')}", 1)]
+    blocks += [Note(text) for text in (outcome_sentence(totals), loss_sentence(totals)) if text]
+    blocks += [*summary_blocks(totals), *caveats([totals])]
+    if list_failed:
+        blocks += failed_turn_blocks(summary)
+    show(blocks, to)
+
+
 def print_summary(run: Run, to: Console = console) -> None:
-    show(summary_blocks(Summary(run), run_title(run.info), run.info), to)
+    print_results([run], to=to)
 
 
-def print_totals(summary: Summary, title: str, to: Console = console) -> None:
-    """The summary of turns that were streamed and not kept."""
-    show(summary_blocks(summary, title), to)
-
-
-def print_comparison(runs: Sequence[Run], *, everything: bool = False) -> None:
-    """Each run against the first, then the criteria that the runs store."""
-    from evalkit.analysis.criteria import judge_criteria  # these load numpy, which a summary does without
-    from evalkit.analysis.results import Results
-    from evalkit.reports.comparison import ROWS_SHOWN, comparison_blocks, comparisons
-    from evalkit.reports.criteria import criteria_blocks
-    from evalkit.reports.pressure import pressure_blocks
-
-    results = [Results(run) for run in runs]
-    judged = judge_criteria(results)
-    for comparison in comparisons(results):
-        show(comparison_blocks(comparison, None if everything else ROWS_SHOWN))
-    show([*pressure_blocks(runs), *criteria_blocks(judged)])
+def print_comparison(runs: Sequence[Run]) -> None:
+    print_results(runs, full=True)
 
 
 def show(blocks: Iterable[Block], to: Console = console) -> None:
@@ -62,16 +75,15 @@ def show(blocks: Iterable[Block], to: Console = console) -> None:
             lines = _hyperlinks(block, width) if has_hyperlinks(to) else _addresses(block)
         else:
             lines = list(_lines(block, width))
-        if lines:
-            follows_table = isinstance(previous, Table)
-            if (
-                isinstance(block, Heading)
-                or follows_table
-                or (isinstance(block, Table) and isinstance(previous, Note))
-            ):
-                to.print()
-            to.print(Text("\n").join(lines))
-            previous = block
+        if not lines:
+            continue
+        starts_table = isinstance(block, Table) and isinstance(previous, Note)
+        if starts_table or isinstance(block, Heading) or isinstance(previous, Table):
+            to.print()
+        # rich's cost grows faster than the text that it is given at once.
+        for start in range(0, len(lines), LINES_AT_ONCE):
+            to.print(Text("\n").join(lines[start : start + LINES_AT_ONCE]))
+        previous = block
 
 
 def has_hyperlinks(to: Console = console) -> bool:
@@ -143,24 +155,37 @@ def _wrap(text: str, width: int | None, indent: str = "") -> list[str]:
 
 def _table(table: Table, width: int | None) -> Iterator[Text]:
     """Aligned columns. When they do not fit, the last one wraps, or goes below if it would be too narrow."""
-    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows) if row]
-    if not rows:
+    if not table.rows:
         return
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    indent = sum(widths[:-1]) + len(GAP) * len(widths)
-    below = width is not None and width - indent < NARROWEST_COLUMN < widths[-1]
-    indent = 3 * len(GAP) if below else indent
+    rows = [table.header, *table.rows] if table.header else table.rows
+    leading = [[printable(cell) for cell in row[:-1]] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*leading, strict=True)]
+    last_width = max(cell_len(printable(row[-1])) for row in rows)
+    indent = sum(widths) + len(GAP) * (len(widths) + 1)
+    goes_below = width is not None and width - indent < NARROWEST_COLUMN < last_width
+    if goes_below:
+        indent = 3 * len(GAP)
     room = width and max(width - indent, NARROWEST_COLUMN)
-    for number, row in enumerate(rows):
+    for number, (cells, row) in enumerate(zip(leading, rows, strict=True)):
         is_header = bool(table.header) and number == 0
-        first, *rest = _wrap(row[-1], room)
-        if below:
-            first, rest = "", [first, *rest] if first and not is_header else []
+        paragraphs = [row[-1]]
+        if table.keeps_line_breaks:
+            paragraphs = row[-1].replace("\r\n", "\n").expandtabs(4).split("\n")
+        first, *rest = (line for paragraph in paragraphs for line in _wrap(paragraph, room))
+        if goes_below:
+            rest = [first, *rest] if row[-1] and not is_header else []
+            first = ""
         line = Text(style="dim" if is_header else "")
-        for column, cell in enumerate([*row[:-1], first]):
-            padding = " " * (widths[column] - cell_len(cell))
-            before, after = (padding, "") if table.is_right(column) else ("", padding)
-            line.append(GAP + before).append(cell, STYLES[CELL_TONES.get(cell, "plain")]).append(after)
+        for column, cell in enumerate(cells):
+            _append_cell(line, cell, widths[column], table.is_right(column))
+        is_right = table.is_right(len(cells))
+        _append_cell(line, first, last_width if is_right else 0, is_right)
         line.rstrip()
         yield line
         yield from (Text(" " * indent + part) for part in rest)
+
+
+def _append_cell(line: Text, cell: str, width: int, is_right: bool) -> None:
+    padding = " " * (width - cell_len(cell))
+    before, after = (padding, "") if is_right else ("", padding)
+    line.append(GAP + before).append(cell, STYLES[CELL_TONES.get(cell, "plain")]).append(after)

@@ -1,15 +1,20 @@
 """Numbers and lists as people read them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
+
+from evalkit._util.text import clip as clip
+from evalkit.records import Turn
 
 
 def percent(share: float | None) -> str:
     """A share as a percentage that never rounds to 0% or 100% unless it is exactly that."""
     if share is None:
         return "-"
-    if 0 < share < 0.0005 or 0.9995 <= share < 1 - 1e-9:
-        return "<0.1%" if share < 0.5 else ">99.9%"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1 - 1e-9:
+        return ">99.9%"
     return f"{share:.1%}".replace(".0%", "%")
 
 
@@ -27,7 +32,24 @@ def some(names: Collection[str], limit: int = 6) -> str:
     return ", ".join(islice(names, limit)) + more
 
 
-def clip(text: str, limit: int | None) -> str:
-    if limit is None or len(text) <= limit:
-        return text
-    return f"{text[:limit]}... ({len(text) - limit:,} more characters)"
+def listing(names: Sequence[str], limit: int = 4) -> str:
+    """`a, b and c`, for a sentence."""
+    if not 1 < len(names) <= limit:
+        return some(names, limit)
+    return f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def phrases(*parts: str | None, separator: str = ", ") -> str:
+    """Those of the parts that are not empty, joined."""
+    return separator.join(filter(None, parts))
+
+
+def turn_name(turn: Turn | tuple[str, int, int]) -> str:
+    """Its id, with what `--repetition` and `--turn` need in order to find it."""
+    case_id, repetition, index = turn.key if isinstance(turn, Turn) else turn
+    name = clip(case_id, 60)
+    if repetition != 1:
+        name += f" repetition {repetition}"
+    if index:
+        name += f" turn {index}"
+    return name

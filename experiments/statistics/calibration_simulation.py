@@ -6,9 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from evalkit.analysis.confidence import DEFAULT_GAP, predict_failure
+from evalkit.analysis.calibration import DEFAULT_GAP, held_out_interval, predict_failure, sweep
 from evalkit.analysis.results import CaseResults, Row
-from evalkit.analysis.sweep import held_out_interval, sweep
 
 SHIPPED_RATE = 0.6
 

@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from evalkit.analysis.differences import tested_differences
+from evalkit.analysis.comparison import tested_differences
 from evalkit.analysis.statistics import detectable_difference
 from evalkit.records import STAGES
 

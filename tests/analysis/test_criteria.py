@@ -1,11 +1,11 @@
 import pytest
 from pydantic import ValidationError
 
-from evalkit.analysis.criteria import judge_criteria
+from evalkit.analysis.criteria import check_criteria
 from evalkit.analysis.results import Results
 from evalkit.records import BadInputError
 from evalkit.records.criteria import Criterion
-from evalkit.reports.criteria import criteria_blocks
+from evalkit.reports.comparison import criteria_blocks
 from tests.support.scored import scored, suite, write_run
 
 
@@ -13,7 +13,7 @@ def judge(folder, criteria, gated, other=None):
     runs = [write_run(folder / "gated", gated, criteria=criteria)]
     if other:
         runs.append(write_run(folder / "always-enforced", other, criteria=criteria))
-    return judge_criteria([Results(run) for run in runs])
+    return check_criteria([Results(run) for run in runs])
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_errors_cannot_help_a_count_under_its_bound(tmp_path):
 def test_a_run_that_stopped_early_meets_nothing(tmp_path):
     criteria = {"require": [{"metric": "passed", "at_least": 0.5}]}
     run = write_run(tmp_path / "gated", suite(1), criteria=criteria, case_ids=["c0", "c1"])
-    assert judge_criteria([Results(run)])[0].met is None
+    assert check_criteria([Results(run)])[0].met is None
 
 
 def test_the_confidence_criterion_is_judged_on_the_enforced_run(tmp_path):

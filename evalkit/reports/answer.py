@@ -1,0 +1,289 @@
+"""The answer that every output leads with: a few sentences, and one table of all the runs."""
+
+from collections.abc import Iterator, Sequence
+
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.metrics import RATES
+from evalkit.analysis.results import Results
+from evalkit.analysis.run_set import Ranking, RunSet, is_rankable, pass_rate
+from evalkit.records import STAGES
+from evalkit.reports import comparison as tables
+from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
+from evalkit.reports.summary import Totals, caveats, loss_sentence, outcome_sentence, run_title, worst_stages
+from evalkit.reports.words import count, listing, percent, phrases
+
+COMPARISONS_SHOWN = 3
+CASES_SHOWN = 5
+MOST_CASES_ADVISED = 5000
+
+
+def title(runs: RunSet) -> str:
+    if len(runs.results) == 1:
+        [only] = runs.results
+        return f"{run_title(only.run.info)}: {count(only.summary.turns, 'turn')}"
+    suites = listing(list(dict.fromkeys(each.run.info.suite for each in runs.results)))
+    recorded = " (recorded)" if all(each.run.info.recorded for each in runs.results) else ""
+    return f"{count(len(runs.results), 'run')} on {suites}{recorded}"
+
+
+def totals_of(results: Results) -> Totals:
+    return Totals(results.summary, results.label, results.run)
+
+
+def answer_blocks(runs: RunSet) -> Iterator[Block]:
+    yield from _sentences(runs)
+    yield _table(runs)
+
+
+def caveat_blocks(runs: RunSet) -> Iterator[Note]:
+    yield from tables.rules_notes(runs.rules)
+    yield from (Note(f"Not compared: {refusal}.", "warn") for refusal in runs.refusals)
+    set_aside = bool(runs.rules.judge_set_aside)
+    yield from caveats([totals_of(each) for each in runs.results], judge_set_aside=set_aside)
+
+
+def digest_blocks(runs: RunSet) -> Iterator[Block]:
+    """As much of the comparisons as fits on one screen with the answer."""
+    comparisons = runs.comparisons
+    if len(comparisons) == 1:
+        yield from _one_comparison(comparisons[0])
+    elif comparisons and not runs.pressure:
+        # What got worse matters most, when there is no room for all.
+        by_harm = sorted(comparisons, key=lambda comparison: not comparison.named("worse"))
+        for comparison in comparisons:
+            if comparison in by_harm[:COMPARISONS_SHOWN]:
+                yield tables.comparison_heading(comparison, 2)
+                yield Table(list(_digest_rows(comparison)))
+    yield from tables.criteria_blocks(runs.criteria, with_met=False)
+
+
+def pressure_blocks(runs: RunSet) -> Iterator[Block]:
+    rows = []
+    for name, series in runs.pressure.items():
+        for size, results in series:
+            summary = results.summary
+            tokens, seconds = prompt_tokens(results), results.own_mean("latency")
+            rows.append(
+                [
+                    name,
+                    f"{size:,}",
+                    _passed_cell(results),
+                    f"{summary.outcomes['error']:,}",
+                    "-" if tokens is None else f"{tokens:,.0f}",
+                    "-" if seconds is None else f"{seconds:.2f}",
+                ]
+            )
+    if rows:
+        yield Heading("As the catalogue grows (means for a turn)", 1)
+        yield Table(rows, ["offered", "tools", "passed", "errors", "prompt tokens", "seconds"], "lrrrrr")
+
+
+def prompt_tokens(results: Results) -> float | None:
+    tokens = results.summary.tokens
+    return tokens["prompt"] / tokens["turns"] if tokens["turns"] else None
+
+
+def _sentences(runs: RunSet) -> Iterator[Note]:
+    results = runs.results
+    best = max(results, key=lambda each: (is_rankable(each), pass_rate(each) or (-1,)))
+    if len(results) == 1:
+        yield Note(outcome_sentence(totals_of(best)))
+    elif runs.by_variant:
+        yield from _across_studies(runs)
+        best = max((b for _, b in runs.pairs), key=lambda each: (is_rankable(each), pass_rate(each) or (-1,)))
+    elif runs.pressure:
+        yield from _under_pressure(runs)
+        best = max((series[-1] for series in runs.pressure.values()), key=lambda point: point[0])[1]
+    elif ranking := runs.rank(results):
+        yield from _ranking(ranking)
+        best = ranking.leader
+    else:
+        yield Note("No winner: fewer than two runs are whole and have judged cases in common.", "warn")
+    unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
+    if unranked and len(results) > 1:
+        yield Note(f"Not ranked: {listing(unranked)}.", "warn")
+    still = best is not results[0] and worst_stages(best.summary) == worst_stages(results[0].summary)
+    if loss := loss_sentence(totals_of(best), name_run=len(results) > 1, still=still):
+        yield Note(loss)
+
+
+def _ranking(ranking: Ranking) -> Iterator[Note]:
+    base, leader, tied = ranking.base, ranking.leader, ranking.tied
+    better = [each for each in ranking.against_base if each.pass_verdict == "better"]
+    worse = [each for each in ranking.against_base if each.pass_verdict == "worse"]
+    top = [leader.label, *(each.a.label for each in tied)]
+    if better:
+        text = f"{_with_changes(better)} {'beats' if len(better) == 1 else 'beat'} {base.label} beyond noise"
+        yield Note(phrases(text, _are_worse(worse, ""), separator="; ") + ".", "good")
+        if tied:
+            same = set(top) == {each.b.label for each in better}
+            subject = "They" if same else listing(top)
+            yield Note(f"{subject} cannot be told apart: {_what_would_settle(tied)}.")
+        elif len(ranking.leader_against) > 1:
+            yield Note(f"{leader.label} is the best: it beats every other run.")
+    elif not tied:
+        text = f"{_are_worse(worse, f' than {base.label}')}, beyond noise. {leader.label} is the best."
+        yield Note(text if worse else f"{leader.label} is the best: it beats every other run.", "bad")
+    else:
+        top.sort(key=lambda label: label != base.label)
+        text = f"No winner: {listing(top)} cannot be told apart by pass rate"
+        yield Note(phrases(text, _are_worse(worse, f" than {base.label}"), separator="; ") + ".", "warn")
+        settle = _what_would_settle(tied)
+        yield Note(f"{settle[0].upper()}{settle[1:]}.")
+    yield from _hidden_losses(ranking.against_base)
+
+
+def _hidden_losses(comparisons: Sequence[Comparison]) -> Iterator[Note]:
+    """A pass rate that holds can hide a stage that fell."""
+    losses = []
+    for comparison in comparisons:
+        worse = [name.replace("_", " ") for name in comparison.named("worse") if name in RATES]
+        if worse and comparison.pass_verdict != "worse":
+            losses.append(f"{comparison.b.label} is worse than {comparison.a.label} in {listing(worse)}")
+    if losses:
+        yield Note(f"But {'; '.join(losses[:COMPARISONS_SHOWN])}.", "bad")
+
+
+def _across_studies(runs: RunSet) -> Iterator[Note]:
+    compared = list(filter(None, (runs.pass_rate_comparison(a, b) for a, b in runs.pairs)))
+    by_verdict = {
+        verdict: [each for each in compared if each.pass_verdict == verdict] for verdict in tables.TONES
+    }
+    clauses = []
+    for verdict, comparisons in by_verdict.items():
+        if comparisons:
+            verb = "is" if len(comparisons) == 1 else "are"
+            clauses.append(f"{_with_changes(comparisons)} {verb} {verdict.replace('_', ' ')}")
+    if not clauses:
+        yield Note("No winner: no variant has a whole run in both studies.", "warn")
+        return
+    tone: Tone = "plain"
+    if by_verdict["worse"] or by_verdict["better"]:
+        tone = "bad" if by_verdict["worse"] else "good"
+    first = runs.results[0].run.path.resolve().parent.name
+    yield Note(f"Against the same variant in {first}, {'; '.join(clauses)}.", tone)
+    if tone == "plain":
+        yield Note(f"There is no winner: {_what_would_settle(compared)}.")
+    yield from _hidden_losses(compared)
+
+
+def _under_pressure(runs: RunSet) -> Iterator[Note]:
+    for name, series in list(runs.pressure.items())[:COMPARISONS_SHOWN]:
+        whole = [(size, results) for size, results in series if is_rankable(results)]
+        if len(whole) < 2:
+            continue
+        (fewest, first), (most, last) = whole[0], whole[-1]
+        if comparison := runs.pass_rate_comparison(first, last):
+            passed = comparison.metrics["passed"]
+            verdict = "within noise" if passed.verdict == "within_noise" else f"{passed.verdict} beyond noise"
+            yield Note(
+                f"{name}: the pass rate goes from {percent(passed.a)} with {count(fewest, 'tool')} to "
+                f"{percent(passed.b)} with {most:,}, which is {verdict}.",
+                tables.TONES[passed.verdict],
+            )
+    largest = max(series[-1][0] for series in runs.pressure.values())
+    ranking = runs.rank([series[-1][1] for series in runs.pressure.values() if series[-1][0] == largest])
+    if ranking and ranking.tied:
+        top = listing([ranking.leader.label, *(each.a.label for each in ranking.tied)])
+        yield Note(f"With {largest:,} tools, {top} cannot be told apart: {_what_would_settle(ranking.tied)}.")
+    elif ranking:
+        yield Note(f"With {largest:,} tools, {ranking.leader.label} is the best beyond noise.", "good")
+
+
+def _with_changes(comparisons: Sequence[Comparison]) -> str:
+    """`a (+15.0 points) and b (+13.0)`."""
+    named = []
+    for position, comparison in enumerate(comparisons):
+        change = tables.signed("passed", comparison.metrics["passed"].delta)
+        named.append(f"{comparison.b.label} ({change}{'' if position else ' points'})")
+    return listing(named)
+
+
+def _are_worse(comparisons: Sequence[Comparison], than: str) -> str:
+    if not comparisons:
+        return ""
+    return f"{_with_changes(comparisons)} {'is' if len(comparisons) == 1 else 'are'} worse{than}"
+
+
+def _what_would_settle(tied: Sequence[Comparison]) -> str:
+    """For the pair that is nearest to a verdict."""
+    nearest = min(tied, key=lambda comparison: comparison.cases_needed or float("inf"))
+    needed, passed = nearest.cases_needed, nearest.metrics["passed"]
+    if needed is None:
+        if passed.a in (0, 1):
+            return f"only {'harder' if passed.a else 'easier'} cases could separate them"
+        return "they pass equally often, so choose by cost and latency, or add cases where they should differ"
+    gap = f"a gap of {abs(passed.delta) * 100:.1f} points"
+    if needed > MOST_CASES_ADVISED:
+        return f"{gap} would take over {MOST_CASES_ADVISED:,} cases to show, so choose by cost and latency"
+    rounded = max(int(float(f"{needed:.2g}")), passed.cases + 1)
+    return f"{gap} would take about {rounded:,} cases to show, and these runs have {passed.cases:,}"
+
+
+def _why_unranked(results: Results) -> str:
+    summary = results.summary
+    if results.missing:
+        return f"only {summary.turns:,} of its {summary.turns + results.missing:,} turns ran"
+    if results.errors and results.errors >= summary.unchecked:
+        return f"{results.errors:,} of its {count(summary.turns, 'turn')} erred"
+    if summary.unchecked:
+        return f"{count(summary.unchecked, 'turn')} with a label that could not be checked"
+    return "no turn passed or failed"
+
+
+def _table(runs: RunSet) -> Table:
+    rows = []
+    for results in runs.results:
+        rate = pass_rate(results)
+        interval = f"{rate[1]:.0%} to {rate[2]:.0%}" if rate else "-"
+        if rate and not is_rankable(results):
+            interval = "incomplete"
+        dollars, seconds = results.own_mean("cost"), results.own_mean("latency")
+        unpriced = "no price" if results.own_mean("tokens") else "-"
+        cost = unpriced if dollars is None else f"${dollars * 1000:,.2f}"
+        latency = "-" if seconds is None else f"{seconds:.2f} s"
+        rows.append(
+            [linked(results.label, run=results.label), _passed_cell(results), interval, cost, latency]
+        )
+    return Table(rows, ["run", "passed", "95% interval", "per 1,000 turns", "latency"], "lrrrr")
+
+
+def _passed_cell(results: Results) -> str:
+    summary = results.summary
+    if not summary.judged:
+        return "-"
+    passed = summary.outcomes["pass"]
+    text = f"{percent(passed / summary.judged)} of {summary.judged:,}"
+    return linked(text, run=results.label, outcome="pass")
+
+
+def _one_comparison(comparison: Comparison) -> Iterator[Block]:
+    yield tables.comparison_heading(comparison, 2)
+    metrics = [
+        name
+        for name, found in comparison.metrics.items()
+        if name == "passed" or found.verdict != "within_noise" or (name in STAGES and found.delta)
+    ]
+    if metrics:
+        yield tables.metric_table(comparison, metrics)
+    yield from tables.pairing_notes(comparison.pairing, "A", "B")
+    yield from tables.carrying_tag_notes(comparison)
+    yield from tables.setting_blocks(comparison)
+    yield from tables.change_blocks(comparison, CASES_SHOWN)
+
+
+def _digest_rows(comparison: Comparison) -> Iterator[list[str]]:
+    for verdict in ("better", "worse"):
+        if names := comparison.named(verdict):
+            yield [verdict, ", ".join(names).replace("_", " ")]
+    lost = [tables.changed_case(comparison, change) for change in comparison.changes if change.delta < 0]
+    gained = sum(change.delta > 0 for change in comparison.changes)
+    cases: list[str] = [f"{gained:,} up, {len(lost):,} down"]
+    if lost:
+        cases += [": ", join(lost[:2], ", "), ", ..." if len(lost) > 2 else ""]
+    yield ["cases", join(cases)]
+    if settings := tables.differing_settings(comparison):
+        yield ["differs", ", ".join(settings)]
+    pairing = comparison.pairing
+    if left_out := len(pairing.only_a) + len(pairing.only_b) + len(pairing.relabelled):
+        yield ["left out", f"{count(left_out, 'case')} that the runs do not share"]
