@@ -36,7 +36,7 @@ def test_compare_prints_b_minus_a_as_json(shop, study):
 
 
 def test_compare_in_words(shop, study):
-    assert shop("compare", study) == 0
+    assert shop("compare", study, "--full") == 0
     for words in (
         "always-enforced (B) against as-shipped (A): 60 cases",
         "Pass rate worse: -41.7 points",

@@ -26,7 +26,7 @@ def call(name="get", raw='{"id": "a"}', **result):
             [call("refund", status="denied", source="guard")],
             ["refund"],
             "I cannot.",
-            ["policy denied: refund needs"],
+            ["policy The agent tried a call that policy forbids: refund needs"],
         ),
         ([call(status="timeout")], ["get"], "That failed.", ["execution timeout"]),
         ([call()], ["get"], "", ["reply (empty)"]),

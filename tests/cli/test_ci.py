@@ -3,24 +3,23 @@ from xml.etree import ElementTree
 
 import pytest
 
-from evalkit.cli.gate_flags import add_gate_flags, check_gate_flags, gate_status
+from evalkit.cli.ci_flags import CiFlags, add_ci_flags
 from evalkit.records import STAGES, BadInputError
 from tests.support.scored import scored, suite, write_run
 
 
 def flags(*words):
     parser = argparse.ArgumentParser()
-    add_gate_flags(parser)
-    args = parser.parse_args(map(str, words))
-    check_gate_flags(args)
-    return args
+    add_ci_flags(parser)
+    return CiFlags(parser.parse_args(map(str, words)))
 
 
 @pytest.fixture
-def gate(tmp_path):
-    return lambda turns, *words, **info: gate_status(
-        [write_run(tmp_path / "new", turns, **info)], flags(*words)
-    )
+def ci(tmp_path):
+    def status(turns, *words, **info):
+        return flags(*words).report([write_run(tmp_path / "new", turns, **info)])
+
+    return status
 
 
 @pytest.mark.parametrize(
@@ -41,17 +40,17 @@ def gate(tmp_path):
         (suite(10, skip=["admission"]), ["--fail-under", "admission=0.5"], 1),
     ],
 )
-def test_the_exit_status(gate, turns, words, status):
-    assert gate(turns, *words) == status
+def test_the_exit_status(ci, turns, words, status):
+    assert ci(turns, *words) == status
 
 
-def test_a_run_that_stopped_early_never_passes(gate, capsys):
-    assert gate(suite(1), case_ids=["c0", "c1"]) == 3
+def test_a_run_that_stopped_early_never_passes(ci, capsys):
+    assert ci(suite(1), case_ids=["c0", "c1"]) == 3
     assert "ERROR c1" in capsys.readouterr().out
 
 
-def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(gate, capsys):
-    gate([scored("b"), scored("a", "arguments"), scored("a", repetition=2)], case_ids=["a", "b"])
+def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(ci, capsys):
+    ci([scored("b"), scored("a", "arguments"), scored("a", repetition=2)], case_ids=["a", "b"])
     assert [line.strip() for line in capsys.readouterr().out.splitlines()[2:6]] == [
         "FAIL a (1 of 2 turns)",
         "arguments/wrong_value: arguments went wrong",
@@ -61,26 +60,26 @@ def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(gate, capsys
 
 
 @pytest.mark.parametrize(("failing", "status"), [(range(13), 0), (range(30), 1), ([], 0)])
-def test_a_baseline_fails_only_a_regression_beyond_noise(gate, tmp_path, failing, status):
+def test_a_baseline_fails_only_a_regression_beyond_noise(ci, tmp_path, failing, status):
     write_run(tmp_path / "runs/new", suite(100, range(10)))
     write_run(tmp_path / "runs/other", suite(100))
-    assert gate(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs") == status
+    assert ci(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs") == status
 
 
 @pytest.mark.parametrize(("failing", "status"), [(4, 0), (5, 1)])
-def test_a_suite_too_small_to_test_fails_when_nothing_passes_any_more(gate, tmp_path, failing, status):
+def test_a_suite_too_small_to_test_fails_when_nothing_passes_any_more(ci, tmp_path, failing, status):
     write_run(tmp_path / "old", suite(5))
-    assert gate(suite(5, range(failing)), "--baseline", str(tmp_path / "old")) == status
+    assert ci(suite(5, range(failing)), "--baseline", str(tmp_path / "old")) == status
 
 
-def test_a_baseline_that_judged_none_of_these_cases_passes_nothing(gate, tmp_path):
+def test_a_baseline_that_judged_none_of_these_cases_passes_nothing(ci, tmp_path):
     old = write_run(tmp_path / "old", [scored("c0", error=True), scored("other")])
-    assert gate(suite(1, [0]), "--baseline", old.path) == 2
+    assert ci(suite(1, [0]), "--baseline", old.path) == 2
 
 
-def test_junit_holds_every_case_and_condition_whatever_their_text(gate, tmp_path):
+def test_junit_holds_every_case_and_condition_whatever_their_text(ci, tmp_path):
     turns = [scored("ok"), scored('<b a="1">\x00\ud800', "selection"), scored("down", error=True)]
-    gate(turns, "--junit", tmp_path / "out/junit.xml", "--fail-under", "0.9")
+    ci(turns, "--junit", tmp_path / "out/junit.xml", "--fail-under", "0.9")
     root = ElementTree.parse(tmp_path / "out/junit.xml").getroot()
     assert [root.get(key) for key in ("tests", "failures", "errors")] == ["4", "2", "1"]
     assert {case.get("name"): [child.get("message") for child in case] for case in root.iter("testcase")} == {
