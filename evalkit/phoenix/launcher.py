@@ -17,10 +17,27 @@ from typing import Any, NoReturn
 
 import filelock
 import psutil
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from evalkit.phoenix.server import ALREADY_SERVED, DEFAULT_PORT, GRPC_PORT, REVISION
 
 _OWN_HOSTS = ["127.0.0.1", "localhost"]
+_FIRST_VISIT_LAYOUT = b"""<script>(() => {
+  const defaults = [
+    [/^arize-phoenix-project-/, {showTableAside: false, metricChartKeys: {spans: []}}],
+    [/^arize-phoenix-tracing-.*-spans$/, {
+      columnSizing: {statusCode: 76, spanKind: 112, name: 280, input_value: 170, output_value: 340},
+    }],
+  ];
+  const getItem = Storage.prototype.getItem;
+  Storage.prototype.getItem = function (key) {
+    const state = defaults.find(([pattern]) => pattern.test(key))?.[1];
+    return getItem.call(this, key) ?? (state ? JSON.stringify({state, version: 0}) : null);
+  };
+})()</script>"""
+"""Phoenix keeps a table's layout in the browser. Until that is changed, this makes room for verdicts."""
 
 
 def main(folder: Path, ports: list[int]) -> None:
@@ -53,7 +70,6 @@ def _serve(listener: socket.socket) -> None:
     import uvicorn
     from phoenix.server.cli.commands import serve
     from phoenix.server.main import main as phoenix_main
-    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     class Server(uvicorn.Server):
         def run(self, sockets: list[socket.socket] | None = None) -> None:
@@ -62,7 +78,7 @@ def _serve(listener: socket.socket) -> None:
             _drop_compression(app)
             _add_bulk_routes(app)
             # A web page can point its own host name at 127.0.0.1, and would then read all that is here.
-            self.config.app = TrustedHostMiddleware(app, _OWN_HOSTS, www_redirect=False)
+            self.config.app = TrustedHostMiddleware(_with_layout(app), _OWN_HOSTS, www_redirect=False)
             gc.freeze()
             gc.enable()
             super().run([listener])
@@ -123,6 +139,28 @@ def _refuse(cause: str) -> NoReturn:
 def _drop_compression(app: Any) -> None:
     """On loopback it saves nothing, and compressing the web pages' scripts anew delays each first visit."""
     app.user_middleware[:] = [item for item in app.user_middleware if item.cls.__name__ != "GZipMiddleware"]
+
+
+def _with_layout(app: ASGIApp) -> ASGIApp:
+    """The app, with `_FIRST_VISIT_LAYOUT` in each web page."""
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        is_page = False
+
+        async def send_with_layout(message: Message) -> None:
+            nonlocal is_page
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                is_page = headers.get("content-type", "").startswith("text/html")
+                if is_page:
+                    del headers["content-length"]
+            elif is_page and "body" in message:
+                message["body"] = message["body"].replace(b"<head>", b"<head>" + _FIRST_VISIT_LAYOUT, 1)
+            await send(message)
+
+        await app(scope, receive, send_with_layout)
+
+    return serve
 
 
 def _add_bulk_routes(app: Any) -> None:

@@ -120,7 +120,7 @@ class TraceBuilder:
             stop = start + max(child.seconds, _INSTANT)
             end = max(end, stop)
             spans.append(self._span(digest([self._root, number]), child, start, stop))
-        end = max(end, begin + turn.seconds)
+        end = max(end, begin + turn.seconds, begin + _INSTANT)
         spans += self._verdict_spans(self._scored.scores, end)
         error = "" if turn.ending == "finished" else f"{turn.ending}: {turn.cause}".removesuffix(": ")
         root = _Child(self._title, "AGENT", 0, self._root_attributes, error)
@@ -146,14 +146,14 @@ class TraceBuilder:
         }
         return span_attributes("AGENT", turn.user, turn.reply or "", metadata) | self._session
 
-    def _verdict_spans(self, scores: Scores, when: float) -> Iterator[Span]:
+    def _verdict_spans(self, scores: Scores, end: float) -> Iterator[Span]:
         """One for each stage that failed or is doubted.
 
         Phoenix's table opens on a span's status and name, with no annotation in sight. So the links list
         these spans, whose status and name say that the turn failed, where and why.
         """
         doubted = scores.doubted
-        for stage in STAGES:
+        for number, stage in enumerate(STAGES):
             verdict = scores.stages[stage]
             facts: Json
             if verdict.verdict == "fail":
@@ -169,12 +169,14 @@ class TraceBuilder:
             else:
                 continue
             facts["decided_by"] = "judge" if decided_by_judge(verdict) else "checks"
-            findings = describe(verdict)
+            # The name has the reason, and the table shows only the first words of the output.
+            findings = describe(verdict).removeprefix(f"{verdict.reason}: ")
             metadata = {**self._metadata, "turn": self._turn.index, **facts}
             request = clip(self._turn.user, _EXCERPT)
             attributes = partial(span_attributes, "EVALUATOR", request, findings, metadata)
             span_id = self._root[:8] + digest([self._root, facts, findings], 8)
             child = _Child(f"{name} · {self._title}", "EVALUATOR", 0, attributes, error)
+            when = end - (len(STAGES) - 1 - number) * _INSTANT / len(STAGES)  # in order, inside the root
             span = self._span(span_id, child, when, when)
             if not error:
                 span.status = "UNSET"  # a doubt earns no green tick
