@@ -3,10 +3,11 @@
 import base64
 import json
 import logging
+import operator
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
 
@@ -55,7 +56,7 @@ def register_named(values: Mapping[str, str]) -> None:
 
 def redact(text: str) -> str:
     """The text without any secret that is known now. For many texts, make one `Redactor`."""
-    return Redactor().text(text)
+    return Redactor().text(text) if text else text
 
 
 class Redactor:
@@ -94,27 +95,37 @@ class Redactor:
         return self._walk(value) if self._forms else value
 
     def _walk(self, value: Any) -> Any:
+        if not value or isinstance(value, int | float | bytes):
+            return value
         if isinstance(value, str):
             return self.text(value)
-        if value is None or isinstance(value, int | float):
-            return value
         if isinstance(value, dict):
             keys, items = list(value), list(value.values())
             new_keys, new_items = self._walk(keys), self._walk(items)
             if new_keys is keys and new_items is items:
                 return value
             return dict(zip(new_keys, new_items, strict=True))
-        if fields := getattr(type(value), "model_fields", None):
-            old = {name: getattr(value, name) for name, field in fields.items() if not field.exclude}
-            new = {name: self._walk(item) for name, item in old.items()}
-            changed = {name: item for name, item in new.items() if item is not old[name]}
+        if names := _stored_fields(type(value)):
+            changed = {}
+            for name in names:
+                old = getattr(value, name)
+                new = self._walk(old)
+                if new is not old:
+                    changed[name] = new
             return value.but(**changed) if changed else value
-        if isinstance(value, Iterable) and not isinstance(value, bytes):
+        if isinstance(value, Collection):
             items = [self._walk(item) for item in value]
-            if any(new_item is not item for new_item, item in zip(items, value, strict=True)):
+            if any(map(operator.is_not, items, value)):
                 rebuild: Callable[[list[Any]], Any] = type(value)
                 return rebuild(items)
         return value
+
+
+@cache
+def _stored_fields(kind: Any) -> list[str]:
+    """A record's fields; none for any other type."""
+    fields = getattr(kind, "model_fields", {})
+    return [name for name, field in fields.items() if not field.exclude]
 
 
 class RedactingFormatter(logging.Formatter):
