@@ -13,11 +13,11 @@ _ESCAPE = re.compile(r"\\{1,16}(?:u([0-9a-fA-F]{4})|[nrt])")
 _LINK_TARGET = re.compile(r"(?<=\])\([^()\s]*\)")
 _BLOCKQUOTE = re.compile(r"^[ >]*>", re.M)
 _ELLIPSIS = re.compile(r"\.{3,}|…")
-# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean, where a quotation may stop at any character.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af"
+# Indic, Southeast Asian, Chinese, Japanese and Korean scripts: a quotation may stop at any character.
+_UNSPACED = "\u0900-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af"
 _TOKEN = re.compile(
     rf"""
-    \d+(?:\.\d+|,\d{{3}}(?!\d))*    # a whole number, so that 4 is not found in 42 or in 4.5
+    \d+(?:\.\d+)*                   # a whole number, so that 4 is not found in 42 or in 4.5
     | [^\W\d_{_UNSPACED}]+
     | [{_UNSPACED}]
     | (?<!\w)-(?=\d)                # a minus sign

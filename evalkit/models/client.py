@@ -141,7 +141,7 @@ class HttpProvider:
             return BadInputError(f"this model needs --api responses ({said})")
         if code == 402 or "insufficient_quota" in (error.code, error.type):
             return IncompleteError(said)
-        if is_transient(code):
+        if is_transient(code, said):
             return TransientError(said, code, retry_after(error.response.headers))
         return RejectedError(said, code, error.param)
 

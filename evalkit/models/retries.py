@@ -40,8 +40,10 @@ _backoff = wait_random_exponential(multiplier=0.1, max=15)
 _log = logging.getLogger(__name__)
 
 
-def is_transient(status: int) -> bool:
+def is_transient(status: int, message: str) -> bool:
     """Whether the same request may succeed later: a time-out, a conflict, a rate limit or a server fault."""
+    if status == 429 and "request too large" in message.lower():  # it alone is over the limit for a minute
+        return False
     return status in (408, 409, 429) or status >= 500
 
 

@@ -109,6 +109,13 @@ def test_an_address_where_nothing_listens_stops_quickly(no_backoff):
             post(api_key="k", base_url=f"http://127.0.0.1:{ours.getsockname()[1]}/v1")
 
 
+def test_a_request_too_large_for_the_rate_limit_is_not_retried(stand_in):
+    stand_in._objection = lambda *_: JSONResponse({"error": {"message": "Request too large for m"}}, 429)
+    with pytest.raises(ProviderError) as caught:
+        post()
+    assert caught.value.permanent and stand_in.count == 1
+
+
 def test_an_outage_costs_single_requests_and_then_stops_the_run(stand_in, no_backoff):
     stand_in.faults, stand_in.fault_rate = (503,), 1
 
