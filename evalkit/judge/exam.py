@@ -1,8 +1,12 @@
 """The exam: turns with known verdicts, which a judge must get right before its votes decide a stage."""
 
 import json
+import os
 from collections import Counter
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evalkit._util.hashing import digest
@@ -144,7 +148,21 @@ def result_file(endpoint: str, model: str) -> Path:
     """Where the result is kept. A change to the prompt, or to the exam, makes it another file."""
     voter = FindingsVoter()
     prompts = [voter.messages(Transcript(known.turn), []) for known in exam_turns()]
-    return home("exams") / f"{digest([endpoint, model, voter.schema, prompts])}.json"
+    return _folder() / f"{digest([endpoint, model, voter.schema, prompts])}.json"
+
+
+def _folder() -> Path:
+    """In a container with a read-only home, a result lasts as long as the process."""
+    with suppress(OSError):
+        folder = home("exams")
+        if os.access(folder, os.W_OK):
+            return folder
+    return Path(_temporary_folder().name)
+
+
+@cache
+def _temporary_folder() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="evalkit-exams-")
 
 
 def remembered(file: Path) -> ExamResult | None:

@@ -176,6 +176,23 @@ def test_the_exam_is_sat_once_for_each_model_and_then_the_votes_decide(stand_in)
     assert estimate_requests("m", 5) == 5 and estimate_requests("other", 5) == 5 + EXAM
 
 
+def test_the_exam_is_sat_where_its_result_cannot_be_kept(stand_in, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("EVALKIT_HOME", str(tmp_path / "file" / "home"))
+    stand_in.passes_exam = True
+    assert judged(parcel(), trusted=False).judgement.decides
+
+
+def test_hints_point_at_the_doubts_and_change_no_other_request(stand_in):
+    for reply in ("It is in Bristol.", "It weighs 4817 kg."):
+        for hints in (False, True):
+            judged(parcel(reply=reply), hints=hints)
+    plain, same, doubted, hinted = (
+        one["messages"][1]["content"] for one in stand_in.sent("chat/completions")
+    )
+    assert plain == same and "4817" in hinted.removeprefix(doubted) and hinted != doubted
+
+
 def test_judges_that_start_together_share_one_exam(stand_in):
     stand_in.passes_exam = True
     notes = with_judges(lambda *judges: asyncio.gather(*(one.prepare() for one in judges * 2)), count=3)
