@@ -5,6 +5,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
+from evalkit._util.text import clip
 from evalkit.bridge.environment import stand_in_environment
 from evalkit.cli.flags import add_ranking_flags, count, routing_options
 from evalkit.models.choice import is_local
@@ -90,7 +91,7 @@ def _report(suite: Suite, options: RoutingOptions, result: Json, limit: int | No
                 miss["case_id"],
                 miss["tool"],
                 f"rank {miss['rank']}, after {miss['offered'][0]}" if miss["rank"] else miss["cause"],
-                words.clip(miss["request"], limit and 60),
+                clip(miss["request"], 60 if limit else None),
             ]
             for miss in misses[:limit]
         ]
