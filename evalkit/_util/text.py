@@ -68,3 +68,8 @@ def describe_invalid(error: "ValidationError") -> str:
     """The first mistake that pydantic found, as `place: cause`."""
     place, cause = validation_problems(error)[0]
     return f"{place}: {cause}" if place else cause
+
+
+def count(number: int, noun: str) -> str:
+    """`1 turn`, `2,000 turns`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

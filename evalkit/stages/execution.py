@@ -163,14 +163,12 @@ def _costly_errors(context: CheckContext) -> list[CheckedCall]:
     if not errors or UNOBSERVED_CALLS in context.turn.unobserved:
         return []
     labels = labels_of(context)
-    successes = [checked for checked in context.checked_calls if not checked.call.failed]
+    successes = (checked.position for checked in context.checked_calls if not checked.call.failed)
+    last_success = max(successes, default=-1)
     costly = []
     for checked in errors:
-        # The calls of one step have no order, so a success beside it counts as one after it.
-        worked_around = bool(successes) and (
-            successes[-1].position > checked.position or successes[-1].step is checked.step
-        )
-        if checked.position in labels or not (worked_around or says_absent(checked.call)):
+        is_final = checked.position > last_success and not says_absent(checked.call)
+        if is_final or checked.position in labels:
             costly.append(checked)
     return costly
 
