@@ -245,7 +245,7 @@ def _table(runs: RunSet) -> Table:
         rows.append(
             [linked(results.label, run=results.label), _passed_cell(results), interval, cost, latency]
         )
-    return Table(rows, ["run", "passed", "95% interval", "per 1,000 turns", "latency"], "lrrrr")
+    return Table(rows, ["run", "passed", "95% interval", "cost of 1,000 turns", "latency"], "lrrrr")
 
 
 def _passed_cell(results: Results) -> str:

@@ -7,6 +7,8 @@ const PAGE = 100;
 const SHORT_TEXT = 700; // characters
 const SHORT_LINES = 14;
 const CONTEXT = 200; // characters shown on each side of a highlight in a shortened text
+const SHORT_JSON = 80; // characters of an object or array that stays on one line
+const DEEPEST_JSON = 20;
 const MOST_HIGHLIGHTS = 50;
 const MENUS = { run: "Run", outcome: "Outcome", stage: "Failed stage", reason: "Reason", doubt: "Doubt", tag: "Tag", tool: "Tool" };
 const FILTER_NAMES = { first: "first failure", passed: "passed at", skipped: "skipped at", erred: "erred at" };
@@ -93,25 +95,28 @@ function readable(text) {
   } catch {
     return text;
   }
-  const oneLine = text.length <= 70;
-  const tokens = text.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[[{]\s*[\]}]|[[\]{},:]|[^\s[\]{},:"]+/g);
-  let depth = 0;
-  const lineBreak = () => (oneLine ? "" : "\n" + "  ".repeat(Math.min(depth, 12)));
-  const pieces = tokens.map((token) => {
-    if (token.startsWith('"')) return `"${JSON.parse(token)}"`;
-    if (token === ":") return ": ";
-    if (token === ",") return oneLine ? ", " : "," + lineBreak();
+  const tokens = text.match(/"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},:]|[^\s[\]{},:"]+/g);
+  // Each object or array that is still open, with its members so far; the last member is being read.
+  const open = [{ members: [""] }];
+  const append = (piece) => {
+    const { members } = open.at(-1);
+    members[members.length - 1] += piece;
+  };
+  for (const token of tokens) {
     if (token === "{" || token === "[") {
-      depth += 1;
-      return token + lineBreak();
-    }
-    if (token === "}" || token === "]") {
-      depth -= 1;
-      return lineBreak() + token;
-    }
-    return token;
-  });
-  return pieces.join("");
+      if (open.length > DEEPEST_JSON) return text;
+      open.push({ bracket: token, members: [""] });
+    } else if (token === "}" || token === "]") {
+      const { bracket, members } = open.pop();
+      const flat = members.join(", ");
+      const indent = "\n" + "  ".repeat(open.length - 1);
+      const isShort = flat.length <= SHORT_JSON && !flat.includes("\n");
+      append(bracket + (isShort ? flat : `${indent}  ${members.join(`,${indent}  `)}${indent}`) + token);
+    } else if (token === ",") open.at(-1).members.push("");
+    else if (token === ":") append(": ");
+    else append(token.startsWith('"') ? `"${JSON.parse(token)}"` : token);
+  }
+  return open[0].members[0];
 }
 
 /** Control characters, and the two that reverse the order of what follows, spelt out. */
@@ -394,10 +399,10 @@ function buildMenus() {
     }
     const commonest = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
     const options = commonest.map((value) => element("option", { value }, visible(value)));
-    const menu = element("select", { name: filter, "aria-label": label }, element("option", { value: "" }, label), options);
+    const menu = element("select", { name: filter }, element("option", { value: "" }, "all"), options);
     menu.disabled = !options.length;
     menu.onchange = () => setFilter(filter, menu.value);
-    byId("filters").append(menu);
+    byId("filters").append(element("label", {}, label, menu));
   }
 }
 
