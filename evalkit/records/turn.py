@@ -19,6 +19,9 @@ UNOBSERVED_CALLS = "calls"
 DELEGATE = "delegate"
 """The tool that routing adds so that the model can pick a sub-agent."""
 
+_STRICT_JSON = json.JSONDecoder(parse_constant=int)
+"""Refuses NaN and Infinity, which are not JSON."""
+
 
 class Usage(Record):
     """What a piece of work took. A shared request counts in full for every turn that used it."""
@@ -72,7 +75,7 @@ class Call(Record):
     def arguments(self) -> Json | None:
         """The parsed arguments; None when they are no JSON object."""
         try:
-            value = json.loads(self.raw_arguments.strip() or "{}", parse_constant=int)  # NaN is not JSON
+            value = _STRICT_JSON.decode(self.raw_arguments.strip() or "{}")
         except (ValueError, RecursionError):
             return None
         return value if isinstance(value, dict) else None

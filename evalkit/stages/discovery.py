@@ -1,7 +1,5 @@
 """Stage 1: was every tool that the case needs shown to the model?"""
 
-from collections.abc import Iterator
-
 from evalkit.records import Finding, Narrowing, Step, Verdict
 from evalkit.stages.checks import Check, check, found, passed_by_label, skipped
 from evalkit.stages.context import CheckContext, per_turn
@@ -66,10 +64,11 @@ def _never_shown(context: CheckContext) -> list[tuple[str, str]]:
 
 
 def _check_for(reason: str) -> Check:
-    def never_shown(context: CheckContext) -> Iterator[Finding]:
-        for cause, evidence in _never_shown(context):
-            if cause == reason:
-                yield found(evidence)
+    def never_shown(context: CheckContext) -> list[Finding] | None:
+        causes = _never_shown(context)
+        if not causes:
+            return None
+        return [found(evidence) for cause, evidence in causes if cause == reason]
 
     return check("discovery", name=reason)(never_shown)
 

@@ -23,7 +23,9 @@ _NO_ROWS = re.compile(
     r"\(?(?:no|0) (?:\w+ ){0,2}(?:rows|results|matches|records|found)(?: found)?[.)]?|none|", re.I
 )
 _FAILED = re.compile(r"declined|denied|rejected|refused|failed|failure|fail|ineligible|[45]\d\d", re.I)
-_MAY_REPORT_FAILURE = re.compile(r'"(?:ok|success|status|status_?[cC]ode|result|outcome)" ?:')
+# These two spare most results their parsing.
+_MAY_REPORT_FAILURE = re.compile(rf'": ?"?(?:false|{_FAILED.pattern})', re.I)
+_MAY_BE_EMPTY = re.compile(r"\[\s*\]|\{\s*\}|:\s*(?:0|null|\"\")")
 _ABSENCE = re.compile(
     r"(?<!command )not[ _]?found|no such|not exist|n't exist|\b404\b|no (?:results|match)"
     r"|no \w+ (?:found|with|match|has|exists|named)|there (?:is|are) no |unknown (?!error)",
@@ -71,6 +73,8 @@ def is_empty(result: Result) -> bool:
         or not result.complete
         or len(result.text) > _SHORT
     ):
+        return False
+    if result.text.startswith("{") and not _MAY_BE_EMPTY.search(result.text):
         return False
     value = parsed(result.text)
     if isinstance(value, str):

@@ -87,9 +87,12 @@ def joined(amounts: list[Amount], text: str) -> list[Amount]:
 
 def _readings(written: str) -> list[Reading]:
     """With a point or with a comma for decimals, whichever the grouping allows."""
-    written = written.translate(_PLAIN_MARKS)
     if len(written) > 30:
         return []
+    whole, _, decimals = written.partition(".")
+    if whole.isdigit() and decimals.isdigit() and len(decimals) != 3:  # the usual form, which has one reading
+        return [Reading(float(written), 0.5 / 10 ** len(decimals))]
+    written = written.translate(_PLAIN_MARKS)
     if written.isdigit():
         return [Reading(float(written), 0.5)]
     readings = []
