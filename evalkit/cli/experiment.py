@@ -2,11 +2,8 @@
 
 import argparse
 
-from evalkit.cli.running import add_run_flags, run_from_args, saved_blocks
+from evalkit.cli.flags import add_run_flags
 from evalkit.records import BadInputError, IncompleteError
-from evalkit.reports.blocks import Note
-from evalkit.reports.terminal import print_results, show
-from evalkit.reports.words import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from evalkit.cli.running import run_from_args, saved_blocks  # `--help` does without the runner
+    from evalkit.reports.blocks import Note
+    from evalkit.reports.terminal import print_results, show
+    from evalkit.reports.words import count
+
     if not (args.variant or args.study or args.resume or args.profile or args.tool_count):
         raise BadInputError("say what to run: --variant as-shipped, always-enforced, gated, narrowed or all")
     execution, problem = run_from_args(args, {}, ["experiment"])

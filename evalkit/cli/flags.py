@@ -2,12 +2,13 @@
 
 import argparse
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Literal, cast, get_args, get_origin
 
 from evalkit.records import BadInputError, Json, Level
 from evalkit.routing import ROUTERS
 from evalkit.routing.options import FILTERS, SHORTLISTS, RoutingOptions
-from evalkit.runs.settings import OPTIONS, checked_settings, flag_of
+from evalkit.runs.settings import CASES, LIMITS, OPTIONS, RESULTS, VariantName, checked_settings, flag_of
 
 # argparse has no public name for what `add_argument_group` returns.
 Group = argparse._ActionsContainer
@@ -35,9 +36,41 @@ def add_setting(parser: Group, name: str, default: object = None, **overrides: A
     parser.add_argument(flag_of(name), **{"dest": name, "default": None, "help": text, **keywords})
 
 
-def section_of(name: str) -> str | None:
-    """The part of `--help` that lists a setting; None for one that has no flag of its own."""
-    return _flag_facts(name).get("section")
+def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
+    """The flags of `experiment` and `test`: every setting's, and those that choose the arms and the folder.
+
+    `defaults` holds the command's own defaults.
+    """
+    several: dict[str, Json] = {
+        "variant": {
+            "action": "append",
+            "choices": [*get_args(VariantName), "all"],
+            "help": "who picks the tool; repeatable; all is the first three",
+        },
+        "profile": {"action": "append"},
+        "tool_count": {"type": _counts, "metavar": "N,N", "help": "pad the tools to each of these sizes"},
+    }
+    groups: dict[str, Group] = {}
+    for name, field in OPTIONS.items():
+        section = _flag_facts(name).get("section")
+        if section:
+            if section not in groups:
+                groups[section] = parser.add_argument_group(section)
+            add_setting(groups[section], name, defaults.get(name, field.default), **several.get(name, {}))
+    add_routing_flags(parser)
+
+    add = groups[CASES].add_argument
+    add("--case", action="append", dest="cases", metavar="ID", help="run only this case; repeatable")
+    add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
+    add = groups[RESULTS].add_argument
+    add("--out", type=Path, metavar="DIR", help="runs go to DIR/<variant> (default: under evalkit-runs)")
+    add("--json", action="store_true", help="print a line of JSON for each turn, and nothing else")
+    add = groups[LIMITS].add_argument
+    add("--resume", type=Path, metavar="DIR", help="finish an interrupted run; needs no other flag")
+
+
+def _counts(text: str) -> list[int]:
+    return [count(part.strip()) for part in text.split(",")]
 
 
 def given_settings(args: argparse.Namespace, *names: str) -> Json:
@@ -45,11 +78,6 @@ def given_settings(args: argparse.Namespace, *names: str) -> Json:
     given = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     checked_settings(given, as_flags=True)
     return given
-
-
-def names_a_judge(args: argparse.Namespace) -> bool:
-    """Where the judge is off by default, choosing or trusting one turns it on."""
-    return bool(args.judge_model or args.voter or args.trust_judge)
 
 
 def _flag_facts(name: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What `experiment` and `test` share: their flags, the run that those stand for, and its progress display."""
+"""What `experiment` and `test` share: the run that their flags stand for, and its progress display."""
 
 import argparse
 import gc
@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, redirect_stdout, suppress
 from functools import partial
-from pathlib import Path
-from typing import get_args
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -26,7 +24,7 @@ from evalkit.routing import RoutingOptions
 from evalkit.runs.arms import Arm, NewArms, ResumedArms
 from evalkit.runs.folder import Run
 from evalkit.runs.observer import Observer
-from evalkit.runs.settings import ALL_VARIANTS, CASES, LIMITS, OPTIONS, RESULTS, VariantName, checked_settings
+from evalkit.runs.settings import ALL_VARIANTS, OPTIONS, checked_settings
 from evalkit.runs.study import combinations, read_study
 from evalkit.suites import Suite
 
@@ -34,45 +32,6 @@ LOG_EVERY_SECONDS = 15
 """How often progress is logged when there is no terminal to draw a bar on."""
 _ARM_CHOICES = ("variant", "profile", "tool_count")
 """The settings whose flags take several values, and make an arm of each."""
-
-
-def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
-    """A flag for every setting, and those that choose the arms and the folder.
-
-    `defaults` holds the command's own defaults.
-    """
-    several: dict[str, Json] = {
-        "variant": {
-            "action": "append",
-            "choices": [*get_args(VariantName), "all"],
-            "help": "who picks the tool; repeatable; all is the first three",
-        },
-        "profile": {"action": "append"},
-        "tool_count": {"type": _counts, "metavar": "N,N", "help": "pad the tools to each of these sizes"},
-    }
-    groups: dict[str, flags.Group] = {}
-    for name, field in OPTIONS.items():
-        section = flags.section_of(name)
-        if section:
-            if section not in groups:
-                groups[section] = parser.add_argument_group(section)
-            flags.add_setting(
-                groups[section], name, defaults.get(name, field.default), **several.get(name, {})
-            )
-    flags.add_routing_flags(parser)
-
-    add = groups[CASES].add_argument
-    add("--case", action="append", dest="cases", metavar="ID", help="run only this case; repeatable")
-    add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
-    add = groups[RESULTS].add_argument
-    add("--out", type=Path, metavar="DIR", help="runs go to DIR/<variant> (default: under evalkit-runs)")
-    add("--json", action="store_true", help="print a line of JSON for each turn, and nothing else")
-    add = groups[LIMITS].add_argument
-    add("--resume", type=Path, metavar="DIR", help="finish an interrupted run; needs no other flag")
-
-
-def _counts(text: str) -> list[int]:
-    return [flags.count(part.strip()) for part in text.split(",")]
 
 
 def run_from_args(

@@ -3,8 +3,7 @@
 import argparse
 
 from evalkit.cli.ci_flags import CiFlags, add_ci_flags
-from evalkit.cli.flags import names_a_judge
-from evalkit.cli.running import add_run_flags, run_from_args, saved_blocks
+from evalkit.cli.flags import add_run_flags
 from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.reports.blocks import Note
 from evalkit.reports.terminal import log, show
@@ -19,11 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from evalkit.cli.running import run_from_args, saved_blocks  # `--help` does without the runner
+
     ci = CiFlags(args)
     choices = (args.variant, args.profile, args.tool_count)
     if args.study or "all" in (args.variant or ()) or any(len(set(each or ())) > 1 for each in choices):
         raise BadInputError("test runs one variant; `evalkit experiment` compares several")
-    asks_for_judge = args.judge or args.judge_turns or names_a_judge(args)
+    asks_for_judge = any((args.judge, args.judge_turns, args.judge_model, args.voter, args.trust_judge))
     defaults = DEFAULTS | {"judge_optional": not asks_for_judge}
     with ci.recording_errors():
         execution, problem = run_from_args(args, defaults, ["test", *ci.resume_flags], ci.check_baseline)

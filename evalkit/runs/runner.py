@@ -333,7 +333,9 @@ class _Judges:
         self._observers = observers
         self._judges: dict[_JudgeKey, Judge | None] = {}
         """None for a judge that nobody asked for and that turned out to be of no use."""
+        self._outages: dict[_JudgeKey, str] = {}
         self._decided_before: dict[_JudgeKey, bool] = {}
+        self._noted: set[str] = set()
         self._opening = asyncio.Lock()
         self._slots = asyncio.Semaphore(concurrency)
 
@@ -346,13 +348,17 @@ class _Judges:
         key = _judge_key(settings)
         async with self._opening:
             if key not in self._judges:
+                self._judges[key] = None  # if opening it fails, it is not tried for every turn
                 self._judges[key] = await self._open(key, settings.judge_optional)
         return self._judges[key]
 
     async def vote(self, settings: Settings, scored: ScoredTurn, answers: Answers) -> Judgement | None:
+        """None when the judge is optional and of no use."""
         key = _judge_key(settings)
         try:
-            judge = await self.prepared(settings)
+            judge = await self._prepared_in_mid_run(settings)
+            if key in self._outages:
+                return Judgement(note=self._outages[key], error=True)
             if judge is None:
                 return None
             async with self._slots:
@@ -361,12 +367,19 @@ class _Judges:
         except BadInputError as error:
             if not settings.judge_optional:
                 raise
-            if self._judges.get(key, True):
-                self._judges[key] = None
-                self._note(f"The judge cannot be used, so doubts stay unsettled: {error}")
+            self._judges[key] = None
+            self._note(f"The judge cannot be used, so doubts stay unsettled: {error}")
             return None
         judgement.decides &= self._decided_before.get(key, True)
         return judgement
+
+    async def _prepared_in_mid_run(self, settings: Settings) -> Judge | None:
+        """An outage during the exam must not cut short the turns in flight, whose tools would run again."""
+        try:
+            return await self.prepared(settings)
+        except IncompleteError as error:
+            self._outages[_judge_key(settings)] = str(error)
+            return None
 
     async def _open(self, key: _JudgeKey, optional: bool) -> Judge | None:
         decided_before = self._decided_before.get(key)
@@ -383,8 +396,10 @@ class _Judges:
         return judge
 
     def _note(self, text: str) -> None:
-        for observer in self._observers:
-            observer.note(redact(text))
+        if text not in self._noted:
+            self._noted.add(text)
+            for observer in self._observers:
+                observer.note(redact(text))
 
 
 @contextmanager

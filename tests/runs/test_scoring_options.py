@@ -1,5 +1,6 @@
 """Levels, `--strict` and the judge, on the running path."""
 
+import asyncio
 import json
 import shutil
 from pathlib import Path
@@ -7,8 +8,11 @@ from pathlib import Path
 import pytest
 
 import evalkit
+from evalkit.judge import Judge
+from evalkit.runs.arms import ProviderDefaults
 from evalkit.runs.folder import Run, find_runs
-from tests.support.shop import write_shop
+from evalkit.runs.settings import Settings
+from tests.support.shop import cancelled, write_shop
 
 CHECKS = """
 from evalkit.stages import check, failed
@@ -160,3 +164,22 @@ def test_a_resumed_run_of_format_1_ends_with_one_set_of_rules(shop, stand_in, tm
     assert run.info.scoring == scorer.rules
     assert all(scored.checked == scorer.score(scored.turn, scored.case) for scored in run)
     assert {scored.judgement.decides for scored in run} == {False}
+
+
+def test_an_outage_during_a_late_exam_costs_no_turn(doubting, stand_in, monkeypatch):
+    async def outage(*_):
+        raise evalkit.IncompleteError("the provider is down")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Judge, "prepare", outage)
+        assert run_test(doubting, "--concurrency", 1) == 3
+    assert by_case(doubting.out / "as-shipped")["cancel"].scores.outcome == "pass"
+    stand_in.passes_exam = True
+    assert doubting("test", "--resume", doubting.out) == 0
+    assert by_case(doubting.out / "as-shipped")["where"].judgement.decides
+    assert cancelled(doubting.suite) == ["A-1002"]
+
+
+def test_a_keyless_test_starts_no_judge():
+    settings = Settings(judge_turns="doubted", judge_optional=True)
+    assert not asyncio.run(ProviderDefaults(pool=None).applied(settings)).judge

@@ -77,8 +77,8 @@ def test_a_turn_that_hangs_is_given_up_and_its_children_end(shop, start, tmp_pat
     process.terminate()
     assert "--resume" in process.communicate(timeout=30)[1] and process.returncode == 3
     assert has_ended(int((tmp_path / "started").read_text()))
-    junit = tmp_path / "junit.xml"
-    assert not junit.exists() or "<error" in junit.read_text()
+
+    assert "<error" in (tmp_path / "junit.xml").read_text()
 
 
 def test_a_second_ctrl_c_does_not_wait(start):
