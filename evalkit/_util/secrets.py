@@ -6,7 +6,7 @@ import logging
 import operator
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote, quote_plus, unquote, unquote_plus
@@ -105,7 +105,8 @@ class Redactor:
             if new_keys is keys and new_items is items:
                 return value
             return dict(zip(new_keys, new_items, strict=True))
-        if names := _stored_fields(type(value)):
+        kind: Any = type(value)
+        if names := _stored_fields(kind):
             changed = {}
             for name in names:
                 old = getattr(value, name)
@@ -116,8 +117,7 @@ class Redactor:
         if isinstance(value, Collection):
             items = [self._walk(item) for item in value]
             if any(map(operator.is_not, items, value)):
-                rebuild: Callable[[list[Any]], Any] = type(value)
-                return rebuild(items)
+                return kind(items)
         return value
 
 
