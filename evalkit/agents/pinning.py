@@ -18,6 +18,8 @@ from evalkit.stages.markup import has_call_markup
 
 Mechanism = Literal["tool_choice", "constrained", "only_tool"]
 _AT_A_CALL = ["<tool_call>"]
+_MISSES = 2
+"""A mechanism is given up after this many misses, once they are also a tenth of its successes."""
 
 
 class Pinner:
@@ -26,19 +28,25 @@ class Pinner:
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
         self._held: Counter[Mechanism] = Counter()
-        self._missed: Counter[Mechanism] = Counter({"tool_choice": 2} if provider.local else {})
+        self._missed: Counter[Mechanism] = Counter()
+        if provider.local:  # llama.cpp is known to ignore it
+            self._missed["tool_choice"] = _MISSES
 
     async def ask(
         self, wire: Wire, request: Json, choice: str, ours: Collection[str]
     ) -> tuple[ModelStep, Mechanism]:
-        """`ours` names the tools that the router chose among; any others are the agent framework's own."""
+        """The first step that honours `choice`, and how it was got. Raises ProviderError when none does.
+
+        `ours` names the tools that the router chose among; any others are the agent framework's own.
+        """
         spent, problem = Usage(), ""
         rejected: list[Mechanism] = []  # misses only if another holds: the request itself may be at fault
         mechanisms = self._mechanisms(request, choice, ours)
         for mechanism in mechanisms:
             last = mechanism == mechanisms[-1]
             pinned = self._for_server(wire, request, choice, ours, mechanism)
-            if self._provider.local and choice == NO_TOOL and mechanism != "constrained" and not last:
+            wants_free_text = choice == NO_TOOL and mechanism != "constrained"
+            if self._provider.local and wants_free_text and not last:
                 pinned = {"stop": _AT_A_CALL} | pinned  # a call that will be refused is not worth writing out
             try:
                 reply = await ask(self._provider, wire, pinned)
@@ -46,7 +54,8 @@ class Pinner:
                 problem = str(error)
                 rejected.append(mechanism)
                 continue
-            spent = reply.step.usage = spent + (reply.step.usage or Usage())
+            spent += reply.step.usage or Usage()
+            reply.step.usage = spent  # the step pays for the attempts that missed
             if mechanism == "constrained" and (step := _unwrapped(reply.step, choice)):
                 reply = with_new_call_ids(wire, request, reply.response, step)
             stopped_at_once = pinned.get("stop") == _AT_A_CALL and not reply.step.text.strip()
@@ -75,9 +84,10 @@ class Pinner:
         return _pinned(form, request, choice, ours, mechanism)
 
     def _mechanisms(self, request: Json, choice: str, ours: Collection[str]) -> list[Mechanism]:
+        """Those worth trying, in order."""
         gentle: list[Mechanism] = ["tool_choice", "constrained"]
         if choice != NO_TOOL:
-            gentle = [each for each in gentle if self._missed[each] < max(2, self._held[each] / 10)]
+            gentle = [each for each in gentle if self._missed[each] < max(_MISSES, self._held[each] / 10)]
         elif any(tool_name(tool) not in ours for tool in request.get("tools") or []):
             gentle = []  # "none" would also forbid the framework's output tool
         elif request.get("response_format") or (request.get("text") or {}).get("format"):
@@ -94,14 +104,18 @@ def _pinned(wire: Wire, request: Json, choice: str, ours: Collection[str], mecha
     if mechanism == "constrained":
         no_calls = {"tool_choice": "none"} if request.get("tools") else {}
         return wire.with_schema(request | no_calls, "step", _step_schema(choice, chosen))
-    return {**request, "tools": chosen, "tool_choice": "required"} if chosen else wire.without(request, ours)
+    if chosen:
+        return {**request, "tools": chosen, "tool_choice": "required"}
+    return wire.without(request, ours)
 
 
 def _step_schema(choice: str, chosen: list[Json]) -> Json:
+    """The schema of a `constrained` answer: a call of the chosen tool, or a reply."""
     fields: Json = {"reply": {"type": "string"}}
     definitions = {}
     if chosen:
         parameters = dict(chosen[0].get("function", chosen[0]).get("parameters") or {"type": "object"})
+        # References start from the root, so their targets move there.
         definitions = {key: parameters.pop(key) for key in ("$defs", "definitions") if key in parameters}
         fields = {"name": {"type": "string", "enum": [choice]}, "arguments": parameters}
     return {

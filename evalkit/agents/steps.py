@@ -6,7 +6,7 @@ from evalkit._util.hashing import digest
 from evalkit.agents.wire import Wire
 from evalkit.models.provider import Provider
 from evalkit.records import Json, Step
-from evalkit.wire import chat
+from evalkit.wire import read_response
 
 _ID_LENGTH = 9
 """Some providers accept no other."""
@@ -22,7 +22,7 @@ class ModelStep(NamedTuple):
 async def ask(provider: Provider, wire: Wire, request: Json) -> ModelStep:
     """Send the request as it is. Each call of the answer has an id of its own."""
     response, usage = await provider.post(wire.path, request)
-    step = chat.step(response)
+    step = read_response(response)
     step.usage = usage
     ids = {call.id for call in step.calls}
     if "" in ids or len(ids) < len(step.calls):  # results could not be matched to such calls

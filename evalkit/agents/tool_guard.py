@@ -100,7 +100,7 @@ class ToolGuard:
             return
         previous = sys.getprofile()
 
-        def profile(frame: FrameType, event: str, _: object) -> None:
+        def profile(frame: FrameType, event: Any, value: object) -> None:
             if event == "call" and (name := self._name_of(frame.f_code)):
                 self._stub_functions()  # an exception ends the profiling
                 self.refuse(name)
@@ -108,7 +108,7 @@ class ToolGuard:
                 sys.setprofile(previous if callable(previous) else None)
                 self._stub_functions()
             if callable(previous):
-                previous(frame, event, _)
+                previous(frame, event, value)
 
         sys.setprofile(profile)
 

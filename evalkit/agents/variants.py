@@ -4,6 +4,7 @@ It knows only the conversation so far, so the same object serves the built-in lo
 agent, and a client in production.
 """
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from evalkit.routing import Narrower, Router
 
 
 class Plan(NamedTuple):
+    """What a variant has settled before the chat model is asked."""
+
     request: Json
     narrowings: list[Narrowing]
     decision: Decision | None = None
@@ -26,6 +29,16 @@ class Plan(NamedTuple):
 
 
 class Variant:
+    """One way of steering the chat model.
+
+    Args:
+        provider: Serves the chat model.
+        narrower: Chooses the tools that are offered at each step.
+        router: Picks the next tool. With none, the chat model picks.
+        threshold: The confidence at which a pick holds. With none, every pick does.
+        narrowed: A pick that holds is also the only tool offered.
+    """
+
     def __init__(
         self,
         provider: Provider,
@@ -35,13 +48,12 @@ class Variant:
         *,
         narrowed: bool = False,
     ) -> None:
-        """With no router the chat model picks; with no threshold the router's every pick holds."""
         self.provider = provider
         self.narrower = narrower
         self.router = router
         self.threshold = threshold
         self._narrowed = narrowed
-        self._pinner_of = cache(Pinner)
+        self._pinner_of: Callable[[Provider], Pinner] = cache(Pinner)
 
     async def respond(
         self, wire: Wire, request: Json, conversation: Conversation, provider: Provider | None = None

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, chdir, closing, supp
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from evalkit.agents.tool_guard import ToolGuard, UnlistedToolError
@@ -237,13 +238,12 @@ class _TurnRun:
 
     async def _wait(self, running: asyncio.Task[str | None]) -> None:
         """Only the agent's own time counts towards its limit: a slow provider is not its fault."""
-        while not running.done() and not self.requests.stopped.done():
+        either: list[asyncio.Future[Any]] = [running, self.requests.stopped]
+        while not any(each.done() for each in either):
             left = self._agent.config.timeout - self.recorder.own_seconds
             if left <= 0:
                 return
-            await asyncio.wait(
-                {running, self.requests.stopped}, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED
-            )
+            await asyncio.wait(either, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
 
     def _conclude(self, running: asyncio.Task[str | None]) -> None:
         """Say how the turn ended. An error that is not the agent's is raised."""

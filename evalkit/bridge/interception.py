@@ -32,6 +32,7 @@ _MODEL_KEYS = frozenset(
 )
 _MODEL_PATHS = ("generatecontent", "/converse", "/converse-stream")
 """Gemini's and Bedrock's, whose requests need nothing but the conversation."""
+_SOCKET_PATHS = ("/responses", "/realtime", "bidigeneratecontent")
 
 
 def bridged_url(method: str, url: str, body: object) -> str | None:
@@ -61,13 +62,26 @@ def bridged_url(method: str, url: str, body: object) -> str | None:
     if served:
         return f"{turn.base_url}{served}?{urlencode({UPSTREAM: url})}"
     if offered and (turn.guarded or not offered.isdisjoint(turn.tool_names)):
-        problem = (
-            f"the agent offered tools to {parts.hostname} at {path}, an API that evalkit cannot read or "
-            "guard; it reads OpenAI's Chat Completions and Responses, at any host. The request was not sent"
-        )
-        turn.stop(BadInputError(problem))
-        raise ownership.RequestRefusedError(problem)
+        _refuse(turn, f"the agent offered tools to {parts.hostname} at {path}")
     return None
+
+
+def check_websocket(url: str) -> None:
+    """Raises RequestRefusedError for a socket to a model, whose messages the bridge cannot see."""
+    parts = urlsplit(url)
+    if parts.path.rstrip("/").lower().endswith(_SOCKET_PATHS):
+        turn = ownership.turn_of_request((), lambda text: False)
+        if turn and turn.guarded:
+            _refuse(turn, f"the agent opened a WebSocket to {parts.hostname} at {parts.path}")
+
+
+def _refuse(turn: ownership.LiveTurn, what: str) -> None:
+    problem = (
+        f"{what}, an API that evalkit cannot read or guard, so nothing was sent; "
+        "it reads OpenAI's Chat Completions and Responses over HTTP, at any host"
+    )
+    turn.stop(BadInputError(problem))
+    raise ownership.RequestRefusedError(problem)
 
 
 def _parsed(body: object) -> Json:
@@ -116,6 +130,7 @@ def install() -> None:
         "httpx2": _patch_httpx,
         "urllib3": _patch_urllib3,
         "aiohttp": _patch_aiohttp,
+        "websockets": _patch_websockets,
     }
     for name, patch in patches.items():
         if find_spec(name):
@@ -213,6 +228,8 @@ def _patch_aiohttp(aiohttp: ModuleType) -> None:
 
     @wraps(init)
     def making(request: Any, method: str, url: Any, **options: Any) -> None:
+        if "Sec-WebSocket-Key" in (options.get("headers") or ()):
+            check_websocket(str(url))
         body = options.get("data")
         if isinstance(body, aiohttp.BytesPayload):
             body = body.decode(errors="replace")
@@ -223,6 +240,19 @@ def _patch_aiohttp(aiohttp: ModuleType) -> None:
         init(request, method, url, **options)
 
     aiohttp.ClientRequest.__init__ = making
+
+
+def _patch_websockets(websockets: ModuleType) -> None:
+    """Both of its clients, sync and async, write their handshake here."""
+    connect = websockets.ClientProtocol.connect
+
+    @wraps(connect)
+    def connecting(protocol: Any) -> Any:
+        request = connect(protocol)
+        check_websocket(f"ws://{request.headers['Host']}{request.path}")
+        return request
+
+    websockets.ClientProtocol.connect = connecting
 
 
 def _absolute(url: str, scheme: str, host: str) -> str:

@@ -143,7 +143,10 @@ def turn_of_request(offered: Collection[str], mentions: Callable[[str], bool]) -
     if isinstance(owner, LiveTurn) and owner.state == "stopped":
         raise RequestRefusedError("evalkit has stopped this turn")
 
-    # A worker that the agent keeps, or work that a finished turn left behind.
+    if isinstance(owner, LiveTurn) and not (offered or owner.guessed) and mentions(owner.user_message):
+        raise RequestRefusedError("this turn has ended")  # work that it left behind, such as a summary
+
+    # A worker that the agent keeps from turn to turn.
     candidates = [turn for turn in _running if mentions(turn.user_message)]
     if owner is NoTurn.AGENT and not candidates:
         if not offered and not _bridges:

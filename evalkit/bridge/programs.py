@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import json
 import os
-import signal
 import subprocess
 import sys
 import sysconfig
@@ -221,21 +220,31 @@ class Command:
 
 def kill_tree(process: "subprocess.Popen[Any]") -> None:
     """End a child and all that it started. Each is frozen first, so that none starts another meanwhile."""
-    tree: list[psutil.Process] = []
+    pids = _session_members(process.pid)
     if process.returncode is None:
+        pids.add(process.pid)
+    tree: list[psutil.Process] = []
+    for pid in pids:
         with suppress(psutil.Error):
-            tree.append(psutil.Process(process.pid))
+            tree.append(psutil.Process(pid))
     for member in tree:
         with suppress(psutil.Error):
             member.suspend()
-            tree += member.children()
+            tree += [child for child in member.children() if child.pid not in pids]
     for member in tree:
         with suppress(psutil.Error):
             member.kill()
+
+
+def _session_members(leader: int) -> set[int]:
+    """An orphan has left its command's tree, but not its session. Windows has no sessions of this kind."""
+    members = set()
     if sys.platform != "win32":
-        # An orphan has left the tree, but is still in the group that its command leads.
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+        for pid in psutil.pids():
+            with suppress(OSError):
+                if pid and os.getsid(pid) == leader:
+                    members.add(pid)
+    return members
 
 
 def _tail(file: IO[bytes], size: int) -> str:

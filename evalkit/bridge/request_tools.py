@@ -1,13 +1,12 @@
 """The tools in an agent's request: the suite's, the framework's own, and those that nobody listed."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
-from evalkit.records import Conversation, Json, Setup, Tool
-from evalkit.wire import chat
-from evalkit.wire.tools import is_hosted
+from evalkit.records import Conversation, Json, Setup
+from evalkit.wire import read_request
+from evalkit.wire.tools import is_handoff, is_hosted, is_output_tool
 
 _HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
 """Hosted tools that change nothing of the user's."""
@@ -27,7 +26,7 @@ class RequestTools:
     @classmethod
     def read(cls, request: Json, suite: Setup, output_tools: Collection[str] = ()) -> Self:
         """A tool that the suite names is never taken for one of the framework's."""
-        conversation = chat.conversation(request)
+        conversation = read_request(request)
         outputs, handoffs, tools = set(), set(), []
         for tool in conversation.setup.tools or []:
             if known := suite.tools_by_name.get(tool.name):
@@ -50,7 +49,12 @@ class RequestTools:
 
 def unguardable(request: Json) -> str | None:
     """What in the request would let a tool run out of the bridge's sight."""
-    for definition in request.get("tools") or []:
+    definitions = list(request.get("tools") or [])
+    if isinstance(request.get("input"), list):
+        for item in request["input"]:
+            if item.get("type") in ("additional_tools", "tool_search_output"):
+                definitions += item.get("tools") or []
+    for definition in definitions:
         if is_hosted(definition) and not str(definition["type"]).startswith(_HARMLESS):
             return f"a tool of the type {definition['type']!r}"
     for name in ("functions", "conversation"):
@@ -60,16 +64,3 @@ def unguardable(request: Json) -> str | None:
     if isinstance(request.get("prompt"), dict) and "tools" not in request:
         return "a stored `prompt` and no `tools`"
     return None
-
-
-def is_output_tool(name: str) -> bool:
-    known = r"final_?(result(_\w+)?|answer|output|response)|structured_?(output|response)|json_tool_call"
-    return re.fullmatch(known, name, re.I) is not None
-
-
-def is_handoff(tool: Tool) -> bool:
-    known = r"Handoff to the .* agent|Ask agent '.*' for help|Transfer (back )?to .*agent"
-    takes_nothing = not tool.parameters.get("properties")
-    return (
-        tool.name.startswith("transfer_") and takes_nothing and bool(re.match(known, tool.description, re.I))
-    )

@@ -16,7 +16,7 @@ from evalkit.bridge.upstream import Destination, Upstreams
 from evalkit.models.errors import RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import BadInputError, Json
-from evalkit.wire import chat
+from evalkit.wire import read_request
 
 _WIRES = {wire.path: wire for wire in WIRES.values()}
 _READ_ONLY = re.compile(r"/embeddings|/moderations|/vector_stores/[\w-]+/search")
@@ -118,7 +118,7 @@ class TurnRequests:
                     return (await provider.post(request.path, request.body)).body
                 raise RefusedError(404, f"the bridge does not serve {request.path}")
         except RefusedError as error:
-            if self._could_escape():
+            if request.body.get("tools") and self._could_escape():
                 self.stop(BadInputError(f"the agent made a request that evalkit cannot guard: {error}"))
             return error
         except RejectedError as error:
@@ -133,7 +133,7 @@ class TurnRequests:
     async def _chat(self, provider: Provider, wire: Wire, body: Json) -> Json:
         self.used = True
         try:
-            chat.conversation(body)
+            read_request(body)
         except (BadInputError, TypeError, AttributeError) as error:
             raise RefusedError(400, f"the request cannot be read: {error}") from None
         if what := unguardable(body):

@@ -14,11 +14,12 @@ from starlette.types import Receive, Scope, Send
 
 from evalkit.bridge.interception import UPSTREAM
 from evalkit.bridge.requests import AgentRequest, RefusedError, TurnRequests
-from evalkit.bridge.streams import EVENT_STREAM, replayed
+from evalkit.bridge.streams import BRIDGE_HEADER, EVENT_STREAM, replayed
 from evalkit.bridge.upstream import Destination
 from evalkit.records import Json
 
 _HEADERS = {
+    BRIDGE_HEADER: "1",
     "x-should-retry": "false",  # evalkit has done the retrying
     "connection": "close",  # an async client that turns share must not keep one from another event loop
 }

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from evalkit.records import Json
 
+BRIDGE_HEADER = "x-evalkit-bridge"
+"""Marks every response of the bridge."""
 EVENT_STREAM = "text/event-stream"
 _EMPTY: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 

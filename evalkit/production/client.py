@@ -15,7 +15,7 @@ from evalkit._util.text import one_line
 from evalkit.agents.threads import Threads
 from evalkit.agents.variants import Plan, Variant
 from evalkit.bridge.request_tools import RequestTools
-from evalkit.bridge.streams import unstreamed
+from evalkit.bridge.streams import BRIDGE_HEADER, unstreamed
 from evalkit.models.choice import public_url
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.sharing import Answer
@@ -28,6 +28,13 @@ _REJECTED = (400, 422)
 """The provider would not take our rewriting of a request, and may take the plain one."""
 _outgoing: ContextVar[Outgoing | None] = ContextVar("outgoing", default=None)
 """The request being gated. Routers and pinning serve many at once, through one provider."""
+
+
+class _AnsweredByBridge(Exception):
+    """The agent is being evaluated, and the bridge may have withheld the pinned call.
+
+    Pinning harder would have the model write that call as text, and so carry it past the guard.
+    """
 
 
 class ClientProvider:
@@ -57,6 +64,8 @@ class ClientProvider:
             raise RejectedError(f"{path} answered {response.status_code}: {said}", response.status_code)
         if not response.is_success:
             raise ProviderError(f"{path} answered {response.status_code}")
+        if BRIDGE_HEADER in response.headers and "tool_choice" in body:
+            raise _AnsweredByBridge
         answer = response.json()
         return Answer(answer, response_usage(answer).but(started=started, seconds=time.time() - started))
 
@@ -142,6 +151,9 @@ class Gate:
             reply = await self.variant.carry_out(
                 outgoing.wire, plan._replace(request=unstreamed(plan.request))
             )
+        except _AnsweredByBridge:
+            assert outgoing.last is not None
+            return outgoing.answered(outgoing.last.json())
         except ProviderError as error:
             if outgoing.last is not None and outgoing.last.status_code not in (200, *_REJECTED):
                 return outgoing.last  # a rate limit, say, which the SDK retries or raises

@@ -22,6 +22,7 @@ from evalkit.records import Json
 
 Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
 
+_FORM = "evalkit_form"
 _PER_SENDING = ("content-length", "transfer-encoding", "x-stainless-raw-response")
 """Headers that the original client works out again, or that would change what it returns."""
 
@@ -91,14 +92,28 @@ async def discard(response: httpx2.Response) -> None:
         await response.aclose()
 
 
-class _AsyncHttp(httpx2.AsyncClient):
+class _KeepingForms:
+    """The SDK takes no ready-made multipart body, so a request keeps the parts that it was made from."""
+
+    def build_request(self, *args: Any, **options: Any) -> httpx2.Request:
+        request: httpx2.Request = super().build_request(*args, **options)  # type: ignore[misc]
+        if request.headers.get("content-type", "").startswith("multipart/form-data"):
+            parts = []
+            for name, value in (options.get("data") or {}).items():
+                values = value if isinstance(value, list) else [value]
+                parts += [(name, (None, each)) for each in values]
+            files = options.get("files") or []
+            request.extensions[_FORM] = [*parts, *(files.items() if isinstance(files, dict) else files)]
+        return request
+
+
+class _AsyncHttp(_KeepingForms, httpx2.AsyncClient):
     def __init__(self, respond: Respond, client: openai.AsyncOpenAI) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._respond = respond
         self._original = client
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
-        await request.aread()
         if outgoing := _gated(request, stream, self._forward):
             return await self._respond(outgoing)
         return await self._forward(request, stream)
@@ -115,14 +130,13 @@ class _AsyncHttp(httpx2.AsyncClient):
         return response
 
 
-class _SyncHttp(httpx2.Client):
+class _SyncHttp(_KeepingForms, httpx2.Client):
     def __init__(self, respond: Respond, client: openai.OpenAI) -> None:
         super().__init__(transport=httpx2.BaseTransport(), trust_env=False)
         self._respond = respond
         self._original = client
 
     def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
-        request.read()
         if outgoing := _gated(request, stream, self._forward_in_thread):
             return wait_for(self._respond(outgoing))
         return self._forward(request, stream)
@@ -161,7 +175,11 @@ def _call(
     headers = {name: value for name, value in request.headers.items() if name not in _PER_SENDING}
     options = {"headers": headers, "timeout": httpx2.Timeout(**request.extensions["timeout"])}
     arguments: Json = {"cast_to": httpx2.Response, "options": options}
-    if request.content:
+    if _FORM in request.extensions:
+        arguments["files"] = request.extensions[_FORM]
+    elif not isinstance(request.stream, httpx2.ByteStream):
+        arguments["content"] = request.stream
+    elif request.content:
         arguments["content"] = request.content
     if request.method in ("GET", "POST"):
         arguments["stream"] = stream

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 
+import httpx2
 import openai
 import pytest
 from opentelemetry.sdk.trace import TracerProvider
@@ -16,6 +17,7 @@ from evalkit.agents.threads import Threads
 from evalkit.records import NO_TOOL
 from tests.support.agents import Shopkeeper, definitions
 from tests.support.brain import Brain
+from tests.support.shop import CASES, write_shop
 
 WHERE = "Where is order A-1001?"
 REQUEST = {
@@ -117,8 +119,6 @@ def test_an_async_client_and_a_server_that_ignores_the_pin(spans, stand_in):
 @pytest.mark.parametrize("api", ["chat", "responses"])
 def test_a_pinned_call_is_replayed_and_words_stream_live(stand_in, api):
     """The stand-in cannot stream, so a transport in front of it does, and notes what it was asked for."""
-    import httpx2
-
     from evalkit.bridge.streams import EVENT_STREAM, replayed, unstreamed
 
     stand_in.brain, asked, agent = Contrary(), [], Shopkeeper(api, stream=True)
@@ -185,6 +185,61 @@ def test_the_sdks_own_exceptions(spans, stand_in):
     stand_in.latency = 0.3
     with pytest.raises(openai.APITimeoutError):
         client.chat.completions.create(**REQUEST, timeout=0.05)
+
+
+def test_the_logprobs_router_calibrates_itself_at_the_first_request(tmp_path, spans):
+    asked = []
+
+    def provider(request):
+        asked.append(body := json.loads(request.content))
+        token = {"token": "cancel_order", "logprob": -0.1}
+        logprobs = {"content": [{**token, "top_logprobs": [token]}]} if body.get("logprobs") else None
+        choice = {"message": {"role": "assistant", "content": "cancel_order"}, "logprobs": logprobs}
+        return httpx2.Response(200, json={"choices": [choice]})
+
+    examples = {name: ["One", "Two"] for name in ("order_status", "cancel_order", "wait_forever")}
+    suite = write_shop(tmp_path / "shop", examples=examples)
+    client = openai.OpenAI(http_client=httpx2.Client(transport=httpx2.MockTransport(provider)))
+    gated = evalkit.gate(client, threshold=1, router="logprobs", suite=suite, tracer=spans.tracer)
+    assert not asked
+    gated.chat.completions.create(**REQUEST)
+    assert facts(spans)[0]["choice"] == "cancel_order"
+    assert {body["model"] for body in asked} == {"mine"}
+    assert sum("logprobs" in body for body in asked) == 4  # an example of each option, then the request
+
+
+@pytest.mark.parametrize("azure", [False, True])
+def test_other_requests_go_out_as_they_would_without_the_gate(azure):
+    sent, finished = [], []
+
+    def provider(request):
+        headers = {name: value for name, value in request.headers.items() if "content" not in name}
+        boundary = request.headers.get("content-type", "").rpartition("boundary=")[2]
+        body = request.read().replace(boundary.encode(), b"")
+        sent.append((request.method, str(request.url), headers, body))
+        return httpx2.Response(200, json={"id": "file-1", "data": []})
+
+    http = httpx2.Client(transport=httpx2.MockTransport(provider), headers={"x-team": "shop"})
+    options = {"api_key": "key", "http_client": http, "on_call_finished": finished.append}
+    if azure:
+        client = openai.AzureOpenAI(azure_endpoint="http://127.0.0.1:0", api_version="1", **options)
+    else:
+        client = openai.OpenAI(base_url="http://127.0.0.1:0/v1", default_query={"a": "1"}, **options)
+    for each in (client, evalkit.gate(client, threshold=0.5)):
+        each.files.list(limit=2)
+        each.files.create(file=b"some text", purpose="batch")
+        assert each.files.with_raw_response.delete("file-1").parse().id == "file-1"
+        each.chat.completions.create(model="m", messages=[])
+    for _, _, headers, _ in sent:
+        headers.pop("x-stainless-raw-response", None)
+    assert sent[:4] == sent[4:] and len(finished) == 8
+
+
+def test_a_gated_client_inside_an_agent_is_guarded(stand_in, tmp_path):
+    keeper, client = Shopkeeper(), evalkit.gate(openai.OpenAI(), threshold=0.5)
+    shop = write_shop(tmp_path / "shop", CASES[1:2], execute=[])
+    [scored] = evalkit.run(shop, lambda message: keeper(message, client), out=tmp_path / "out", repetitions=1)
+    assert (keeper.ran, scored.turn.calls[0].result.source) == ([], "placeholder")
 
 
 def test_it_loads_neither_phoenix_nor_a_local_model(stand_in):

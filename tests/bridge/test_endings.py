@@ -76,11 +76,35 @@ def test_a_tool_that_hangs_in_a_thread_pool_does_not_stop_the_exit(stand_in, tmp
     assert "Traceback" not in done.stderr and "Task was destroyed" not in done.stderr
 
 
-def test_a_command_that_times_out_loses_its_children(run, tmp_path):
-    [scored] = run(f"sleep 60 & echo $! > {tmp_path}/child; wait", agent_timeout=1)
+@pytest.mark.parametrize(
+    "start",
+    [
+        "sleep 60 & echo $! > CHILD",
+        "setsid sleep 60 & echo $! > CHILD",
+        "bash -c 'set -m; sleep 60 & echo $! > CHILD'",
+    ],
+    ids=["child", "in another session", "orphan in another group"],
+)
+def test_a_command_that_times_out_loses_its_children(run, tmp_path, start):
+    [scored] = run(start.replace("CHILD", f"{tmp_path}/child") + "; sleep 60", agent_timeout=1)
     assert scored.turn.ending == "timeout"
     child = int((tmp_path / "child").read_text())
     assert not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE
+
+
+def test_output_that_is_not_utf_8_is_kept_as_text(shop, stand_in):
+    ask = "urlopen(given['base_url'] + '/chat/completions', json.dumps(given).encode())"
+    script = f"import json, sys\nfrom urllib.request import urlopen\ngiven = json.load(sys.stdin)\n{ask}\n"
+    (shop.suite / "latin.py").write_text(script + "sys.stdout.buffer.write(b'caf\\xe9')")
+    stand_in.strict = False
+    agent = f"{sys.executable} shop/latin.py"
+    assert shop.experiment("--variant", "as-shipped", "--agent", agent, "--no-judge") == 0
+    assert {scored.turn.reply for scored in evalkit.load_runs(shop.out)[0]} == {"caf\ufffd"}
+
+
+def test_a_reply_with_half_a_character_is_stored(run):
+    [scored] = run(lambda message, client: Shopkeeper()(message, client) + os.fsdecode(b" caf\xe9"))
+    assert "caf" in scored.turn.reply
 
 
 def test_the_step_limit(run, stand_in):

@@ -3,7 +3,7 @@
 import pytest
 
 import evalkit
-from evalkit.wire import chat
+from evalkit.wire import read_request
 from tests.support.agents import Scripted, Shopkeeper, definitions
 from tests.support.shop import CASES, write_shop
 
@@ -33,7 +33,7 @@ def test_the_model_sees_withheld_calls_and_the_agent_does_not(play, stand_in, ap
     assert scored.scores.stages["admission"].reason == "denied"
     assert scored.turn.reply == 'Result: {"order_id": "A-1001", "status": "shipped"}'
     last = stand_in.requests[-1][1]
-    told = [(call.id, call.result.text) for call in chat.conversation(last).calls]
+    told = [(call.id, call.result.text) for call in read_request(last).calls]
     assert told == [(call.id, call.result.text) for call in scored.turn.calls]
     assert not last.keys() & {"stream", "previous_response_id"}
 

@@ -12,7 +12,7 @@ import openai
 import pytest
 
 import evalkit
-from evalkit.wire import chat
+from evalkit.wire import read_request
 from tests.support.agents import Shopkeeper, definitions
 from tests.support.shop import CASES, case, write_shop
 
@@ -145,7 +145,7 @@ def test_what_the_agent_adds_to_the_message_counts_as_given(run, stand_in):
         client.chat.completions.create(model="m", messages=said, tools=definitions("cancel_order"))
 
     [scored] = run(agent, CASES[:1])
-    assert chat.conversation(stand_in.requests[0][1]).user in scored.turn.setup.system_prompt
+    assert read_request(stand_in.requests[0][1]).user in scored.turn.setup.system_prompt
 
 
 @pytest.mark.parametrize("name", ["shop_agent:answer", "shop_agent.py:answer"])

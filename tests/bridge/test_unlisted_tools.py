@@ -37,7 +37,7 @@ class Shop:
         keys = {"tools": "orders.py", "cases": "cases.yaml", "execute": ["order_status"], **dict(suite)}
         (self.folder / "suite.yaml").write_text(yaml.safe_dump(keys))
         (self.folder / "cases.yaml").write_text(yaml.safe_dump(cases))
-        return list(evalkit.run(self.folder, agent, out=self.out, repetitions=1, **options))
+        return list(evalkit.run(self.folder, agent, out=self.out, **{"repetitions": 1, **options}))
 
     @property
     def turns(self):
@@ -131,6 +131,11 @@ def test_a_thread_that_outlives_the_run_reaches_neither_a_model_nor_a_tool(shop,
     assert len(refusals) == 2 and refusals[1] == "UnlistedToolError"
 
 
+def test_work_that_a_turn_leaves_behind_joins_no_other_turn(shop, stand_in):
+    turns = shop.run(shop.function("leaves_a_summary_behind"), [WHERE], repetitions=8, concurrency=2)
+    assert [scored.scores.outcome for scored in turns] == ["pass"] * 8 and not stand_in.requests
+
+
 @pytest.mark.parametrize("name", ["calls_in_text", "cancels_and_raises", "cancels_and_hides_it"])
 def test_a_call_that_the_bridge_did_not_pass_on_stops_the_run(shop, name):
     with pytest.raises(evalkit.IncompleteError, match="cancel_order was called") as raised:
@@ -148,7 +153,7 @@ def test_a_listed_tool_cannot_call_an_unlisted_one(shop, agent):
     assert [turn.ending for turn in shop.turns] == ["error"]
 
 
-@pytest.mark.parametrize("name", ["with_anthropic", "with_gemini"])
+@pytest.mark.parametrize("name", ["with_anthropic", "with_gemini", "with_websocket"])
 def test_a_dialect_that_the_bridge_cannot_read_is_refused_unsent(shop, second, name):
     with pytest.raises(evalkit.BadInputError, match="cannot read or guard"):
         shop.run(shop.function(name))

@@ -9,6 +9,7 @@ import queue
 import subprocess
 import sys
 import threading
+import time
 import urllib.request
 from concurrent.futures import Future
 
@@ -147,6 +148,22 @@ def with_gemini(message):
     client.models.generate_content(
         model="m", contents=message, config={"tools": [order_status, cancel_order]}
     )
+
+
+def with_websocket(message):
+    with early.responses.connect() as connection:
+        connection.send({"type": "response.create", "model": "chat", "input": message})
+
+
+def leaves_a_summary_behind(message):
+    def summarise():
+        time.sleep(0.1)
+        with contextlib.suppress(ConnectionError):
+            words(f"Remember: {message}")
+
+    reply = other_provider(message)
+    threading.Thread(target=summarise).start()
+    return reply
 
 
 def in_thread(message):
