@@ -13,9 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal
 
+from evalkit._util.text import count
 from evalkit.records import BadInputError, IncompleteError, Json, Level, ScoredTurn
-from evalkit.reports.terminal import print_comparison, print_summary
-from evalkit.reports.words import count, some
+from evalkit.reports.terminal import print_results
+from evalkit.reports.words import some
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder, holds_runs
 from evalkit.runs.rescoring import Rescoring
 from evalkit.runs.scoring import File, LogScorer, ScoringOptions, log_files
@@ -111,12 +112,14 @@ def load_runs(*folders: File) -> list[Run]:
     return find_runs(folders)
 
 
-def show(*runs: Run) -> None:
-    """Print each run's summary, and how the later ones differ from the first."""
-    for each in runs:
-        print_summary(each)
-    if len(runs) > 1:
-        print_comparison(runs)
+def show(*runs: Run, full: bool = True) -> None:
+    """Print each run's summary, and how the later ones differ from the first.
+
+    Args:
+        runs: The runs, the baseline first.
+        full: Print every table. Otherwise only the answer, as the commands do.
+    """
+    print_results(runs, full=full)
 
 
 class ScoringObserver:
@@ -212,10 +215,7 @@ class ScoringSession:
             return project.write_verdicts(server, name, run)
 
     def _log_scorer(self) -> LogScorer:
-        scorer = LogScorer(self._options, self._observer.on_broken)
-        for warning in scorer.warnings:
-            self._observer.warn(warning)
-        return scorer
+        return LogScorer(self._options, self._observer.warn, self._observer.on_broken)
 
     def _score_log(self, scorer: LogScorer, turns: Iterator[ScoredTurn], name: str, title: str) -> list[Run]:
         turns = _not_empty(turns, title)

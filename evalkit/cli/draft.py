@@ -6,12 +6,12 @@ from itertools import chain
 from pathlib import Path
 
 from evalkit._util.secrets import Redactor
-from evalkit._util.text import hint
-from evalkit.cli.score import Output, add_scoring_flags, scoring_options, turn_name
+from evalkit._util.text import count, hint
+from evalkit.cli.score import Output, add_scoring_flags, scoring_options
 from evalkit.logs.draft import draft_case
 from evalkit.records import BadInputError, ScoredTurn, Turn
 from evalkit.reports.blocks import printable
-from evalkit.reports.words import count, some
+from evalkit.reports.words import some, turn_name
 from evalkit.runs.folder import find_runs, holds_runs
 from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
 from evalkit.suites import to_yaml
@@ -51,9 +51,7 @@ def _read(args: argparse.Namespace, output: Output) -> Iterable[ScoredTurn]:
         if options != ScoringOptions():
             output.warn("A run is drafted by its stored verdicts; `evalkit score` scores it by other rules.")
         return chain.from_iterable(find_runs([args.source]))
-    scorer = LogScorer(options, output.on_broken)
-    for warning in scorer.warnings:
-        output.warn(warning)
+    scorer = LogScorer(options, output.warn, output.on_broken)
     if args.source:
         return scorer.files(log_files([args.source]))
 

@@ -6,15 +6,14 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from evalkit._util.secrets import redact
-from evalkit._util.text import clip
+from evalkit._util.text import clip, count
 from evalkit.analysis.summary import Summary
 from evalkit.api.results import ScoringObserver, ScoringSession
 from evalkit.cli.flags import add_setting, add_settings, given_settings
 from evalkit.cli.stdout import Stdout
-from evalkit.records import BadInputError, IncompleteError, ScoredTurn, Turn
-from evalkit.reports.blocks import Heading, Note, Table
+from evalkit.records import BadInputError, IncompleteError, ScoredTurn
+from evalkit.reports.blocks import Heading, Note
 from evalkit.reports.terminal import log, print_totals, show
-from evalkit.reports.words import count
 from evalkit.runs.folder import Run
 from evalkit.runs.scoring import ScoringOptions
 from evalkit.runs.settings import Settings, flag_of
@@ -106,7 +105,6 @@ class Output(ScoringObserver):
         self.on_broken = self._report_broken
         self._json_lines = json_lines
         self._summary = Summary()
-        self._failed: list[list[str]] = []
 
     @property
     def has_left(self) -> bool:
@@ -122,21 +120,12 @@ class Output(ScoringObserver):
         self._summary.add(scored)
         if self._json_lines:
             self._json_lines.json(scored.line() | {"source": scored.turn.source.data()})
-        elif len(self._failed) < 20 and (stage := scored.scores.failed_stage):
-            verdict = scored.scores.stages[stage]
-            why = clip(verdict.explanation, 300)
-            self._failed.append([turn_name(scored.turn), stage, verdict.reason or "", why])
 
     def done(self, title: str, run: Run | None, changed: int | None = None) -> None:
         summary, self._summary = self._summary, Summary()
         if not summary.turns:
             raise BadInputError(f"nothing to score: found no turn in {title}")
-        print_totals(summary, title)
-        if self._failed:
-            more = summary.outcomes["fail"] - len(self._failed)
-            rest = [Note(f"{more:,} more failed; --json lists every turn.", "quiet")] if more else []
-            show([Heading("Failed turns"), Table(self._failed, ["turn", "stage", "reason", "why"]), *rest])
-            self._failed = []
+        print_totals(summary, title, list_failed=not self._json_lines)
         if run and changed is None:
             show([Note(f"The turns are in {run.shown}.", "quiet")])
         elif run:
@@ -148,12 +137,6 @@ class Output(ScoringObserver):
         self.broken += 1
         if self.broken <= MAX_BROKEN:
             show([Note(clip(redact(message), 500), "bad")], log)
-
-
-def turn_name(turn: Turn) -> str:
-    """Its id, with what `--repetition` and `--turn` need in order to find it."""
-    repetition = f" repetition {turn.repetition}" if turn.repetition != 1 else ""
-    return clip(turn.case_id, 60) + repetition + (f" turn {turn.index}" if turn.index else "")
 
 
 def _judge_settings(args: argparse.Namespace) -> Settings:

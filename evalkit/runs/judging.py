@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
 
 from evalkit._util.secrets import Redactor
+from evalkit._util.text import count
 from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
@@ -39,18 +40,18 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
                 run.save_info()
         judge = Judge(await pool.provider(model), settings.voter, settings.trust_judge)
         try:
-            if note := await judge.prepare():
+            if note := await judge.prepare(concurrency):
                 tell(note)
             if undecided and judge.decides:
-                tell(f"The earlier votes on {_turns(undecided)} decide nothing, so it votes again.")
+                tell(f"The earlier votes on {count(undecided, 'turn')} decide nothing, so it votes again.")
             wanted = unjudged + (undecided if judge.decides else 0)
             asked, failures = await _collect_votes(runs, judge, budget, concurrency)
         except IncompleteError as error:
             return f"{error}; `{command}` goes on"
     if asked < wanted:
-        return f"{budget.exhausted}, with {_turns(wanted - asked)} to judge; `{command}` goes on"
+        return f"{budget.exhausted}, with {count(wanted - asked, 'turn')} to judge; `{command}` goes on"
     if errors := [judgement.note for judgement in failures if judgement.error]:
-        return f"the judge failed on {_turns(len(errors))} ({errors[0]}); `{command}` asks again"
+        return f"the judge failed on {count(len(errors), 'turn')} ({errors[0]}); `{command}` asks again"
     if failures and len(failures) == asked:  # these would be refused again, so no command is advised
         return f"the judge voted on no turn that it was sent ({failures[0].note})"
     return None
@@ -119,13 +120,9 @@ def _has_only_annotations(scored: ScoredTurn) -> bool:
 
 def _estimate(model: str, turns: int, settings: Settings) -> str:
     if is_local(model):
-        return f"{_turns(turns)} to judge with {model}, on this machine."
+        return f"{count(turns, 'turn')} to judge with {model}, on this machine."
     requests = estimate_requests(model, turns, settings.voter, settings.trust_judge)
     return (
-        f"{_turns(turns)} to judge with {model} at {provider_name(model)}: "
-        f"about {requests:,} model request{'' if requests == 1 else 's'}."
+        f"{count(turns, 'turn')} to judge with {model} at {provider_name(model)}: "
+        f"about {count(requests, 'model request')}."
     )
-
-
-def _turns(number: int) -> str:
-    return "1 turn" if number == 1 else f"{number:,} turns"

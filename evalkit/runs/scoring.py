@@ -30,6 +30,7 @@ from evalkit.stages.heuristics import cues_for
 from evalkit.suites import load_cases, load_policy, load_tools, read_inline_labels
 
 File = Path | str
+Report = Callable[[str], None]
 _LOG_NAME = re.compile(r"[^.].*\.((nd)?jsonl?(\.gz)?|parquet)", re.IGNORECASE)
 
 
@@ -55,11 +56,12 @@ class ScoringOptions:
 class LogScorer:
     """Reads logs and scores their turns. A log's own tools, labels and policy win over the options'.
 
+    `warn` is told of what is scored in part, such as content that is not understood.
     A record that cannot be read is described to `on_broken` and passed over; with no `on_broken` it raises.
     """
 
-    def __init__(self, options: ScoringOptions, on_broken: Callable[[str], None] | None = None) -> None:
-        self.warnings: list[str] = []
+    def __init__(self, options: ScoringOptions, warn: Report, on_broken: Report | None = None) -> None:
+        self._warn = warn
         self._on_broken = on_broken
         self._directory = Path.cwd()
         self._cases_file = options.absolute().cases
@@ -67,14 +69,15 @@ class LogScorer:
         policy = load_policy(self._find(options.policy)) if options.policy else {}
         self._setup = Setup(tools=tools, policy=policy, language=options.language or "en")
         if cues_for(self._setup.language) is None:
-            self.warnings.append(
-                f"there are no wording cues for the language {self._setup.language!r}, so those checks skip"
-            )
+            warn(f"there are no wording cues for the language {self._setup.language!r}, so those checks skip")
         checks = [self._find(options.checks)] if options.checks else []
         self._scorer = Scorer(checks, options.scoring, bool(options.strict))
         self.cases: list[Case] = []
         if options.cases:
-            self.cases = load_cases(self._find(options.cases), tools, self.warnings, self._scorer)
+            warnings: list[str] = []
+            self.cases = load_cases(self._find(options.cases), tools, warnings, self._scorer)
+            for warning in warnings:
+                warn(warning)
         self._by_id = {case.id: case for case in self.cases}
         self._unused = dict.fromkeys(self._by_id)
         self._read_labels = partial(read_inline_labels, scorer=self._scorer)
@@ -90,7 +93,9 @@ class LogScorer:
     def rows(self, rows: Iterable[Json], name: str = "log") -> Iterator[ScoredTurn]:
         """The turns of conversations, bodies or spans that are already in memory."""
         return self._scored(
-            logs.read_rows(rows, name, self._setup, self._by_id, self._on_broken, self._read_labels)
+            logs.read_rows(
+                rows, name, self._setup, self._by_id, self._on_broken, self._read_labels, self._warn
+            )
         )
 
     @property

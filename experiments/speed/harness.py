@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
@@ -86,6 +87,7 @@ class Bench:
 
 @contextmanager
 def bench() -> Iterator[Bench]:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that its servers are stopped then too
     with tempfile.TemporaryDirectory() as scratch:
         yield Bench(Path(scratch))
 

@@ -173,7 +173,8 @@ def outcomes(lines):
 
 def test_a_doubt_is_counted_and_fails_only_when_asked(capsys):
     write_log(Path("log.jsonl"), DOUBTED)
-    _, [line], _ = score(capsys, "log.jsonl")
+    _, [line], err = score(capsys, "log.jsonl")
+    assert "doubt" in err
     assert (line["outcome"], line["doubted"]) == ("pass", ["grounding"])
     assert outcomes(score(capsys, "log.jsonl", "--strict")[1]) == ["fail"]
     assert outcomes(score(capsys, "log.jsonl", "--scoring", "unsupported_value=fail")[1]) == ["fail"]

@@ -1,4 +1,4 @@
-"""The shipped studies are stored runs of format 1, so they also show that such runs still open."""
+"""The shipped studies are whole, and their verdicts are those of the present checks."""
 
 from pathlib import Path
 
