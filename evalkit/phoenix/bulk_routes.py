@@ -88,7 +88,7 @@ async def add_traces(request: Request, project_id: str) -> int:
             traces.setdefault(span.context.trace_id, []).append(span)
     project = _row_id(project_id)
     async with request.app.state.db() as session:
-        trace_rows = [await _trace_row(session, project, spans[-1]) for spans in traces.values()]
+        trace_rows = await _trace_rows(session, project, [spans[-1] for spans in traces.values()])
         trace_ids = await _insert(session, Trace, trace_rows)
         rows = []
         for trace_id, spans in zip(trace_ids, traces.values(), strict=True):
@@ -105,20 +105,32 @@ async def add_traces(request: Request, project_id: str) -> int:
     return len(ids)
 
 
-async def _trace_row(session: Any, project: int, root: Any) -> Json:
-    """The trace of this root span. Its conversation, if it has one, is made or lengthened."""
-    times = {"start_time": root.start_time, "end_time": root.end_time}
-    conversation = None
-    if session_id := get_attribute_value(root.attributes, "session.id"):
-        statement = insert(ProjectSession).values(session_id=session_id, project_id=project, **times)
+async def _trace_rows(session: Any, project: int, roots: list[Any]) -> list[Json]:
+    """The traces of these root spans. Their conversations are made, or lengthened."""
+    rows = []
+    conversations: dict[str, list[Json]] = {}
+    for root in roots:
+        row = {"project_rowid": project, "project_session_rowid": None, "trace_id": root.context.trace_id}
+        row.update(start_time=root.start_time, end_time=root.end_time)
+        rows.append(row)
+        if session_id := get_attribute_value(root.attributes, "session.id"):
+            conversations.setdefault(session_id, []).append(row)
+    for session_id, traces in conversations.items():
+        statement = insert(ProjectSession).values(
+            session_id=session_id,
+            project_id=project,
+            start_time=min(row["start_time"] for row in traces),
+            end_time=max(row["end_time"] for row in traces),
+        )
         widened = {
             "start_time": func.min(ProjectSession.start_time, statement.excluded.start_time),
             "end_time": func.max(ProjectSession.end_time, statement.excluded.end_time),
         }
         statement = statement.on_conflict_do_update(["session_id"], set_=widened)
-        conversation = await session.scalar(statement.returning(ProjectSession.id))
-    trace_id = root.context.trace_id
-    return {"project_rowid": project, "trace_id": trace_id, "project_session_rowid": conversation, **times}
+        row_id = await session.scalar(statement.returning(ProjectSession.id))
+        for row in traces:
+            row["project_session_rowid"] = row_id
+    return rows
 
 
 def _span_rows(trace_rowid: int, spans: list[Any]) -> list[Json]:
