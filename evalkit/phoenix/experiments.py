@@ -156,7 +156,9 @@ async def find_experiment(client: Client, info: RunInfo) -> Json | None:
 async def list_experiments(client: Client, dataset_id: str) -> list[Json]:
     """Those that evalkit made on the dataset, newest first."""
     rows = client.pages(f"/v1/datasets/{dataset_id}/experiments", limit=200)
-    return [row async for row in rows if "comparable" in row["metadata"]]
+    ours = [row async for row in rows if "comparable" in row["metadata"]]
+    # An older Phoenix leaves the names out of this list.
+    return [{"name": row["metadata"]["name"], **row} for row in ours]
 
 
 async def upload_dataset(client: Client, name: str, cases: dict[str, Case]) -> tuple[str, str]:
@@ -213,7 +215,8 @@ async def _create_project(client: Client, info: RunInfo) -> Json:
 async def _create_experiment(client: Client, info: RunInfo, examples: Examples) -> Json:
     dataset_id, version_id = await upload_dataset(client, suite_name(info), examples.cases)
     path = f"/v1/datasets/{dataset_id}/experiments"
-    body = _experiment_body(info, examples) | {"version_id": version_id}
+    name = _distinct_name(info, await list_experiments(client, dataset_id))
+    body = _experiment_body(info, examples) | {"name": name, "version_id": version_id}
     node_ids = await _node_ids(client, dataset_id, version_id)
     made = None
     if len(examples.chosen) < len(node_ids):
@@ -230,19 +233,27 @@ async def _create_experiment(client: Client, info: RunInfo, examples: Examples) 
     with optional("removing the experiment's empty project"):
         await client.call("DELETE", f"/v1/projects/{made['data']['project_name']}")
 
+    experiment = await _resolve_races(client, info, dataset_id, name)
+    if info.name == BASELINE:
+        with optional("the baseline tag"):
+            await client.call("POST", f"/v1/experiments/{experiment['id']}/tags", {"name": "baseline"})
+    return experiment
+
+
+async def _resolve_races(client: Client, info: RunInfo, dataset_id: str, name: str) -> Json:
+    """The run's one experiment, just after it was made under this name."""
     # A repeated request, or a second command, may have made the experiment twice. Everyone keeps the oldest.
     known = await list_experiments(client, dataset_id)
     *doubles, experiment = [row for row in known if row["metadata"]["run"] == info.id]
     for double in doubles:
         await client.call("DELETE", f"/v1/experiments/{double['id']}", allow=404, delete_project=True)
-    name = _distinct_name(info, known[known.index(experiment) + 1 :])
-    if name != experiment["name"]:
+    # Another command may also have taken the name in the meantime.
+    free_name = _distinct_name(info, known[known.index(experiment) + 1 :])
+    if free_name != name or doubles:
         with optional("a name of its own"):
-            await client.graphql(_RENAME, id=experiment["id"], name=name)
-            experiment["name"] = name
-    if info.name == BASELINE:
-        with optional("the baseline tag"):
-            await client.call("POST", f"/v1/experiments/{experiment['id']}/tags", {"name": "baseline"})
+            await client.graphql(_RENAME, id=experiment["id"], name=free_name)
+            name = free_name
+    experiment["name"] = name
     return experiment
 
 
@@ -266,7 +277,6 @@ def _experiment_body(info: RunInfo, examples: Examples) -> Json:
         facts.append(f"threshold {origin.threshold}")
     facts.append(origin.profile)
     return {
-        "name": _distinct_name(info, []),
         "description": ", ".join(filter(None, facts)),
         "repetitions": max(examples.repetitions.values(), default=1),
         "metadata": {
