@@ -125,6 +125,10 @@ def _openinference(span: Span) -> _Found:
     answer = [_openinference_message(item, "assistant") for item in outputs]
     if not any(item["content"] is not None or item["tool_calls"] for item in answer):
         answer = []  # its words were hidden, or are in `output.value` alone
+    for message in (*sent, *answer):
+        if span.kind == "model" and message["tool_calls"]:
+            # Each item of a Responses answer has a message of its own, and together they are one step.
+            message["type"] = "message"
     return sent, answer, tools
 
 
@@ -144,7 +148,6 @@ def _openinference_message(item: Json, role: str | None) -> Json:
     answers = item.get("message.tool_call_id")  # Anthropic's results come under the role `user`
     return {
         "role": "tool" if answers and not calls else item.get("message.role", role),
-        "type": "message",  # each item of a Responses answer has a message, and together they are one step
         "content": item.get("message.content", parts or None),
         "name": item.get("message.name"),
         "tool_call_id": answers,
