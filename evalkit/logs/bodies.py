@@ -28,6 +28,7 @@ from evalkit.wire.bodies import (
     response_usage,
 )
 from evalkit.wire.content import Message, Unknown, parsed, text_of
+from evalkit.wire.messages import read_messages
 from evalkit.wire.responses import ResponseChain
 from evalkit.wire.tools import ToolLists
 from evalkit.wire.transcript import Transcript
@@ -74,9 +75,9 @@ class BodyJoiner:
         answer = _answer(response)
         # Both are read first, so that a broken body raises before it takes a conversation out.
         asked = Transcript(request_messages(request), log=True)
-        answered = Transcript(answer, log=True)
+        said = read_messages(answer)
         tools = self._tools.read(request_tools(request) if body.tools is None else body.tools)
-        if not (asked.exchanges or answered.exchanges or _link(request)):
+        if not (asked.exchanges or said or _link(request)):
             raise BadInputError("the request has no user or assistant message")
         usage = response_usage(response)
         scope = (name, str(labels.get("repetition"))) if has_case else None
@@ -85,7 +86,7 @@ class BodyJoiner:
         held.unanswered = None if answer else request_messages(request)
         conversation = held.conversation
         conversation.labels |= labels
-        conversation.transcript.extend(answer)
+        conversation.transcript.extend(said)
         position = len(conversation.exchanges) - 1
         exchange = conversation.exchanges[position]
         if answer and exchange.steps:

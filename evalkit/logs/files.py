@@ -6,10 +6,13 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import IO, Any
+
+from pydantic_core import from_json
 
 MAX_VALUE = 256 * 2**20
 """Characters in one line, or in one element of a JSON array."""
@@ -88,6 +91,9 @@ def _lines(lines: Iterator[str]) -> Iterator[tuple[int, Any]]:
 
 
 def _parse(text: str) -> Any:
+    with suppress(ValueError, TypeError):
+        return from_json(text)
+    # The standard parser is slower, and reads deeper nesting and says where the fault is.
     if not _is_utf8(text):
         return Broken(_NOT_UTF8)
     try:

@@ -18,10 +18,10 @@ from evalkit.logs.bodies import Body, read_logged_response
 from evalkit.logs.conversations import Recording, SessionEntry
 from evalkit.logs.spans import otel, platforms
 from evalkit.logs.spans.span import Span
-from evalkit.records import BadInputError, Json
+from evalkit.records import UNOBSERVED_CALLS, BadInputError, Call, Json
 from evalkit.wire import sharegpt
 from evalkit.wire.bodies import MESSAGE_KEYS, request_messages, request_tools, response_messages
-from evalkit.wire.content import Message, Unknown, first, parsed
+from evalkit.wire.content import Message, Unknown, Unobserved, first, parsed
 from evalkit.wire.messages import is_message, read_messages
 
 Item = Recording | SessionEntry | Body | Span
@@ -60,7 +60,7 @@ def records_in(value: Any) -> Iterator[Any]:
             yield _benchmark_run(run, run.get("messages"), policy)
     else:
         key = next((key for key in _LIST_KEYS if isinstance(value.get(key), list)), None)
-        if key is None or _format_of(value):
+        if key is None or (key != "spans" and _format_of(value)):
             yield value
         else:
             yield from records_in(value[key])
@@ -88,7 +88,10 @@ def record_id(record: Json) -> str | None:
 
 
 def _format_of(record: Json) -> Format | None:
-    return next((candidate for candidate in FORMATS if candidate.matches(record)), None)
+    for candidate in FORMATS:
+        if candidate.matches(record):
+            return candidate
+    return None
 
 
 def _has(*keys: str) -> Callable[[Json], bool]:
@@ -126,31 +129,34 @@ def _holds_a_response(record: Json) -> bool:
 
 def _read_conversation(record: Json) -> Iterator[Item]:
     """Messages, and perhaps the answer to them under a key of its own."""
-    given = request_messages(record)
-    tools = request_tools(record)
+    given, tools = request_messages(record), request_tools(record)
     if sharegpt.uses_tags(given):
         tagged = sharegpt.read_messages(given)
         yield Recording(tagged, tools or sharegpt.listed_tools(tagged))
-        return
-    if record.keys() <= _PLAIN_KEYS:
+    elif record.keys() <= _PLAIN_KEYS:
         yield Recording(given, tools)
-        return
+    else:
+        yield _with_other_keys(record, given, tools)
+
+
+def _with_other_keys(record: Json, given: list[Json], tools: Any) -> Item:
+    """A record's other keys matter when they may hold the reply or the calls."""
+    key = next((key for key in _REPLY_KEYS if record.get(key)), None)
+    calls_apart = [key for key in record if _CALL_KEYS.fullmatch(key) and record[key]]
+    if not key and not calls_apart:
+        return Recording(given, tools)
     messages = read_messages(given)
     answered = bool(messages) and messages[-1].role == "assistant"
-    key = next((key for key in _REPLY_KEYS if record.get(key)), None)
     if key and (key == "response" or not answered) and _holds_a_response(record):
-        yield Body(record, record[key])
-        return
+        return Body(record, record[key])
     if key and not answered:
         said = record[key] if isinstance(record[key], str) else Unknown(f"the record's `{key}`")
         messages.append(Message("assistant", [said]))
-    if not any(message.role == "tool" for message in messages):
-        apart = [
-            Unknown(f"the record's `{key}`") for key in record if _CALL_KEYS.fullmatch(key) and record[key]
-        ]
-        if apart:
-            messages.append(Message("assistant", apart, same_step=True))
-    yield Recording(messages, tools)
+    parts = [part for message in messages for part in message.parts]
+    if calls_apart and not any(isinstance(part, Call) for part in parts):
+        what = f"the record's `{calls_apart[0]}`"
+        messages.append(Message("system", [Unknown(what), Unobserved(UNOBSERVED_CALLS)]))
+    return Recording(messages, tools)
 
 
 def _is_sharegpt(record: Json) -> bool:

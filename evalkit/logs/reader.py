@@ -19,6 +19,7 @@ from evalkit.logs.conversations import (
 )
 from evalkit.logs.files import Broken, read_values
 from evalkit.logs.formats import read_record, record_id, records_in
+from evalkit.logs.spans.conventions import INPUT
 from evalkit.logs.spans.span import Span, Traces
 from evalkit.logs.spans.trace import TraceJoiner, read_trace
 from evalkit.logs.turns import Labelled, ReadLabels, TurnMaker
@@ -152,7 +153,7 @@ class _Reader:
         conversation = read_trace(trace, self._tools)
         if conversation:
             yield from self._joined(self._joiner.add(conversation, trace))
-        elif any(span.kind in ("agent", "model") for span in trace):
+        elif any(span.kind in ("agent", "model") or (not span.kind and span.get(*INPUT)) for span in trace):
             self._report_once(f"trace {trace[0].trace_id}", "it records no message or call, and is left out")
 
     def _turns(self, conversation: LoggedConversation) -> Iterator[Labelled]:

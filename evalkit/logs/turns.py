@@ -60,15 +60,18 @@ class TurnMaker:
         repetition = self._repetition(conversation)
         index = 0
         for part, setup_at in zip(parts, setups, strict=True):
-            last_setup = next(reversed(setup_at.values()))
-            for position, exchange in enumerate(part.exchanges):
+            exchanges = part.exchanges
+            last_setup = setup_at[len(exchanges) - 1]
+            for position, exchange in enumerate(exchanges):
                 _drop_framework_calls(exchange, setup_at.get(position, last_setup), case)
-            history = History(part.exchanges)
+            history = History(exchanges)
             for position, inputs in part.turns.items():
-                exchange = part.exchanges[position]
+                exchange = exchanges[position]
                 unobserved = exchange.unobserved
                 if not exchange.steps and inputs.ending == "finished":  # no response is on record
                     unobserved = [*unobserved, UNOBSERVED_CALLS]
+                if not exchange.user:
+                    unobserved = [*unobserved, "the user's message"]
                 turn = Turn(
                     user=exchange.user,
                     unobserved=unobserved,

@@ -53,8 +53,10 @@ def read_response(response: Json) -> Step:
 
 def request_messages(request: Json) -> list[Json]:
     """Its messages or input items, led by the system prompt where that is a field of its own."""
-    key = next((key for key in MESSAGE_KEYS if request.get(key) is not None), "messages")
-    given = request.get(key)
+    for key in MESSAGE_KEYS:
+        given = request.get(key)
+        if given is not None:
+            break
     if isinstance(given, str) and key != "messages":
         given = [{"role": "user", "content": given}]
     elif isinstance(given, dict) and key == "contents":
@@ -62,6 +64,8 @@ def request_messages(request: Json) -> list[Json]:
     elif isinstance(given, list) and len(given) == 1 and isinstance(given[0], list):
         given = given[0]  # LangChain sends a batch of one
     messages = listed(given, f"`{key}`")
+    if request.keys().isdisjoint(_SYSTEM_KEYS) and "config" not in request:
+        return messages
     system = first(request, *_SYSTEM_KEYS) or either_case(_config(request), "systemInstruction")
     if not system:
         return messages

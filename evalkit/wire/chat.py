@@ -78,7 +78,9 @@ def read_call(item: Json) -> Call:
     body = item.get("function") or item.get("custom") or item
     if not isinstance(body, dict):
         raise BadInputError("a tool call's `function` must be an object")
-    arguments = first(body, "arguments", "input", "args", "parameters")
+    arguments = body.get("arguments")
+    if arguments is None:
+        arguments = first(body, "input", "args", "parameters")
     if item.get("type") in ("custom", "custom_tool_call"):
         arguments = {"input": arguments}
     return make_call(

@@ -108,9 +108,13 @@ def listed(value: Any, what: str) -> list[Json]:
     """A list of JSON objects, where a missing list is an empty one."""
     if value is None:
         return []
-    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
-        raise BadInputError(f"{what} must be a list of objects")
-    return value
+    if isinstance(value, list):
+        for item in value:
+            if not isinstance(item, dict):
+                break
+        else:
+            return value
+    raise BadInputError(f"{what} must be a list of objects")
 
 
 def first(data: Json, *keys: str) -> Any:

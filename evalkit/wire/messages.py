@@ -5,7 +5,7 @@ dialect: each message and each part goes to the first reader that knows its shap
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, get_args
 
 from evalkit._util.text import one_line
 from evalkit.records import BadInputError, Json
@@ -31,7 +31,7 @@ PART_READERS: tuple[Callable[[str, Json], list[Part] | None], ...] = (
 )
 """Each is given a part's `type`, or "" where it has none, and the part."""
 
-_CHAT_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
+_PART_TYPES = frozenset(get_args(Part))
 
 
 def read_messages(messages: Iterable[Json | Message]) -> list[Message]:
@@ -40,15 +40,11 @@ def read_messages(messages: Iterable[Json | Message]) -> list[Message]:
     for message in messages:
         if isinstance(message, Message):
             found.append(message)
-        elif message.keys() <= _CHAT_KEYS and "role" in message and type(message.get("content")) is not dict:
-            found.append(chat.read_message(message))  # the usual case, kept quick
         else:
             found += _read_message(message)
     for message in found:
-        for part in message.parts:
-            if not isinstance(part, Part):
-                message.parts[:] = [read for part in message.parts for read in _read_part(part)]
-                break
+        if not _PART_TYPES.issuperset(map(type, message.parts)):
+            message.parts[:] = [read for part in message.parts for read in _read_part(part)]
     return found
 
 
@@ -58,6 +54,8 @@ def is_message(value: Any) -> bool:
         return False
     if "role" in value or ("from" in value and "value" in value):
         return True
+    if "type" not in value and "kind" not in value:
+        return False
     return any(reader(value) is not None for reader in MESSAGE_READERS)
 
 
@@ -76,7 +74,7 @@ def _read_message(message: Json) -> list[Message]:
 
 
 def _read_part(part: Any) -> list[Part]:
-    if isinstance(part, Part):
+    if type(part) in _PART_TYPES:
         return [part]
     if not isinstance(part, dict):
         return [] if part is None else [dumped(part)]

@@ -34,7 +34,8 @@ def read_message(message: Json) -> list[Message] | None:
         return [Message("assistant", parts)]
     if message.get("instructions"):
         parts.insert(0, Instruction(dumped(message["instructions"])))
-    return [Message("user", parts)]
+    asks = any(part.get("part_kind") in ("user-prompt", "speech") for part in message["parts"])
+    return [Message("user" if asks else "tool", parts)]
 
 
 def _read_part(part: Json) -> list[Part]:

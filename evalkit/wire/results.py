@@ -52,6 +52,7 @@ _BLOCK_KEYS = frozenset(
 """An object with any other key is a tool's own data, even when it has a `type`."""
 _MEDIA_TYPE_KEYS = frozenset(("mimeType", "mime_type", "mediaType"))
 
+_JSON_START = re.compile(r'\s*["{\[]')
 _MAY_BE_WRAPPED = re.compile(
     r'\s*(?:"|\[?\s*\{\s*"(?:results?|output|response|content|type|text|json|_?meta|structured)\w*")'
 )
@@ -202,6 +203,8 @@ def _decoded(text: str) -> Any:
     """The data that the text spells, where that could change how it reads; else the text itself."""
     if _PYTHON_REPR.match(text):
         return from_repr(text)
+    if not _JSON_START.match(text):
+        return text
     # Most results are neither wrapped nor errors, and these scans cost far less than parsing them.
     if _MAY_BE_WRAPPED.match(text) or "rror" in text or "RROR" in text or "\\u" in text:
         data = parsed(text)

@@ -28,10 +28,14 @@ _NAME = re.compile(r"""["']name["']\s*:\s*["']([^"']+)""")
 
 def uses_tags(messages: list[Json]) -> bool:
     """Whether calls are written as text by design. Elsewhere such text is a call that was never made."""
+    if messages and "from" in messages[0]:
+        return True
     for message in messages:
+        if message.get("tool_calls"):
+            return False
         content = message.get("content")
-        if "from" in message or (isinstance(content, str) and content.startswith("<tool_response>")):
-            return not any(other.get("tool_calls") for other in messages) or "from" in message
+        if isinstance(content, str) and content.startswith("<tool_response>"):
+            return True
     return False
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from evalkit.records import UNOBSERVED_CALLS, Call, Conversation, Exchange, Json, Setup, Step, Tool
+from evalkit.wire import chat
 from evalkit.wire.content import (
     AddedTools,
     HostedCall,
@@ -16,12 +17,14 @@ from evalkit.wire.content import (
     Unknown,
     Unobserved,
     dumped,
+    listed,
     without_reasoning,
 )
 from evalkit.wire.messages import read_messages
 from evalkit.wire.results import read_result
 from evalkit.wire.tools import hosted_tool, read_tools
 
+_PLAIN_CHAT_KEYS = frozenset(("role", "content", "tool_calls", "tool_call_id", "name"))
 _MAX_SEARCH = 256
 """How far into a step's unanswered calls a result with no id looks for its tool's name."""
 
@@ -56,11 +59,14 @@ class Transcript:
 
     def resume(self, messages: Iterable[Json | Message]) -> None:
         """Add messages that may belong to the same response as the last one."""
-        for message in read_messages(messages):
-            if message.role == "assistant":
-                self._add_response(message)
-            else:
-                self._add_input(message)
+        for given in messages:
+            if isinstance(given, dict) and self._add_plain_chat(given):
+                continue
+            for message in read_messages([given]):
+                if message.role == "assistant":
+                    self._add_response(message)
+                else:
+                    self._add_input(message)
 
     def instruct(self, text: str) -> None:
         if text:
@@ -88,6 +94,23 @@ class Transcript:
         setup = Setup(system_prompt=self.system_prompt, tools=tools + added)
         return Conversation(setup=setup, history=history, **dict(current))
 
+    def _add_plain_chat(self, message: Json) -> bool:
+        """Most messages are Chat's with text alone, and reading them straight is much quicker."""
+        role, content = message.get("role"), message.get("content")
+        if not (content is None or isinstance(content, str)) or not message.keys() <= _PLAIN_CHAT_KEYS:
+            return False
+        if role == "assistant" and self.exchanges:
+            calls = [chat.read_call(call) for call in listed(message.get("tool_calls"), "`tool_calls`")]
+            self._open = None
+            self._add_step(without_reasoning(content or ""), calls)
+        elif role == "tool":
+            self._add_result(ToolOutput(message.get("tool_call_id"), message.get("name"), content))
+        elif role == "user":
+            self._add_user(content or "")
+        else:
+            return False
+        return True
+
     def _add_input(self, message: Message) -> None:
         """A message that the model read: the system's, the user's or a tool's."""
         words: list[str] = []
@@ -113,6 +136,9 @@ class Transcript:
             self._add_user(text)
         for part in others:
             self._note(part)
+            if isinstance(part, Unknown) and message.role == "user" and not text:
+                # It may be a result, and then the calls before it belong to this turn.
+                self.mark_unobserved(UNOBSERVED_CALLS)
 
     def _add_user(self, text: str) -> None:
         self._open = None
@@ -242,30 +268,41 @@ class _UnansweredCalls:
     """Finds a result's call in constant time: latest step first, then by the tool's name, then in order."""
 
     def __init__(self) -> None:
+        self._new: list[tuple[Call, Step]] = []
+        """Calls that are in no queue yet. The usual one is answered at once, and never needs one."""
         self._queues: dict[str | None, list[tuple[Step, deque[Call]]]] = {}
         """By id, and under None for all: the calls of each step, earliest step first."""
         self._taken: set[int] = set()
+        self._ids: set[str] = set()
 
     def add(self, call: Call, step: Step) -> None:
-        for key in (call.id, None):
-            steps = self._queues.setdefault(key, [])
-            if steps and steps[-1][0] is step:
-                steps[-1][1].append(call)
-            else:
-                steps.append((step, deque((call,))))
+        self._new.append((call, step))
+        self._ids.add(call.id)
 
     def knows(self, call_id: str) -> bool:
         """Whether a call had this id, so that a further result for it shows no missing call."""
-        return call_id in self._queues
+        return call_id in self._ids
 
     def take(self, call_id: str, name: object, *, any_id: bool) -> Call | None:
         """The call with this id. Failing that, one without an id, or any when the result has none."""
+        if len(self._new) == 1 and self._new[0][0].id == call_id:
+            return self._new.pop()[0]
+        self._queue_new()
         call = self._first(call_id, name)
         if call is None:
             call = self._first(None if any_id or not call_id else "", name)
         if call is not None:
             self._taken.add(id(call))
         return call
+
+    def _queue_new(self) -> None:
+        for call, step in self._new:
+            for key in (call.id, None):
+                steps = self._queues.setdefault(key, [])
+                if not steps or steps[-1][0] is not step:
+                    steps.append((step, deque()))
+                steps[-1][1].append(call)
+        self._new.clear()
 
     def _first(self, key: str | None, name: object) -> Call | None:
         steps = self._queues.get(key)

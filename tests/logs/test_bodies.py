@@ -141,3 +141,19 @@ def test_requests_logged_without_their_responses():
         LOOKUP,
         ("Thanks", [], None),
     ]
+
+
+def test_a_branch_from_an_earlier_response_keeps_its_history():
+    def asks(text, previous, key):
+        return {
+            "request": {"input": text, "previous_response_id": previous},
+            "response": {"id": key, "output": [says()]},
+        }
+
+    turns = turns_of(asks("One", None, "r1"), asks("Two", "r1", "r2"), asks("Other", "r1", "r3"))
+    assert [[it.user for it in (*turn.history, turn)] for turn in turns] == [
+        ["One"],
+        ["One", "Two"],
+        ["One", "Other"],
+    ]
+    assert turns_of(asks("Late", "gone", "r9"))[0].unobserved == ["earlier messages"]

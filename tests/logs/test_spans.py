@@ -4,6 +4,7 @@ import pytest
 
 from evalkit.logs import read_log
 from evalkit.logs.spans import span as span_module
+from evalkit.records import UNOBSERVED_CALLS
 from tests.support.logs import (
     ARGUMENTS,
     ASKED,
@@ -189,3 +190,66 @@ def test_a_call_recorded_under_another_id_than_its_result():
     root, first, _, second = lookup_trace()
     first["attributes"] = llm_attributes([user()], [calls(("item-id", "get_order"))])
     assert story(turns_of(root, first, second)[0]) == LOOKUP
+
+
+def test_parallel_calls_in_output_messages_of_their_own_are_one_step():
+    root, first, tool, _ = lookup_trace()
+    first["attributes"] = llm_attributes([user()], [calls(), calls(("c2", "cancel_order"))])
+    other = span("other", "root", 3, 4, tool_attributes("cancel_order"))
+    (turn,) = turns_of(root, first, tool, other)
+    assert [[call.name for call in step.calls] for step in turn.steps] == [["get_order", "cancel_order"]]
+
+
+def test_a_span_that_dropped_attributes_has_no_whole_list_of_tools_or_calls():
+    (turn,) = turns_of(span("m", None, 0, 1, llm_attributes([user()], [says()]), droppedAttributesCount=3))
+    assert (turn.setup.tools, UNOBSERVED_CALLS in turn.unobserved) == (None, True)
+
+
+def test_a_call_that_only_the_next_request_shows():
+    root, first, _, second = lookup_trace()
+    first["attributes"] = llm_attributes([user()], [says("Let me look.")])
+    assert story(turns_of(root, first, second)[0]) == LOOKUP
+
+
+@pytest.mark.parametrize(
+    ("raised", "code", "failed"),
+    [("KeyError", "OK", True), ("langgraph.errors.GraphInterrupt", "ERROR", False)],
+)
+def test_an_exception_fails_a_call_unless_it_is_a_pause(raised, code, failed):
+    event = {"name": "exception", "attributes": {"exception.type": raised}}
+    (turn,) = turns_of(span("t", None, 0, 1, tool_attributes(output=None), events=[event], status_code=code))
+    assert turn.calls[0].failed is failed
+
+
+def test_traces_of_tools_alone_take_their_history_from_their_session():
+    attributes = tool_attributes() | {"session.id": "s"}
+    first, second = turns_of(*(span("t", None, n, n + 1, attributes, trace=f"t{n}") for n in (0, 5)))
+    assert (len(first.history), second.history[0].calls) == (0, first.calls)
+
+
+def test_genai_log_records_as_the_sdk_exports_them(tmp_path):
+    from google.protobuf.json_format import MessageToJson
+    from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
+    from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+    from opentelemetry.sdk._logs import LoggerProvider, export
+    from opentelemetry.sdk.trace import TracerProvider
+
+    exporter = export.InMemoryLogRecordExporter()
+    provider = LoggerProvider()
+    provider.add_log_record_processor(export.SimpleLogRecordProcessor(exporter))
+    logger, tracer = provider.get_logger("test"), TracerProvider().get_tracer("test")
+    spans = []
+    for n in (1, 3):
+        with tracer.start_as_current_span("chat", attributes={"gen_ai.operation.name": "chat"}) as chat:
+            for message in lookup()[:n]:
+                body = {key: value for key, value in message.items() if value}
+                logger.emit(event_name=f"gen_ai.{message['role']}.message", body=body)
+            answer = {key: value for key, value in lookup()[n].items() if value}
+            logger.emit(event_name="gen_ai.choice", body={"index": 0, "message": answer})
+        spans.append(chat)
+    records = exporter.get_finished_logs()
+    (tmp_path / "spans").write_text(MessageToJson(encode_spans(spans)))
+    for text in (MessageToJson(encode_logs(records)), "\n".join(record.to_json() for record in records)):
+        (tmp_path / "logs").write_text(text)
+        for names in (["logs"], ["logs", "spans"], ["spans", "logs"]):
+            assert [story(turn) for turn, _ in read_log(tmp_path / name for name in names)] == [LOOKUP]

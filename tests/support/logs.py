@@ -12,6 +12,7 @@ TOOLS = [
 ]
 ASKED, FOUND, REPLY = "Where is order A-1002?", '{"status": "shipped"}', "Order A-1002 has shipped."
 ARGUMENTS = '{"order_id": "A-1002"}'
+ORDER = json.loads(ARGUMENTS)
 
 
 def user(text=ASKED):

@@ -152,4 +152,6 @@ def is_mlflow(row: Json) -> bool:
 
 def read_mlflow(row: Json) -> Iterator[Span]:
     """Its spans are OpenTelemetry's, with attributes of its own that `conventions` reads."""
-    return otel.read_spans(_object(row.get("trace", row))["data"])
+    for span in otel.read_spans(_object(row.get("trace", row))["data"]):
+        span.trace_id = str(span.get("mlflow.traceRequestId") or span.trace_id)  # the id that MLflow shows
+        yield span
