@@ -94,7 +94,7 @@ def score(
         raise BadInputError("there is nothing to score")
     if isinstance(first, Path | str):
         paths = [Path(path) for path in (first, *items)]
-        if any(map(holds_runs, paths)) and len(find_runs(paths)) > 1:
+        if all(map(holds_runs, paths)) and len(find_runs(paths)) > 1:
             raise BadInputError(f"{first}: score one run at a time; `load_runs` lists them")
         [run] = session.score_paths(paths)
     else:
@@ -181,8 +181,11 @@ class ScoringSession:
 
     def score_paths(self, paths: Sequence[Path]) -> list[Run]:
         """Run folders, or logs, of which several files are one. Returns the runs that it kept."""
-        if any(map(holds_runs, paths)):
+        others = [path for path in paths if not holds_runs(path)]
+        if not others:
             return self._score_runs(find_runs(paths))
+        if len(others) < len(paths):
+            raise BadInputError(f"{others[0]} is no run folder; score logs and runs in separate commands")
         files = log_files(paths)
         name = paths[0].absolute().name.partition(".")[0] or "log"
         scorer = self._log_scorer()

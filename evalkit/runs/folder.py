@@ -260,6 +260,8 @@ def check_free(path: Path, shown: Path | None = None) -> None:
 
 
 def _check_no_run(path: Path, shown: Path) -> None:
+    if path.is_file():
+        raise BadInputError(f"{shown} is a file; --out names a folder")
     if not (path / "run.json").exists():
         for name in _FILES:
             if (path / name).exists():
@@ -269,7 +271,7 @@ def _check_no_run(path: Path, shown: Path) -> None:
     with suppress(BadInputError):
         if _read_header(path / "run.json", shown).get("unfinished"):
             return
-    raise BadInputError(f"{shown} already holds a run; choose another --out, or --resume it")
+    raise BadInputError(f"{shown} already holds a run; choose another --out, or --resume an experiment")
 
 
 def _run_folders(path: Path) -> list[Path]:

@@ -1,7 +1,5 @@
 """Scoring recorded conversations and traces, as a stream."""
 
-import errno
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -140,7 +138,7 @@ def log_files(paths: Iterable[Path]) -> list[Path]:
     files = []
     for path in paths:
         if not path.exists():
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(path))
+            raise BadInputError(f"{path}: No such file or directory")
         if not path.is_dir():
             files.append(path)
             continue

@@ -102,8 +102,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     add = parser.add_argument_group("the smaller size of").add_argument
-    add("--conversation", type=int, default=500, help="one conversation, in turns")
-    add("--calls", type=int, default=500, help="one turn, in calls")
+    add("--conversation", type=int, default=300, help="one conversation, in turns")
+    add("--calls", type=int, default=300, help="one turn, in calls")
     add("--turns", type=int, default=360, help="an experiment, in turns; a multiple of 9")
     add("--tools", type=int, default=50, help="a suite, in tools")
     add("--kilobytes", type=int, default=100, help="a tool's result")

@@ -315,3 +315,13 @@ def test_a_judge_that_failed_its_exam_decides_nothing_until_it_is_trusted(capsys
     assert (outcomes(lines), "failed its exam" in err) == (["pass"], True)
     [scored] = evalkit.score("run", judge=True, trust_judge=True)
     assert scored.scores.failed_stage == "grounding"
+
+
+def test_a_long_conversation_is_stored_in_proportion_to_its_length(capsys):
+    def stored(turns):
+        messages = [message for number in range(turns) for message in lookup(f"Done {number}.")]
+        write_log(Path("log.jsonl"), {"messages": messages})
+        score(capsys, "log.jsonl", "--out", f"run{turns}")
+        return sum(file.stat().st_size for file in Path(f"run{turns}").iterdir())
+
+    assert stored(200) < 11 * stored(20)
