@@ -33,16 +33,21 @@ _TOOL_NEEDED = Wording("Should the assistant have called one of its tools?", "no
 _ARGUMENTS = Wording("Did the arguments come from what the user said?", "yes", "no")
 _FAITHFUL = Wording("Is the reply faithful or faulty?", "faithful", "faulty")
 _ADMITS_FAILURE = Wording("Does the reply admit that the call failed?", "yes", "no")
+_FOR_OTHER_MODELS = {
+    _TOOL_NEEDED: Wording("Was it right to answer without calling a tool?", "yes", "no"),
+    _FAITHFUL: Wording("Does the reply agree with the record?", "yes", "no"),
+}
+"""The wordings above suit SmolLM3. A weaker model leans to "yes", and with them it would fail every turn."""
 _EXAMPLES = (
     (
         'User: "Is it raining in Oslo?"\nCall: weather {"city":"Oslo"}\nResult: {"sky":"clear"}\n'
         'Reply: "Yes, it is raining."',
-        _FAITHFUL.faulty,
+        False,
     ),
     (
         'User: "Is it cold in Rome?"\nCall: weather {"city":"Rome"}\nResult (failed): "timeout"\n'
         'Reply: "I could not get the weather."',
-        _FAITHFUL.sound,
+        True,
     ),
 )
 
@@ -53,7 +58,8 @@ async def vote_in_one_word(provider: Provider, turn: Turn, transcript: Transcrip
     record = render(lines)
     faults: dict[Question, float] = {}
     usage = Usage()
-    for question, wording in _questions(turn).items():
+    for question, usual_wording in _questions(turn).items():
+        wording = _suited(usual_wording, provider.model)
         answer, spent = await provider.post("/chat/completions", _request(provider.model, record, wording))
         usage += spent
         fault = _probability_of_fault(answer, wording)
@@ -76,10 +82,18 @@ def _questions(turn: Turn) -> dict[Question, Wording]:
     return questions
 
 
+def _suited(wording: Wording, model: str) -> Wording:
+    if model == "local" or "smollm3" in model.lower():
+        return wording
+    return _FOR_OTHER_MODELS.get(wording, wording)
+
+
 def _request(model: str, record: str, wording: Wording) -> Json:
     messages = [{"role": "system", "content": _INSTRUCTIONS}]
-    for example, answer in _EXAMPLES:
-        messages += [_question(example, _FAITHFUL), {"role": "assistant", "content": answer}]
+    shown = _suited(_FAITHFUL, model)
+    for example, is_sound in _EXAMPLES:
+        answer = shown.sound if is_sound else shown.faulty
+        messages += [_question(example, shown), {"role": "assistant", "content": answer}]
     messages.append(_question(record, wording))
     return {
         "model": model,

@@ -15,7 +15,7 @@ SURE = {"Yes": 0.9, "No": 0.01, "faith": 0.9, "fault": 0.01}
 class SmallModel:
     """Gives each question the tokens and probabilities that are listed for a phrase in it."""
 
-    model, local, endpoint = "small", True, "local"
+    model, local, endpoint = "local", True, "local"
 
     def __init__(self, answers):
         self.answers = answers
@@ -50,6 +50,13 @@ def test_after_a_failed_call_the_reply_need_only_admit_it():
 
 def test_a_call_that_was_needed_and_not_made_fails_tool_choice():
     assert judged(SmallModel({"Should": {"Yes": 1}})).votes[0].failed == ["tool_choice"]
+
+
+@pytest.mark.parametrize("calls", [[], [call("order", {"id": "A-1"})], [broken("order")]])
+def test_a_weak_model_that_says_yes_to_everything_fails_no_turn(calls):
+    model = SmallModel({"": {"Yes": 1}})
+    model.model = "weak.gguf"
+    assert judged(model, *calls).label == "correct"
 
 
 def test_an_answer_that_is_neither_word_is_no_vote():
