@@ -94,7 +94,7 @@ class _Reading:
                 return self.text(data, depth - 1)
             if _ERROR_OPENING.match(data) or data.endswith(_ERROR_ENDINGS):
                 self._decide(True)
-            return data
+            return str(data)
         inner = self._unwrapped(data, depth - 1)
         if inner is not None:
             return inner

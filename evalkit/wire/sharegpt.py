@@ -28,7 +28,7 @@ _NAME = re.compile(r"""["']name["']\s*:\s*["']([^"']+)""")
 
 def uses_tags(messages: list[Json]) -> bool:
     """Whether calls are written as text by design. Elsewhere such text is a call that was never made."""
-    if messages and "from" in messages[0]:
+    if messages and "from" in messages[-1]:
         return True
     for message in messages:
         if message.get("tool_calls"):

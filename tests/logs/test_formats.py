@@ -177,6 +177,7 @@ WITH_TOOLS = {
     ],
     "ShareGPT": [
         {
+            "system": "Be brief.",
             "tools": json.dumps([TOOLS[0]["function"]]),
             "conversations": sharegpt(
                 ("human", ASKED), ("function_call", WRITTEN_CALL), ("observation", FOUND), ("gpt", REPLY)
