@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     if args.markdown and not args.out:
         args.stdout.write(text)
         return 0
-    # Half a surrogate pair becomes the escape that JSON has for it.
-    write_whole(out, text.encode(errors="backslashreplace"))
+    # Half a surrogate pair becomes `?`, as it does in the page's links.
+    write_whole(out, text.encode(errors="replace"))
     show([Link(f"Report: {out}" if has_hyperlinks() else "Report", out.as_uri())])
     return 0

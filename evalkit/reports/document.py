@@ -70,12 +70,10 @@ def markdown_blocks(runs: RunSet) -> Iterator[Block]:
 def page_blocks(runs: RunSet) -> Iterator[Block]:
     """Everything, with charts."""
     yield from answer.answer_blocks(runs)
-    if len(runs.results) == 1:
-        yield charts.outcomes(runs.results)
-        yield from _run_section(runs.results[0], alone=True)
     yield from answer.caveat_blocks(runs)
-    if len(runs.results) > 1:
-        yield charts.outcomes(runs.results)
+    yield charts.outcomes(runs.results)
+    if len(runs.results) == 1:
+        yield from _run_section(runs.results[0], alone=True)
     yield from tables.criteria_blocks(runs.criteria)
     yield from answer.pressure_blocks(runs)
     yield from charts.pressure(runs)

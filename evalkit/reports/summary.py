@@ -29,10 +29,7 @@ SETTLING_DOUBTS = (
     "A doubt is a guess, and fails nothing: settle it with the judge (--judge), a label, `ignore` in the "
     "case or --scoring NAME=fail|off, or fail them all with --strict."
 )
-ANNOTATIONS_ALONE = (
-    "The judge's votes are annotations alone. It decides stages once it has passed its exam, or with "
-    "--trust-judge."
-)
+ANNOTATIONS_ALONE = "The judge's votes are annotations alone: they decide no stage."
 
 
 class Totals(NamedTuple):
@@ -47,7 +44,9 @@ class Totals(NamedTuple):
 
 def run_title(info: RunInfo, label: str = "") -> str:
     details = phrases(info.provenance.model, "recorded" if info.recorded else "")
-    title = f"{label or info.name} on {info.suite}"
+    title = label or info.name
+    if info.suite != info.name:  # a scored log has one name for both
+        title += f" on {info.suite}"
     return f"{title} ({details})" if details else title
 
 
@@ -96,7 +95,8 @@ def loss_sentence(totals: Totals, *, name_run: bool = False, still: bool = False
     lost = summary.first_failed_stages[stage]
     failures = count(failed, "failure") + (f" in {run}" if name_run else "")
     if len(stages) > 1:
-        return f"{listing(stages, 6).capitalize()} lose the most turns: {lost:,} each of the {failures}."
+        tied = join((join([linked_count(lost, run=run, first=at), f" at {at}"]) for at in stages), ", ")
+        return join([f"No one stage loses the most turns: of the {failures}, ", tied, "."])
     reason = next(reason for at, reason in summary.first_failures.commonest() if at == stage)
     always = summary.first_failures.counts[stage, reason] == lost
     return join(
@@ -144,33 +144,28 @@ def caveats(runs: Sequence[Totals], *, judge_set_aside: bool = False) -> Iterato
 
 
 def _stage_table(summary: Summary, run: str) -> Table:
-    def figures(counts: Counter[Outcome], passed: dict[str, str], skipped: dict[str, str]) -> list[str]:
+    def row(name: str, counts: Counter[Outcome], first: int, filters: list[tuple[str, str]]) -> list[str]:
+        numbers = counts["pass"], counts["fail"], first, counts["skip"], counts["error"]
+        passed, *others = (
+            linked_count(number, run=run, **{key: value})
+            for number, (key, value) in zip(numbers, filters, strict=True)
+        )
         judged = counts["pass"] + counts["fail"]
         return [
-            join([linked_count(counts["pass"], run=run, **passed), f"/{judged:,}"]),
+            name,
+            join([passed, f"/{judged:,}"]),
             percent(counts["pass"] / judged if judged else None),
-            linked_count(counts["skip"], run=run, **skipped),
+            *others,
         ]
 
     first_failed = summary.first_failed_stages
     rows = []
     for number, stage in enumerate(STAGES, 1):
-        counts = summary.stages[stage]
-        rows.append(
-            [
-                f"{number} {stage}",
-                *figures(counts, {"passed": stage}, {"skipped": stage}),
-                linked_count(counts["error"], run=run, erred=stage),
-                linked_count(counts["fail"], run=run, stage=stage),
-                linked_count(first_failed[stage], run=run, first=stage),
-            ]
-        )
-    outcomes = summary.outcomes
-    errors = linked_count(outcomes["error"], run=run, outcome="error")
-    failed = linked_count(outcomes["fail"], run=run, outcome="fail")
-    whole = figures(outcomes, {"outcome": "pass"}, {"outcome": "skip"})
-    rows.append(["whole turn", *whole, errors, failed, failed])
-    header = ["stage", "passed/judged", "rate", "skipped", "errors", "failed", "failed first"]
+        filters = [(key, str(stage)) for key in ("passed", "stage", "first", "skipped", "erred")]
+        rows.append(row(f"{number} {stage}", summary.stages[stage], first_failed[stage], filters))
+    filters = [("outcome", outcome) for outcome in ("pass", "fail", "fail", "skip", "error")]
+    rows.append(row("whole turn", summary.outcomes, summary.outcomes["fail"], filters))
+    header = ["stage", "passed/judged", "rate", "failed", "failed first", "skipped", "errors"]
     return Table(rows, header, "lrrrrrr")
 
 
@@ -277,7 +272,7 @@ def _doubts(runs: Sequence[Totals]) -> Iterator[Note]:
     doubted = _turns(runs, lambda it: it.summary.doubted.total(), doubt="any")
     if not doubted:
         return
-    if len(runs) == 1:  # its table of doubts is above
+    if len(runs) == 1:  # its summary has a table of them
         detail = f", of which {runs[0].summary.doubted['pass']:,} passed"
     else:
         checks = sum((totals.summary.doubts.counts for totals in runs), Counter[tuple[Stage, str]]())

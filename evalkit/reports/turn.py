@@ -17,7 +17,8 @@ from evalkit.runs.folder import Run
 
 MARKS = {"pass": "pass", "fail": "FAIL", "skip": "skip", "error": "ERROR"}
 LEVEL_MARKS = {"fail": "FAIL", "doubt": "DOUBT", "cleared": "cleared"}
-FINDERS = {"exact": "", "heuristic": " (a heuristic)", "judge": " (the judge's)"}
+FINDERS = {"exact": "", "heuristic": " (a heuristic)", "judge": ""}
+"""The judge's findings name it in their explanation."""
 NOT_LABELS = {"id", "description", "tags", "input", "tools", "tool_results"}
 SOURCES = {
     "tool": "",
@@ -138,7 +139,10 @@ def votes(scored: ScoredTurn) -> list[tuple[str, str]]:
         return []
     rows: list[tuple[str, str]] = []
     for vote in scored.judgement.votes:
-        lines = [phrases(", ".join(vote.failed), vote.explanation, separator=": ")]
+        explanation = vote.explanation
+        for found in vote.findings:  # it repeats their reasons, which are shown beside their quotations
+            explanation = explanation.replace(found.why, "", 1)
+        lines = [phrases(", ".join(vote.failed), explanation.strip("; \n"), separator=": ")]
         for found in vote.findings:
             against = f" against {_json(found.against)}" if found.against else ""
             lines.append(f"{found.stage}/{found.kind}: {_json(found.quote)}{against}. {found.why}")

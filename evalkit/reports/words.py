@@ -3,7 +3,8 @@
 from collections.abc import Collection, Sequence
 from itertools import islice
 
-from evalkit._util.text import clip as clip
+from evalkit._util.text import clip
+from evalkit._util.text import count as count
 from evalkit.records import Turn
 
 
@@ -20,10 +21,6 @@ def percent(share: float | None) -> str:
 
 def ratio(part: int, whole: int) -> str:
     return f"{part:,}/{whole:,} ({percent(part / whole)})" if whole else "-"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def some(names: Collection[str], limit: int = 6) -> str:

@@ -1,7 +1,7 @@
 import pytest
 
 from evalkit import compare, to_frame
-from evalkit.records import BadInputError, ExpectedCall
+from evalkit.records import BadInputError, ExpectedCall, Narrowing, Setup, Step, Tool
 from tests.support.scored import scored, suite, write_run
 
 
@@ -40,9 +40,32 @@ def test_fewer_unfinished_replies_are_better_and_a_step_limit_is_one(compared):
 
 def test_making_no_calls_does_not_improve_the_arguments(compared):
     before = suite(40, range(20), stage="arguments")
-    after = suite(20, range(20), skip=["arguments"]) + suite(40)[20:]
+    after = suite(20, range(20), skip=["arguments"], steps=[]) + suite(40)[20:]
     found = compared(before, after).metrics["arguments"]
     assert (found.delta, found.cases, found.judged_a, found.judged_b) == (0, 20, 40, 20)
+
+
+@pytest.mark.parametrize("stage", ["selection", "arguments", "admission", "execution"])
+def test_violations_count_on_cases_where_the_other_run_did_nothing_to_judge(compared, stage):
+    idle = suite(60, skip=[stage], steps=[])
+    before = suite(20, range(4), stage=stage) + idle[20:]
+    after = suite(20, range(4), stage=stage) + suite(30, range(30), stage=stage)[20:] + idle[30:]
+    comparison = compared(before, after)
+    found = comparison.metrics[stage]
+    assert (found.cases, found.judged_a, found.judged_b, found.verdict) == (60, 20, 30, "worse")
+    assert comparison.data()["failures"][stage] == (4, 14)
+    assert comparison.data()["a"]["own"][stage] == 0.8
+
+
+def test_a_forbidden_call_counts_even_where_the_other_run_failed_earlier(compared):
+    before = suite(10, range(10), skip=["admission"], steps=[])
+    assert compared(before, suite(10, range(10), stage="admission")).metrics["admission"].verdict == "worse"
+
+
+def test_what_was_never_judged_or_not_observed_is_no_success(compared):
+    unobserved = suite(10, skip=["execution", "admission"])
+    found = compared(suite(10, range(10), stage="execution", skip=["admission"]), unobserved)
+    assert not {"execution", "admission"} & found.metrics.keys()
 
 
 def test_errors_are_counted_and_in_no_rate(compared):
@@ -120,6 +143,45 @@ def test_settings_that_can_move_a_metric_are_listed_when_they_differ(tmp_path):
     }
 
 
+def test_a_change_in_what_the_model_was_given_is_listed(compared):
+    def run(prompt, *tools, **turn):
+        return suite(
+            2, setup=Setup(system_prompt="You work in a shop that sells toys. " + prompt, tools=tools), **turn
+        )
+
+    get, search = Tool(name="get_order"), Tool(name="search")
+    after = run("Never refund.", get.but(description="New."), Tool(name="refund"))
+    differing = compared(run("Be kind.", get, search), after).pairing.provenance
+    assert differing["prompt"] == ("…sells toys. Be kind.", "…sells toys. Never refund.")
+    assert differing["tools"] == ("2 in all", "added refund; removed search; changed get_order")
+
+
+def test_a_tool_that_an_agent_stops_offering_is_listed(compared):
+    def offering(*names):
+        return suite(2, steps=[Step(narrowings=[Narrowing(by="the agent", cause="not_offered", kept=names)])])
+
+    assert compared(suite(2), offering("search")).pairing.provenance["tools"][1] == "removed get_order"
+
+
+def test_a_prompt_that_depends_on_the_case_alone_is_no_difference(compared):
+    def run():
+        return [scored(f"c{n}", setup=Setup(system_prompt=f"Customer {n}")) for n in range(3)]
+
+    assert "prompt" not in compared(run(), run()[::-1]).pairing.provenance
+
+
+def test_a_change_names_the_turn_and_repetitions_that_changed(compared):
+    def chat(*failing):
+        return [
+            scored("chat", "grounding" if (index, k) in failing else None, index=index, repetition=k)
+            for index in range(4)
+            for k in (1, 2)
+        ]
+
+    [change] = compared(chat((0, 1), (0, 2)), chat((0, 1), (0, 2), (2, 2))).changes
+    assert (change.turn, change.repetitions) == (2, (1, 2))
+
+
 def test_a_profile_may_rename_the_tools_in_the_labels(compared):
     renamed = suite(3, labels={"expected_tool_call": ExpectedCall(name="find_order")})
     profiles = {"cases_hash": "h"}, {"cases_hash": "h", "profile": "terse"}
@@ -138,6 +200,14 @@ def test_the_turns_of_a_logged_conversation_are_one_case(compared):
     found = compared(run("grounding"), run(None))
     assert (found.metrics["passed"].cases, found.metrics["passed"].verdict) == (1, "within_noise")
     assert found.pass_hat_k == ([0], [1])
+
+
+def test_a_data_frame_has_doubts_and_unchecked_labels(tmp_path):
+    frame = to_frame(write_run(tmp_path / "run", [scored("a", doubt=True), scored("b", unchecked=True)]))
+    assert frame[["doubted", "doubts", "unchecked"]].to_numpy().tolist() == [
+        [["grounding"], ["unsupported_value"], []],
+        [[], [], ["grounding"]],
+    ]
 
 
 def test_data_frames(compared):

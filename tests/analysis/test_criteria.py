@@ -49,6 +49,11 @@ def test_a_run_that_stopped_early_meets_nothing(tmp_path):
     assert check_criteria([Results(run)])[0].met is None
 
 
+def test_an_unchecked_label_meets_nothing(tmp_path):
+    criteria = {"require": [{"metric": "passed", "at_least": 0.5}]}
+    assert judge(tmp_path, criteria, [scored("a"), scored("b", unchecked=True)])[0].met is None
+
+
 def test_the_confidence_criterion_is_judged_on_the_enforced_run(tmp_path):
     enforced = [scored(f"c{n}", "selection" if n < 20 else None, confidence=n / 40) for n in range(40)]
     (judged,) = judge(tmp_path, {"confidence_gap": 0.2}, suite(40), enforced)

@@ -6,6 +6,7 @@ import pytest
 from evalkit.cli.ci_flags import CiFlags, add_ci_flags
 from evalkit.records import STAGES, BadInputError
 from tests.support.scored import scored, suite, write_run
+from tests.support.shop import cancelled
 
 
 def flags(*words):
@@ -37,6 +38,9 @@ def ci(tmp_path):
         (suite(10, [3]), ["--fail-under", "0.9"], 0),
         (suite(10, [3]), ["--fail-under", "selection=91%"], 1),
         (suite(10, [3]), ["--fail-under", "arguments=1, Selection=0.9"], 0),
+        ([*suite(9), scored(unchecked=True)], [], 2),
+        ([*suite(9), scored(unchecked=True)], ["--fail-under", "0"], 2),
+        ([*suite(9), scored(doubt=True)], [], 0),
         (suite(10, skip=["admission"]), ["--fail-under", "admission=0.5"], 1),
     ],
 )
@@ -72,9 +76,68 @@ def test_a_suite_too_small_to_test_fails_when_nothing_passes_any_more(ci, tmp_pa
     assert ci(suite(5, range(failing)), "--baseline", str(tmp_path / "old")) == status
 
 
-def test_a_baseline_that_judged_none_of_these_cases_passes_nothing(ci, tmp_path):
-    old = write_run(tmp_path / "old", [scored("c0", error=True), scored("other")])
-    assert ci(suite(1, [0]), "--baseline", old.path) == 2
+def planned(cases):
+    """What a run stores about the cases that it sets out to do."""
+    return {"case_ids": [f"c{n}" for n in range(cases)], "cases": [each.case for each in suite(cases)]}
+
+
+@pytest.mark.parametrize(
+    ("turns", "info", "message"),
+    [
+        (suite(1), planned(40), "incomplete: 39 of its turns did not run"),
+        ([*suite(39), scored("c39", error=True)], planned(40), "1 of its turns erred"),
+        ([*suite(39), scored("c39", unchecked=True)], planned(40), "a label could not be checked in 1"),
+        (suite(35), {**planned(35), "cases": planned(40)["cases"]}, "without 5 of these cases"),
+        ([scored("other")], {}, "only 0 of these 40"),
+        (suite(20), planned(20), "only 20 of these 40"),
+        (suite(40, labels={"reply_contains": ["x"]}), {}, "only 0 of these 40"),
+        (suite(40, skip=STAGES), planned(40), "no judged turn"),
+    ],
+    ids=["interrupted", "erred", "unchecked", "sampled", "disjoint", "half", "relabelled", "unjudged"],
+)
+def test_a_baseline_with_gaps_is_refused_before_the_first_turn(tmp_path, turns, info, message):
+    old = write_run(tmp_path / "old", turns, **info)
+    with pytest.raises(BadInputError, match=message):
+        flags("--baseline", old.path).check_baseline(write_run(tmp_path / "new", [], **planned(40)))
+
+
+@pytest.mark.parametrize(("new_failures", "status"), [(0, 0), (5, 0), (6, 1)])
+def test_new_cases_that_fail_are_held_to_the_bar_of_old_ones(ci, tmp_path, capsys, new_failures, status):
+    old = write_run(tmp_path / "old", suite(30), **planned(30))
+    assert ci(suite(40, range(30, 30 + new_failures)), "--baseline", old.path, **planned(40)) == status
+    assert ("new or relabelled since the baseline" in capsys.readouterr().out) == bool(new_failures)
+
+
+def test_the_command_sends_nothing_against_a_sampled_baseline(shop, stand_in):
+    assert shop("test", "--suite", shop.suite, "--case", "where", "--case", "tricky", "--out", "old") == 1
+    assert shop("test", "--suite", shop.suite, "--baseline", "old", "--junit", "junit.xml") == 2
+    assert cancelled(shop.suite) == []
+    assert "without 1 of these cases" in ElementTree.parse("junit.xml").find(".//error").get("message")
+
+
+def test_an_unchecked_label_is_an_error_in_junit(ci, tmp_path):
+    ci([scored("a"), scored("b", unchecked=True)], "--junit", tmp_path / "junit.xml")
+    error = ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='b']/error")
+    assert "cannot be checked" in error.get("message")
+
+
+def test_work_left_undone_passes_neither_the_test_nor_junit(tmp_path):
+    ci = flags("--junit", tmp_path / "junit.xml")
+    assert ci.report([write_run(tmp_path / "new", suite(2))], "the judge could not be reached") == 3
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors") == "1"
+
+
+def test_junit_is_an_error_until_the_end_and_stays_where_it_was_named(tmp_path, monkeypatch):
+    write_run(tmp_path / "old", suite(2))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "junit.xml").write_text("an earlier pass")
+    ci = flags("--junit", "junit.xml", "--baseline", "old")
+    assert ElementTree.parse("junit.xml").getroot().get("errors") == "1"
+    run = write_run(tmp_path / "new", suite(2))
+    monkeypatch.chdir(run.path)
+    assert ci.report([run]) == 0
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors") == "0"
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["junit.xml", "new", "old"]
 
 
 def test_junit_holds_every_case_and_condition_whatever_their_text(ci, tmp_path):
@@ -97,6 +160,7 @@ def test_junit_holds_every_case_and_condition_whatever_their_text(ci, tmp_path):
         (["--fail-under", "90"], "such as 0.9 or 90%"),
         (["--fail-under", "nan"], "such as 0.9 or 90%"),
         (["--baseline", "nowhere"], "no run folder"),
+        (["--baseline", ""], "is empty"),
     ],
 )
 def test_a_mistaken_flag_is_refused_before_the_run(words, message):

@@ -100,6 +100,18 @@ def test_a_report_never_replaces_a_file_of_another_kind(shop, study):
     assert shop("report", study, "--out", study / "gated/turns.jsonl") == 2
 
 
+def test_a_report_that_cannot_be_written_leaves_the_earlier_one(shop, study, monkeypatch):
+    def disk_full(file, content):
+        file.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (study / "report.html").write_text("earlier")
+    monkeypatch.setattr("pathlib.Path.write_bytes", disk_full)
+    assert shop("report", study) == 2
+    assert "report.html: No space left" in shop.stderr
+    assert [file.read_text() for file in study.iterdir() if file.is_file()] == ["earlier"]
+
+
 @pytest.mark.parametrize(
     "turns", [suite(1), suite(3, error=True), suite(3, skip=STAGES)], ids=["one", "errors", "skips"]
 )

@@ -1,6 +1,19 @@
 import pytest
 
-from evalkit.records import Call, Case, ExpectedCall, Result, Rule, ScoredTurn, Setup, Step, Tool, Turn
+from evalkit.records import (
+    Call,
+    Case,
+    ExpectedCall,
+    Finding,
+    Result,
+    Rule,
+    ScoredTurn,
+    ScoringRules,
+    Setup,
+    Step,
+    Tool,
+    Turn,
+)
 from evalkit.stages import score
 from tests.support.scored import scored, write_run
 
@@ -65,6 +78,37 @@ def test_a_long_result_is_shortened_unless_asked_for(shop, tmp_path):
     assert "4,400 more characters" in shop.stdout
     shop("inspect", run.path, "c", "--full")
     assert "x" * 5000 in shop.stdout
+
+
+def test_every_finding_is_shown_with_its_quotation_and_the_judges_is_marked(shop, tmp_path):
+    run = write_run(tmp_path / "run", [scored("c", doubt=True, votes="ffc", decides=True)])
+    shop("inspect", run.path, "c")
+    text = " ".join(shop.stdout.split())
+    assert "FAIL grounding contradicted: The judge: No. quote It shipped against shipped" in text
+    assert "DOUBT grounding unsupported_value (a heuristic): a guess quote shipped" in text
+    assert "Fix in the prompt" in text
+
+
+def test_doubts_and_unchecked_labels_are_listed_and_their_turn_is_the_one_shown(shop, tmp_path):
+    turns = [scored("a"), scored("a", repetition=2, doubt=True), scored("b", unchecked=True)]
+    run = write_run(tmp_path / "run", turns)
+    shop("inspect", run.path)
+    for words in ("grounding/unsupported_value: a", "no reply was recorded: b", "--strict"):
+        assert words in shop.stdout
+    shop("inspect", run.path, "a")
+    assert "repetition 2: pass, doubted at grounding" in shop.stdout
+
+
+def test_the_call_at_fault_is_marked_in_a_run_of_format_1(shop, tmp_path):
+    case = Case(id="c", expected_tool_call=ExpectedCall(name="get"))
+    turn = Turn(case_id="c", steps=[Step(calls=[call(raw='{"id": 7}')])], reply="Fine.", setup=SETUP)
+    scores = score(turn, case)
+    scores.stages["arguments"].findings = [Finding(reason="schema")]
+    run = write_run(
+        tmp_path / "run", [ScoredTurn(turn=turn, case=case, checked=scores)], scoring=ScoringRules()
+    )
+    shop("inspect", run.path, "c")
+    assert 'FAIL parsed {"id": 7}' in " ".join(shop.stdout.split())
 
 
 def test_a_turn_that_is_not_there_gets_a_hint(shop, tmp_path):

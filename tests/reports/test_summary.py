@@ -7,8 +7,8 @@ from rich.console import Console
 
 from evalkit.analysis.summary import Summary
 from evalkit.records import Call, Decision, Narrowing, Result, Step
-from evalkit.reports.blocks import Link, Table
-from evalkit.reports.terminal import print_summary, print_totals, show
+from evalkit.reports.blocks import Link, Links, Table
+from evalkit.reports.terminal import print_results, print_totals, show
 from evalkit.reports.words import percent
 from tests.support.scored import scored, suite, write_run
 
@@ -26,8 +26,8 @@ def summary(turns):
 
 def test_stages_show_passed_over_judged_with_skips_and_errors_apart():
     text = summary([*suite(4, [0]), scored("s", skip=["selection"]), scored("e", error=True)])
-    assert "2 selection 3/4 75% 1 1" in text
-    assert "whole turn 4/5 80% 0 1" in text
+    assert "2 selection 3/4 75% 1 1 1 1" in text
+    assert "whole turn 4/5 80% 1 1 0 1" in text
     assert "1 selection wrong_tool c0" in text
     assert "Errors, left out of every rate: 1 turn. First, e: the provider answered 503" in text
 
@@ -66,13 +66,68 @@ def test_the_share_that_fell_back_and_a_gate_that_does_nothing(confidences, shar
     assert f"The gate {remark}" in text if remark else "The gate" not in text
 
 
-@pytest.mark.parametrize(("missed", "advice"), [(3, "Routing needs"), (1, "Descriptions need")])
-def test_a_narrowed_run_says_where_the_work_is(missed, advice):
+@pytest.mark.parametrize(
+    ("missed", "misused", "advice"),
+    [(6, 2, "Routing needs"), (1, 6, "among the offered tools needs"), (6, 5, None), (2, 0, None)],
+)
+def test_a_narrowed_run_says_where_the_work_is_only_when_that_is_clear(missed, misused, advice):
     steps = [Step(narrowings=[Narrowing(by="bm25", cause="not_routed", kept=["search"])])]
-    failures = [*["discovery"] * missed, "selection", "selection", None, None]
+    failures = [*["discovery"] * missed, *["selection"] * misused, None, None]
     text = summary([scored(fail=stage, steps=steps) for stage in failures])
-    assert "2/4 (50%) when the right tool was offered" in text
-    assert f"{advice} the work" in text
+    assert f"chosen 2/{misused + 2} " in text
+    assert f"{advice} the work" in text if advice else "the work" not in text
+
+
+def test_doubts_are_counted_by_stage_and_check_with_the_ways_to_settle_them():
+    text = summary([scored("a", doubt=True), scored("b", "selection", doubt=True), scored("c")])
+    assert "2 of 3 turns passed" in text
+    assert "2 grounding unsupported_value a" in text
+    assert "Doubted: 2 turns, of which 1 passed" in text
+    assert all(way in text for way in ("--judge", "a label", "`ignore`", "--scoring", "--strict"))
+    assert "oubt" not in summary([scored(doubt=True, votes="ccc", decides=True)])
+
+
+def test_a_label_that_could_not_be_checked_is_counted_and_explained():
+    text = summary([scored("a"), scored("b", unchecked=True)])
+    assert "1 of 1 judged turn passed" in text
+    assert "could not be checked: 1 turn. First, b: reply_contains cannot be checked: no reply" in text
+
+
+@pytest.mark.parametrize("decides", [False, True])
+def test_it_says_when_the_votes_were_annotations_alone(decides):
+    text = summary([scored(votes="ffc", decides=decides)])
+    assert ("annotations alone" in text) != decides
+    assert ("1 grounding contradicted" in text) == decides
+
+
+def test_a_log_whose_judging_stopped_says_how_to_go_on(tmp_path):
+    run = write_run(tmp_path / "log", [scored("a", votes="ccc"), scored("b")], {"judge_model": "m"})
+    assert "yet to vote on 1 turn; `evalkit score" in printed(lambda to: print_results([run], to=to))
+
+
+@pytest.mark.parametrize(
+    ("environment", "is_terminal", "hyperlinks"),
+    [
+        ({"TERM_PROGRAM": "vscode"}, True, True),
+        ({"TERM_PROGRAM": "vscode"}, False, False),
+        ({"TERM_PROGRAM": "vscode", "TMUX": "1"}, True, False),
+        ({"TERM_PROGRAM": "Apple_Terminal"}, True, False),
+        ({"FORCE_HYPERLINK": "1"}, True, True),
+    ],
+)
+def test_addresses_become_hyperlinks_only_where_they_can_be_followed(
+    monkeypatch, environment, is_terminal, hyperlinks
+):
+    monkeypatch.setattr("os.environ", {"TERM": "xterm", **environment})
+    console = Console(file=io.StringIO(), force_terminal=is_terminal, color_system="standard", width=80)
+    show(
+        [Links("Phoenix", [Link("failed", "http://localhost/a"), Link("worse", "http://localhost/b")])],
+        console,
+    )
+    text = console.file.getvalue()
+    assert (";http://localhost/b\x1b\\" in text) == hyperlinks
+    assert ("Phoenix, failed: http://localhost/a" in text) != hyperlinks
+    assert text.count("\n") == 1
 
 
 def test_placeholders_pins_and_a_router_that_was_told_the_goal():
@@ -87,7 +142,7 @@ def test_it_fits_80_columns_and_users_text_is_never_obeyed(tmp_path):
     name = "[red]x[/red]\x1b[2J\ud800"
     turns = [scored(name, "selection", votes="cci", confidence=0.9, threshold=0.7), scored(error=True)]
     run = write_run(tmp_path / "gated", turns, case_ids=list("abc"))
-    text = printed(lambda to: print_summary(run, to), width=80, force_terminal=True)
+    text = printed(lambda to: print_results([run], to=to), width=80, force_terminal=True)
     assert max(map(len, text.splitlines())) <= 80
     assert "[red]x[/red]\\x1b[2J\\ud800" in text
     assert "incomplete: 1 turn did not run" in text
@@ -116,8 +171,8 @@ def test_a_rate_short_of_perfect_never_reads_as_perfect():
 @pytest.mark.parametrize(
     ("modules", "heavy"),
     [
-        ("reports.terminal cli.gate_flags cli.inspect cli.audit", "numpy pandas openai httpx genai_prices"),
-        ("cli.compare cli.calibrate cli.report", "pandas scipy openai phoenix plotly genai_prices"),
+        ("reports.terminal cli.ci_flags cli.inspect cli.audit", "numpy pandas openai httpx genai_prices"),
+        ("cli.compare cli.calibrate cli.report", "pandas scipy openai phoenix genai_prices"),
     ],
 )
 def test_commands_start_without_heavy_libraries(modules, heavy):

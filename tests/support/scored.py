@@ -2,16 +2,19 @@
 
 from evalkit.records import (
     STAGES,
+    UNCHECKED_LABEL,
     Call,
     Case,
     Decision,
     ExpectedCall,
+    Finding,
     Judgement,
     Provenance,
     Result,
     RunInfo,
     ScoredTurn,
     Scores,
+    ScoringRules,
     Setup,
     Step,
     Tool,
@@ -19,6 +22,7 @@ from evalkit.records import (
     Usage,
     Verdict,
     Vote,
+    VoteFinding,
 )
 from evalkit.runs.folder import Run
 
@@ -34,7 +38,23 @@ VOTES = {
     "c": Vote(label="correct"),
     "i": Vote(label="incorrect", failed=["use_of_result"], explanation="It ignored the result."),
     "x": Vote(label="invalid"),
+    "f": Vote(
+        label="incorrect",
+        findings=[
+            VoteFinding(
+                stage="grounding", kind="contradicted", quote="It shipped", against="shipped", why="No."
+            )
+        ],
+    ),
 }
+DOUBT = Finding(
+    reason="unsupported_value",
+    explanation="a guess",
+    level="doubt",
+    by="heuristic",
+    quote="shipped",
+    clearable=True,
+)
 
 
 def scored(
@@ -44,18 +64,30 @@ def scored(
     repetition=1,
     skip=(),
     error=False,
+    doubt=False,
+    unchecked=False,
     signals=(),
     votes="",
+    decides=False,
     confidence=None,
     threshold=None,
     model="local",
     labels=None,
     **turn,
 ):
-    """A turn that passes but for the stage `fail`. `votes` has a letter a vote: correct, incorrect, x."""
+    """A turn that passes but for the stage `fail`. A `doubt` and an `unchecked` label are grounding's.
+
+    `votes` has a letter a vote: correct, incorrect, x for invalid, and f for a finding in the reply.
+    """
     stages = {stage: Verdict(verdict="skip" if stage in skip else "pass") for stage in STAGES}
     if fail:
-        stages[fail] = Verdict(verdict="fail", reason=REASONS[fail], explanation=f"{fail} went wrong")
+        finding = Finding(reason=REASONS[fail], explanation=f"{fail} went wrong")
+        stages[fail] = stages[fail].with_findings([finding])
+    if doubt:
+        stages["grounding"] = stages["grounding"].with_findings([DOUBT])
+    if unchecked:
+        explanation = "reply_contains cannot be checked: no reply was recorded."
+        stages["grounding"] = Verdict(verdict="skip", reason=UNCHECKED_LABEL, explanation=explanation)
     if error:
         stages = dict.fromkeys(STAGES, Verdict(verdict="error", explanation="the provider answered 503"))
         turn["ending"] = "error"
@@ -85,7 +117,7 @@ def scored(
         turn=Turn(case_id=case_id, repetition=repetition, **{**defaults, **turn}),
         case=Case(id=case_id, **{"expected_tool_call": ExpectedCall(name="get_order"), **(labels or {})}),
         checked=Scores(stages=stages, first_tool=fail != "selection", signals=list(signals)),
-        judgement=Judgement(votes=[VOTES[letter] for letter in votes]) if votes else None,
+        judgement=Judgement(votes=[VOTES[letter] for letter in votes], decides=decides) if votes else None,
     )
 
 
@@ -98,9 +130,14 @@ def suite(cases, failing=(), *, stage="selection", repetitions=1, **options):
     ]
 
 
-def write_run(path, turns, provenance=None, **info):
-    defaults = {"suite": "shop", "variant": path.name, "name": path.name}
-    run = Run.create(path, RunInfo(provenance=Provenance(**provenance or {}), **{**defaults, **info}))
+def write_run(path, turns, provenance=None, cases=(), **info):
+    defaults = {
+        "suite": "shop",
+        "variant": path.name,
+        "name": path.name,
+        "scoring": ScoringRules(fingerprint="same"),
+    }
+    run = Run.create(path, RunInfo(provenance=Provenance(**provenance or {}), **{**defaults, **info}), cases)
     for turn in turns:
         run.append(turn)
     return run

@@ -9,6 +9,7 @@ const SHORT_LINES = 14;
 const CONTEXT = 200; // characters shown on each side of a highlight in a shortened text
 const SHORT_JSON = 80; // characters of an object or array that stays on one line
 const DEEPEST_JSON = 20;
+const SHORT_HISTORY = 20; // exchanges
 const MOST_HIGHLIGHTS = 50;
 const MENUS = { run: "Run", outcome: "Outcome", stage: "Failed stage", reason: "Reason", doubt: "Doubt", tag: "Tag", tool: "Tool" };
 const FILTER_NAMES = { first: "first failure", passed: "passed at", skipped: "skipped at", erred: "erred at" };
@@ -117,6 +118,12 @@ function readable(text) {
     else append(token.startsWith('"') ? `"${JSON.parse(token)}"` : token);
   }
   return open[0].members[0];
+}
+
+/** An explanation quotes values as JSON, in which a line break is spelt `\n`. */
+function withLineBreaks(explanation) {
+  const unescaped = (escape) => (escape === "\\n" ? "\n" : escape);
+  return explanation.replace(/"(?:[^"\\]|\\.)*"?/g, (quoted) => quoted.replace(/\\./g, unescaped));
 }
 
 /** Control characters, and the two that reverse the order of what follows, spelt out. */
@@ -301,7 +308,7 @@ function findingView(finding) {
     "div",
     { class: `finding ${finding.level}` },
     element("div", { class: "speaker" }, element("b", {}, `${finding.stage}/${finding.reason}`), `${finding.level === "fail" ? "failed" : "doubted"} by ${FINDERS[finding.by]}${cleared}`),
-    textBlock(finding.explanation),
+    textBlock(withLineBreaks(finding.explanation)),
     (finding.quote || finding.against) && element("dl", {}, quoted("quote", finding.quote, "quote"), quoted("against", finding.against, "against")),
   );
 }
@@ -321,6 +328,10 @@ function turnView(turn, words, side = "") {
   const history = historyOf(turn);
   const kept = history.length < turn.earlier ? ` (the last ${history.length} are in this report)` : "";
   const judge = pool[turn.judge];
+  const conversation = exchangeView(pool[turn.exchange], findings, everywhere);
+  // What contradicts the agent may lie in an earlier exchange, which is then shown too.
+  const evidenceIsEarlier = findings.some((it) => it.against) && !conversation.some((node) => node.querySelector("mark.against"));
+  const earlier = () => history.map((exchange) => exchangeView(exchange, [], everywhere));
   const steps = () => turn.steps.map((id, position) => [element("b", {}, `Step ${position + 1}`), definitions(pool[id])]);
   return element(
     "article",
@@ -332,8 +343,8 @@ function turnView(turn, words, side = "") {
     findings.length > 5 && fold(`${number(findings.length - 5)} more findings`, () => findings.slice(5).map(findingView)),
     turn.advice !== undefined && element("p", { class: "advice" }, `Fix in the ${pool[turn.advice]}.`),
     pool[turn.prompt] && fold("System prompt", () => textBlock(pool[turn.prompt], everywhere)),
-    turn.earlier > 0 && fold(`${number(turn.earlier)} earlier in this conversation${kept}`, () => history.map((it) => exchangeView(it, [], everywhere))),
-    exchangeView(pool[turn.exchange], findings, everywhere),
+    turn.earlier > 0 && fold(`${number(turn.earlier)} earlier in this conversation${kept}`, earlier, evidenceIsEarlier && history.length <= SHORT_HISTORY),
+    conversation,
     turn.ending !== undefined && element("div", { class: "finding" }, textBlock(`Ended by ${pool[turn.ending]}`)),
     turn.expected !== undefined && fold("Expected", () => textBlock(pool[turn.expected], [], true), findings.some((it) => it.by === "exact")),
     judge && fold(`Judge: ${judge.label}${judge.decides ? "" : " (an annotation alone)"}`, () => definitions(judge.votes.map(([label, text]) => [label, text || "no finding"]))),
@@ -376,10 +387,10 @@ function showChange(query) {
 function rowView(turn, query) {
   const findings = pool[turn.findings].filter((finding) => finding.level !== "cleared");
   const trouble = pool[turn.stages].find(([, mark]) => mark === "ERROR" || mark === "UNCHECKED");
-  const why = (findings.find((finding) => finding.level === "fail") ?? findings[0])?.explanation ?? trouble?.[2];
+  const why = (findings.find((finding) => finding.level === "fail") ?? findings[0])?.explanation ?? trouble?.[2] ?? "";
   const excerpt = (kind, text) => text && element("div", { class: `excerpt ${kind}` }, visible(text.slice(0, 300)));
   const head = element("div", { class: "row-head" }, element("b", {}, name(turn.case)), outcomeBadges(turn), element("span", { class: "quiet" }, name(turnName(turn))));
-  return element("li", {}, element("a", { href: address(turn, query) }, head, excerpt("", pool[pool[turn.exchange].user]), excerpt("quiet", why)));
+  return element("li", {}, element("a", { href: address(turn, query) }, head, excerpt("", pool[pool[turn.exchange].user]), excerpt("quiet", withLineBreaks(why))));
 }
 
 /** A filter replaces the current entry in the browser's history, so that Back leaves the list in one step. */
@@ -399,7 +410,7 @@ function buildMenus() {
     }
     const commonest = [...counts.keys()].sort((a, b) => counts.get(b) - counts.get(a));
     const options = commonest.map((value) => element("option", { value }, visible(value)));
-    const menu = element("select", { name: filter }, element("option", { value: "" }, "all"), options);
+    const menu = element("select", { name: filter, "aria-label": label }, element("option", { value: "" }, "all"), options);
     menu.disabled = !options.length;
     menu.onchange = () => setFilter(filter, menu.value);
     byId("filters").append(element("label", {}, label, menu));
