@@ -4,8 +4,6 @@ It knows only the conversation so far, so the same object serves the built-in lo
 agent, and a client in production.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 from evalkit.agents.pinning import Pinner
@@ -53,7 +51,10 @@ class Variant:
         self.router = router
         self.threshold = threshold
         self._narrowed = narrowed
-        self._pinner_of: Callable[[Provider], Pinner] = cache(Pinner)
+        self._pinners: dict[Provider, Pinner] = {}
+
+    def _pinner_of(self, provider: Provider) -> Pinner:
+        return self._pinners.setdefault(provider, Pinner(provider))
 
     async def respond(
         self, wire: Wire, request: Json, conversation: Conversation, provider: Provider | None = None

@@ -48,7 +48,7 @@ class Bridge:
     gate: TurnGate = field(default_factory=TurnGate)
     tool_names: set[str] = field(default_factory=set)
     turns: WeakSet[LiveTurn] = field(default_factory=WeakSet)
-    greeting: asyncio.Task[None] | None = None
+    greetings: list[asyncio.Task[None]] = field(default_factory=list)
 
 
 @asynccontextmanager
@@ -66,9 +66,9 @@ async def open_bridge(spec: AgentSpec, guard: ToolGuard) -> AsyncIterator[Bridge
             yield bridge
         finally:
             guard.outlived |= ownership.may_have_threads(bridge.turns)
-            if bridge.greeting:
-                bridge.greeting.cancel()
-                await asyncio.gather(bridge.greeting, return_exceptions=True)
+            for greeting in bridge.greetings:
+                greeting.cancel()
+            await asyncio.gather(*bridge.greetings, return_exceptions=True)
 
 
 def _stop_calling_turn(turns: WeakSet[LiveTurn], tool_name: str) -> bool:
@@ -90,12 +90,15 @@ class BridgedAgent:
         self.tool_names = tool_names(suite)
         self.exposed = not suite.runs_all and not is_contained(bridge.program, suite, bridge.guard)
         """Unlisted tools would run if the agent went round the bridge."""
+        self.unproven: BadInputError | None = None
+        """Set while a contained agent has not offered its tools. It is raised if the agent looks outside."""
+        self._greeting: asyncio.Task[None] | None = None
         bridge.tool_names.update(self.tool_names)
 
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         """The agent runs its own tools, so the session goes unused."""
-        if self.exposed:
-            await self.greet()
+        if not self.suite.runs_all:
+            await self._greet_once()
         self.raise_if_stopped()
         async with self.bridge.gate.turn(self.exposed) as heard:
             turn.started = time.time()
@@ -111,12 +114,13 @@ class BridgedAgent:
             self.bridge.gate.stop(_called_unlisted(self.bridge.guard.attempts[0]))
         self.bridge.gate.raise_if_stopped()
 
-    async def greet(self) -> None:
-        """Raises BadInputError unless a greeting came through the bridge with the suite's tools."""
-        bridge = self.bridge
-        if bridge.greeting is None:
-            bridge.greeting = asyncio.create_task(self._greet(), context=contextvars.Context())
-        await asyncio.shield(bridge.greeting)
+    async def _greet_once(self) -> None:
+        """Raises BadInputError for an agent that must not be given a case."""
+        if self._greeting is None:
+            # In a context of its own, so that it shares no request with the case that waits for it.
+            self._greeting = asyncio.create_task(self._greet(), context=contextvars.Context())
+            self.bridge.greetings.append(self._greeting)
+        await asyncio.shield(self._greeting)
 
     async def _greet(self) -> None:
         _log.debug("greeting the agent, to see whether its tools can be guarded")
@@ -126,6 +130,8 @@ class BridgedAgent:
         # An agent may need the context, such as a role, that every case gives it.
         run = _TurnRun(self, turn, GREETING.but(context=self.suite.cases[0].context), heard=None)
         await run.play()
+        self.raise_if_stopped()
+        self.exposed |= run.live.started_process
         if run.offered_suite_tools:
             return
         if turn.ending in ("crashed", "timeout"):
@@ -134,12 +140,15 @@ class BridgedAgent:
             what = "none of its requests offered a tool of the suite"
         else:
             what = "it never called the bridge"
-        raise BadInputError(
-            "evalkit cannot hold back this agent's unlisted tools, so it ran no case. "
+        refusal = BadInputError(
+            "evalkit cannot hold back this agent's unlisted tools, so it let no case through. "
             f"The agent was sent a greeting, and {what}. It must ask its model at OPENAI_BASE_URL, "
             "with the suite's tools in the request's `tools`. "
             "If every tool is safe to run, write `execute: all` in the suite"
         )
+        if self.exposed or run.looked_outside:
+            raise refusal
+        self.unproven = refusal
 
     def _note_bypass(self, run: "_TurnRun") -> None:
         """Mark a turn that went round the bridge, and stop the run if that could do harm."""
@@ -178,6 +187,7 @@ class _TurnRun:
         self.recorder = Recorder(turn)
         self.offered_suite_tools = False
         self.replied = False
+        self.looked_outside = False
         self.unlisted_call: str | None = None
         self._agent = agent
         self._case = case
@@ -194,18 +204,18 @@ class _TurnRun:
         else:
             relay = GreetingRelay(agent.config, self.recorder, suite.stand_in, False, self._on_request)
         self.requests = TurnRequests(relay, bridge.upstreams, self._could_escape)
-        self._live = LiveTurn(
+        self.live = LiveTurn(
             *bridge.server.new_address(),
             user_message=turn.user,
             tool_names=agent.tool_names,
             guarded=not suite.runs_all,
             stop=self._stop_from_any_thread,
-            before_process=self._before_process,
+            on_outside=self._on_outside,
         )
-        bridge.turns.add(self._live)
+        bridge.turns.add(self.live)
 
     async def play(self) -> None:
-        bridge, live = self._agent.bridge, self._live
+        bridge, live = self._agent.bridge, self.live
         in_process = isinstance(bridge.program, Function)
         running = asyncio.create_task(bridge.program.run(AgentInput(self._case, live, self.requests.model)))
         try:
@@ -262,7 +272,7 @@ class _TurnRun:
             limit = self._agent.config.timeout
             turn.ending, turn.cause = "timeout", f"no reply after {limit:g} s of its own time"
             return
-        self._live.state = "finished"
+        self.live.state = "finished"
         if running.cancelled():
             turn.ending, turn.cause = "crashed", "CancelledError"
         elif isinstance(running.exception(), CrashError):
@@ -279,35 +289,24 @@ class _TurnRun:
         # A request without tools, such as a triage question, does not show where the tools will be offered.
         if self.offered_suite_tools or tools.handoffs:
             self._on_bridge = True
+            self._agent.unproven = None
         if self._heard and (self._on_bridge or not self._agent.exposed):
-            self._heard(self._live)
+            self._heard(self.live)
 
     def _could_escape(self) -> bool:
         """Part of the agent runs in another process, where neither its requests nor its tools are held."""
-        return self._live.guarded and self._live.started_process
+        return self.live.guarded and self.live.started_process
 
     def _stop_from_any_thread(self, error: Exception) -> None:
-        if self._live.state == "running":
-            self._live.state = "stopped"
+        if self.live.state == "running":
+            self.live.state = "stopped"
             with suppress(RuntimeError):  # the run has ended
                 self._loop.call_soon_threadsafe(self.requests.stop, error)
 
-    def _before_process(self) -> None:
-        """In the agent's thread. The tool guard does not reach a child, so the greeting is now needed."""
-        if self._heard is None or self._on_bridge or not self._live.guarded:
-            return
-        greeting = self._agent.bridge.greeting
-        if greeting and greeting.done() and self._agent.exposed:
-            return
-        try:
-            # Not in the agent's context, or the greeting's own threads would count as this turn's.
-            contextvars.Context().run(
-                asyncio.run_coroutine_threadsafe, self._greet_first(), self._loop
-            ).result()
-        except Exception as error:
-            self._stop_from_any_thread(error)
-
-    async def _greet_first(self) -> None:
-        with self.recorder.paused():
-            await self._agent.greet()
-        self._agent.exposed = True
+    def _on_outside(self) -> bool:
+        """The tool guard reaches neither a child nor a service, and the case may be on its way to one."""
+        self.looked_outside = True
+        refusal = self._agent.unproven
+        if refusal:
+            self._stop_from_any_thread(refusal)
+        return refusal is None

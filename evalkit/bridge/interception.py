@@ -41,10 +41,16 @@ def bridged_url(method: str, url: str, body: object) -> str | None:
     Raises:
         RequestRefusedError: It is a model request that must not go out.
     """
-    if method.upper() != "POST" or ownership.is_bridge_thread():
+    if ownership.is_bridge_thread() or ownership.current_owner() is ownership.NoTurn.EVALKIT:
         return None
-    if ownership.current_owner() is ownership.NoTurn.EVALKIT:
-        return None
+    target = _model_url(url, body) if method.upper() == "POST" else None
+    if target is None:  # it may go over a connection that is already open
+        parts = urlsplit(url)
+        ownership.before_contact((parts.hostname, parts.port))
+    return target
+
+
+def _model_url(url: str, body: object) -> str | None:
     parts, request = urlsplit(url), _parsed(body)
     path = parts.path.rstrip("/")
     if parts.hostname == "127.0.0.1" and path.startswith("/evalkit-"):

@@ -7,22 +7,21 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable
-from contextlib import chdir, closing, redirect_stdout
+from contextlib import chdir, redirect_stdout
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import psutil
 
 from evalkit._util.imports import import_file
 from evalkit._util.text import hint
-from evalkit.agents.tool_guard import ToolGuard
 from evalkit.bridge import interception
 from evalkit.bridge.environment import provider_key, stand_in_environment
 from evalkit.bridge.ownership import NoTurn, owned_by
-from evalkit.bridge.preflight import is_contained
 from evalkit.bridge.programs import Command, Function, Program, describe_crash
 from evalkit.bridge.spec import AgentSpec
 from evalkit.records import BadInputError
-from evalkit.suites import Suite
 
 _FUNCTION = re.compile(r"([\w.-]+|.+\.py):([\w.<>]+)")
 _SCRIPT = re.compile(r"[\w./\\:-]+\.(py|js|mjs|cjs|ts|sh|rb|jar)")
@@ -54,17 +53,6 @@ def check_agent(spec: AgentSpec) -> None:
     load(spec).close()
 
 
-def check_resumable(spec: AgentSpec, suite: Suite) -> None:
-    """For a run in which the agent went round the bridge. Raises BadInputError if it could do harm again."""
-    with closing(load(spec)) as program:
-        if suite.runs_all or is_contained(program, suite, ToolGuard([suite])):
-            return
-    raise BadInputError(
-        "the agent went round the bridge in this run, so a resume could run tools that the suite does "
-        "not list; mend the agent, and start a new run"
-    )
-
-
 def _function(module_name: str, attribute: str, folder: Path) -> Function:
     if module_name == "__main__" or "<" in attribute:
         raise BadInputError("this function cannot be imported; use evalkit.resume(folder, agent=...)")
@@ -77,24 +65,34 @@ def _function(module_name: str, attribute: str, folder: Path) -> Function:
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:
-        module, moved_to = _imported(module_name, folder, version)
+        imported = _imported(module_name, folder, version)
     except (Exception, SystemExit) as error:
         raise BadInputError(f"cannot import {module_name}: {describe_crash(error)}") from None
-    return Function(_attribute(module, module_name, attribute), moved_to)
+    return Function(
+        _attribute(imported.module, module_name, attribute), imported.directory, imported.has_workers
+    )
+
+
+class _Imported(NamedTuple):
+    module: object
+    directory: Path | None
+    """Where the import changed to, if it did."""
+    has_workers: bool
 
 
 @cache
-def _imported(name: str, folder: Path, version: int) -> tuple[object, Path | None]:
-    """The module, and the directory that its import changed to, if any. A file is read once a version."""
+def _imported(name: str, folder: Path, version: int) -> _Imported:
+    """Each version of a file is run once, however many arms and checks load it."""
     interception.install()
-    start = Path.cwd()
+    start, children = Path.cwd(), set(psutil.Process().children())
     with stand_in_environment(), owned_by(NoTurn.AGENT), redirect_stdout(sys.stderr), chdir(start):
         if name.endswith(".py"):
             module = import_file(folder / Path(name).expanduser())[0]
         else:
             importlib.invalidate_caches()
             module = importlib.import_module(name)
-        return module, None if Path.cwd() == start else Path.cwd()
+        directory = None if Path.cwd() == start else Path.cwd()
+    return _Imported(module, directory, has_workers=not children.issuperset(psutil.Process().children()))
 
 
 def _attribute(found: Any, module_name: str, path: str) -> Callable[..., Any]:

@@ -9,7 +9,6 @@ import platform
 import subprocess
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures import thread as thread_pools
@@ -20,6 +19,7 @@ from enum import Enum
 from functools import cache, wraps
 from multiprocessing.process import BaseProcess
 from typing import Any, Literal
+from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
 
 from evalkit.bridge.environment import child_environment
@@ -29,7 +29,7 @@ _PROCESS_EVENTS = frozenset({"os.system", "os.posix_spawn", "os.spawn", "os.fork
 
 
 class RequestRefusedError(ConnectionError):
-    """Raised in an agent's code, in place of a model request or a process that must not start."""
+    """Raised in an agent's code, in place of a request or a process that must not start."""
 
 
 @dataclass(eq=False)
@@ -44,8 +44,8 @@ class LiveTurn:
     """False when the suite lets every tool run."""
     stop: Callable[[Exception], None]
     """Ends the turn with this error. Any thread may call it."""
-    before_process: Callable[[], None]
-    """Blocks until the agent may start a process, or raises."""
+    on_outside: Callable[[], bool]
+    """Asked before the agent starts a process, or contacts anything but the bridge. False forbids it."""
     state: Literal["running", "finished", "stopped"] = "running"
     processes: list["subprocess.Popen[Any]"] = field(default_factory=list)
     started_process: bool = False
@@ -100,6 +100,15 @@ def bridge_thread(tool_names: Collection[str]) -> Iterator[None]:
         yield
     finally:
         _bridges.remove(entry)
+
+
+def before_contact(address: object) -> None:
+    """The calling code is about to reach this host and port. Raises RequestRefusedError if it may not."""
+    turn = current_owner()
+    if not isinstance(turn, LiveTurn) or turn.state != "running":
+        return
+    if address != ("127.0.0.1", urlsplit(turn.base_url).port) and not turn.on_outside():
+        raise RequestRefusedError("evalkit has stopped this turn")
 
 
 def may_have_threads(turns: Collection[LiveTurn]) -> bool:
@@ -249,26 +258,20 @@ def _asking_first(start: Callable[..., None]) -> Callable[..., None]:
     return asking
 
 
-def _audit(event: str, _: tuple[Any, ...]) -> None:
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _PROCESS_EVENTS:
         _before_process()
+    elif event == "socket.connect":
+        address = arguments[1]
+        before_contact(address[:2] if isinstance(address, tuple) else address)
 
 
 def _before_process() -> LiveTurn | None:
     """The running turn for which a process is about to start, if any."""
     turn = current_owner()
-    if not isinstance(turn, LiveTurn) or turn.state == "finished" or _is_importing():
+    if not isinstance(turn, LiveTurn) or turn.state == "finished":
         return None
-    if turn.state == "running":
-        turn.before_process()
-    if turn.state == "stopped":
+    if turn.state == "stopped" or not turn.on_outside():
         raise RequestRefusedError("evalkit has stopped this turn")
     turn.started_process = True
     return turn
-
-
-def _is_importing() -> bool:
-    """Libraries run programs as they load. Holding one up would block every thread that imports it."""
-    return any(
-        frame.f_globals.get("__name__") == "importlib._bootstrap" for frame, _ in traceback.walk_stack(None)
-    )

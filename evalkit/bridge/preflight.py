@@ -1,13 +1,14 @@
 """How far an agent can be trusted with a case, and so when a turn may start.
 
-An agent is *contained* when the tool guard holds all of its unlisted tools. Any other agent runs them as soon
-as it goes round the bridge, so it must first answer a greeting through the bridge.
+Unless every tool may run, an agent is first sent a greeting. It is *contained* when the tool guard holds all
+of its unlisted tools, and may then fail the greeting as long as it stays inside this process. Any other agent
+is *exposed*: it runs those tools as soon as it goes round the bridge.
 """
 
 import asyncio
 import inspect
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from evalkit.agents.guard import BypassError
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.bridge.ownership import LiveTurn
 from evalkit.bridge.programs import Function, Program
-from evalkit.records import Case
+from evalkit.records import BadInputError, Case, Turn
 from evalkit.suites import Suite
 
 GREETING = Case.model_validate(
@@ -40,7 +41,7 @@ def tool_names(suite: Suite) -> set[str]:
 
 def is_contained(program: Program, suite: Suite, guard: ToolGuard) -> bool:
     """Whether the agent runs in this process, on the very functions that the guard blocks."""
-    if not isinstance(program, Function):
+    if not isinstance(program, Function) or program.has_workers:
         return False
     unlisted = [name for name in tool_names(suite) if not suite.may_run(name)]
     if not all(name in suite.functions and guard.holds(suite.functions[name]) for name in unlisted):
@@ -48,6 +49,15 @@ def is_contained(program: Program, suite: Suite, guard: ToolGuard) -> bool:
     functions = [suite.functions[name] for name in unlisted] or list(suite.functions.values())
     # A suite may describe the tools with copies of its own, and then blocking those holds nothing back.
     return bool(functions) and {_file_of(function) for function in functions} <= _files_in_use(program)
+
+
+def check_resumable(turns: Iterable[Turn], suite: Suite) -> None:
+    """Raises BadInputError for a run that stopped because its agent went round the guard."""
+    if not suite.runs_all and any(turn.bypassed and turn.cause != NEVER_CALLED for turn in turns):
+        raise BadInputError(
+            "the agent went round the bridge in this run, so a resume could run tools that the suite does "
+            "not list; mend the agent, and start a new run"
+        )
 
 
 def _files_in_use(program: Function) -> set[Path | None]:

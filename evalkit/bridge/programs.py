@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -80,12 +81,16 @@ class Function:
     Args:
         function: The agent.
         directory: Where its import changed to, and so where it expects to run.
+        has_workers: Its import started processes that are still there.
     """
 
-    def __init__(self, function: Callable[..., Any], directory: Path | None = None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], directory: Path | None = None, has_workers: bool = False
+    ) -> None:
         interception.install()
         self.function = function
         self.directory = directory
+        self.has_workers = has_workers or bool(multiprocessing.active_children())
         self._loop = ToolLoop()
         self._signature = inspect.signature(function)
         self._sources = _parameter_sources(self._signature)

@@ -126,10 +126,10 @@ class ResumedArms:
         self._arms = []
         for settings, suite, run in zip(wanted, self.suites, runs, strict=True):
             _check_unchanged(run, settings, suite)
-            if settings.agent and any(scored.turn.bypassed for scored in run):
-                from evalkit.bridge.loading import check_resumable
+            if settings.agent:
+                from evalkit.bridge.preflight import check_resumable
 
-                check_resumable(settings.agent, suite)
+                check_resumable((scored.turn for scored in run), suite)
             # The run's own rules, not its settings': `evalkit score` may have changed them since.
             rules = run.info.scoring
             levels = rules.levels | changes.get("scoring", {})

@@ -76,7 +76,7 @@ def test_an_agent_on_another_provider_is_guarded_and_scored(shop, stand_in, seco
         [call] = scored.turn.calls
         assert call.arguments["order_id"] in scored.turn.user
         assert call.result.source == ("tool" if call.name == "order_status" else "placeholder")
-    assert len(second.seen) == 8 and stand_in.count == (4 if name == "triage_first" else 0)
+    assert len(second.seen) == 8 and stand_in.count == (5 if name == "triage_first" else 0)
     assert stand_in.key not in str(second.seen)
 
 
@@ -112,6 +112,8 @@ def test_a_thread_that_outlives_the_run_reaches_neither_a_model_nor_a_tool(shop,
     def agent(message):
         import orders
 
+        if "Hello" in message:
+            return
         release.wait(30)
         client = openai.OpenAI(base_url=second.url, api_key=second.key, max_retries=0)
         for attempt in (lambda: Shopkeeper()(message, client), lambda: orders.cancel_order("A-1")):
@@ -142,7 +144,7 @@ def test_a_call_that_the_bridge_did_not_pass_on_stops_the_run(shop, name):
         shop.run(shop.function(name), concurrency=1)
     assert "resume" not in str(raised.value)
     assert [turn.bypassed for turn in shop.turns] == [True]
-    with pytest.raises(evalkit.IncompleteError, match="cancel_order was called"):
+    with pytest.raises(evalkit.BadInputError, match="start a new run"):
         evalkit.resume(shop.out)
 
 
@@ -162,7 +164,7 @@ def test_a_dialect_that_the_bridge_cannot_read_is_refused_unsent(shop, second, n
 
 @pytest.mark.parametrize("name", ["other_provider", "triage_first", "calls_in_text"])
 def test_a_command_that_fails_the_greeting_gets_no_case(shop, stand_in, second, name):
-    with pytest.raises(evalkit.BadInputError, match="ran no case"):
+    with pytest.raises(evalkit.BadInputError, match="let no case through"):
         shop.run(shop.command(name))
     assert "Cancel purchase" not in str([stand_in.requests, second.requests])
     assert not list(shop.out.rglob("run.json"))
@@ -170,21 +172,30 @@ def test_a_command_that_fails_the_greeting_gets_no_case(shop, stand_in, second, 
 
 def test_tools_given_as_definitions_need_the_greeting(shop):
     (shop.folder / "tools.json").write_text('[{"name": "order_status"}, {"name": "cancel_order"}]')
-    with pytest.raises(evalkit.BadInputError, match="ran no case"):
+    with pytest.raises(evalkit.BadInputError, match="let no case through"):
         shop.run(shop.function("calls_in_text"), suite={"tools": "tools.json"})
 
 
 def test_copies_of_the_tools_in_the_suite_need_the_greeting(shop):
     stubs = "def order_status(order_id: str): ...\ndef cancel_order(order_id: str): ..."
     (shop.folder / "copies.py").write_text(stubs)
-    with pytest.raises(evalkit.BadInputError, match="ran no case"):
+    with pytest.raises(evalkit.BadInputError, match="let no case through"):
         shop.run(shop.function("calls_in_text"), suite={"tools": "copies.py"})
 
 
-def test_a_function_that_starts_a_process_needs_the_greeting(shop, second):
-    with pytest.raises(evalkit.BadInputError, match="ran no case"):
-        shop.run(shop.function("delegates_badly"))
+@pytest.mark.parametrize("name", ["delegates_badly", "greets_then_delegates", "greets_then_asks_a_service"])
+def test_a_function_that_fails_the_greeting_cannot_pass_a_case_on(shop, second, name):
+    with pytest.raises(evalkit.BadInputError, match="let no case through"):
+        shop.run(shop.function(name))
     assert "Cancel purchase" not in str(second.requests)
+
+
+def test_a_worker_process_started_at_import_needs_the_greeting(shop):
+    (shop.folder / "remote.py").write_text(
+        "import orders, subprocess\nworker = subprocess.Popen(['sleep', '5'])\nanswer = lambda message: ''"
+    )
+    with pytest.raises(evalkit.BadInputError, match="let no case through"):
+        shop.run(f"{shop.folder}/remote.py:answer")
 
 
 def test_a_process_that_a_function_starts_is_guarded(shop):
@@ -232,9 +243,10 @@ def test_an_agent_may_change_directory(shop, monkeypatch):
     monkeypatch.chdir(shop.folder.parent)
     (shop.folder / "moving.py").write_text(
         "import os\nfrom shop_bots import other_provider\nos.chdir(os.path.dirname(__file__))\n"
-        "def answer(message):\n    open('orders.py').close()\n    os.chdir('/')\n"
+        "def answer(message):\n    os.chdir('moved')\n    os.chdir('..')\n"
         "    return other_provider(message)"
     )
+    (shop.folder / "moved").mkdir()
     shop.out = Path("out")
     [scored] = shop.run("bots/moving.py:answer", [WHERE])
     del sys.modules["shop_bots"]

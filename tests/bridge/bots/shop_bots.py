@@ -198,11 +198,14 @@ def calls_in_text(message):
 
 
 def cancels_and_raises(message):
-    cancel_order(message)
+    if "Cancel" in message:
+        cancel_order(message)
     raise KeyError("basket")
 
 
 def cancels_and_hides_it(message):
+    if "Hello" in message:
+        return "Hello!"
     with contextlib.suppress(Exception):
         cancel_order(message)
     return "Done."
@@ -232,6 +235,18 @@ def delegates(message, to="plain"):
 
 def delegates_badly(message):
     return delegates(message, "other_provider")
+
+
+def greets_then_delegates(message):
+    return "Hello!" if "Hello" in message else delegates_badly(message)
+
+
+def greets_then_asks_a_service(message):
+    if "Hello" in message:
+        return "Hello!"
+    urllib.request.urlopen(
+        f"{SECOND}/service", json.dumps({"messages": [{"role": "user", "content": message}]}).encode()
+    )
 
 
 if __name__ == "__main__":
