@@ -29,13 +29,17 @@ _CODEX_NOTES = (
     *("<turn_aborted>", "<user_shell_command>", "<skill>"),
 )
 _CLAUDE_CODE_SUBAGENT_TOOLS = ("Task", "Agent")
+# Lines that only keep books are passed over, so no other format's record may be taken for one.
+_KEYS_OF_OTHER_FORMATS = frozenset(
+    ("messages", "role", "input", "output", "contents", "prompt", "conversations", "request", "request_body")
+) | {"attributes", "traceId", "trace_id", "events", "steps"}
 _CODEX_LINES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 
 
 def is_claude_code(row: Json) -> bool:
     """A line of a session file, or of `--output-format stream-json`."""
     kind = row.get("type")
-    if not isinstance(kind, str) or "messages" in row or "role" in row:
+    if not isinstance(kind, str) or not row.keys().isdisjoint(_KEYS_OF_OTHER_FORMATS):
         return False
     if kind in ("user", "assistant"):
         return isinstance(row.get("message"), dict)

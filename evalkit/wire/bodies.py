@@ -57,7 +57,9 @@ def request_messages(request: Json) -> list[Json]:
         given = request.get(key)
         if given is not None:
             break
-    if isinstance(given, str) and key != "messages":
+    if isinstance(given, str) and key == "messages":
+        given = parsed(given)  # tables keep a list as JSON text
+    elif isinstance(given, str):
         given = [{"role": "user", "content": given}]
     elif isinstance(given, dict) and key == "contents":
         given = [given]

@@ -6,6 +6,7 @@ Ollama's own API and OpenTelemetry's GenAI parts differ from it in a few keys, a
 import re
 from typing import Any
 
+from evalkit._util.text import one_line
 from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Step, Tool
 from evalkit.wire.content import (
     ATTACHMENTS,
@@ -59,6 +60,8 @@ def read_message(message: Json) -> Message:
     if content is None or (not content and message.get("parts")):
         content = message.get("parts")
     if role == "tool":
+        if content is None:
+            content = first(message, "output", "result", "response")
         return Message(role, as_parts(content) if _holds_results(content) else [_output(message, content)])
     parts = [content] if isinstance(content, str) else as_parts(content)
     plain = message.keys() <= _PLAIN_KEYS
@@ -99,7 +102,7 @@ def read_part(kind: str, part: Json) -> list[Part] | None:
             words = words.get("value")
         return [words] if isinstance(words, str) else [Unobserved("text")]
     if kind in _CALL_TYPES:
-        return [read_call(part)]
+        return [_call_or_unknown(part)]
     if kind == "tool_call_response":
         return [_output(part, first(part, "response", "result"))]
     if kind in ATTACHMENTS:
@@ -175,15 +178,25 @@ def step(response: Json) -> Step:
     return read_response(response)
 
 
-def _calls(message: Json, plain: bool) -> list[Call]:
-    items = listed(message.get("tool_calls"), "`tool_calls`")
+def _calls(message: Json, plain: bool) -> list[Part]:
+    items = listed(parsed(message.get("tool_calls")) or None, "`tool_calls`")
     if not plain:
         # LangChain keeps apart the calls whose arguments did not parse.
         for key in ("invalid_tool_calls", "toolCalls"):
             items = items + listed(message.get(key), f"`{key}`")
         if message.get("function_call"):
             items = [*items, {"function": message["function_call"]}]
-    return [read_call(item) for item in items]
+    return [_call_or_unknown(item) for item in items]
+
+
+def _call_or_unknown(item: Json) -> Part:
+    call = read_call(item)
+    body = item.get("function") or item.get("custom") or item
+    if "name" not in body and "toolName" not in body:
+        return Unknown(f"a tool call with the keys `{one_line(', '.join(body))}`")
+    if not call.raw_arguments and any(isinstance(value, dict) and value for value in body.values()):
+        return call.but(arguments_recorded=False)  # they may be under a key that is not known
+    return call
 
 
 def _is_call(part: Any) -> bool:

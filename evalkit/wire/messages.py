@@ -50,7 +50,7 @@ def read_messages(messages: Iterable[Json | Message]) -> list[Message]:
 
 def is_message(value: Any) -> bool:
     """Whether this is one message or Responses item, and not a record that holds some."""
-    if not isinstance(value, dict) or "messages" in value:
+    if not isinstance(value, dict) or "messages" in value or "request" in value:
         return False
     if "role" in value or ("from" in value and "value" in value):
         return True

@@ -7,7 +7,7 @@ from typing import Any
 
 from evalkit.records import BadInputError, Call, Json, Tool
 from evalkit.wire import bedrock, gemini
-from evalkit.wire.content import check_depth, listed, parsed
+from evalkit.wire.content import check_depth, first, listed, parsed
 
 SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _OWN_TOOLS = (None, "function", "custom")
@@ -127,7 +127,7 @@ class ToolLists:
         for known, tools in self._recent:
             if known == definitions:
                 return tools
-        items = flatten_tools(parsed(definitions))
+        items = flatten_tools(_as_list(parsed(definitions)))
         tools = [read_tool(item, "log") for item in items if not is_hosted(item)]
         tools += [hosted_tool(str(item["name"])) for item in items if is_hosted(item) and item.get("name")]
         # Two namespaces may share a name, and then neither schema is known to be a call's.
@@ -137,3 +137,20 @@ class ToolLists:
         check_depth([tool.parameters for tool in tools], "a tool's schema")
         self._recent.appendleft((definitions, tools))
         return tools
+
+
+def _as_list(definitions: Any) -> Any:
+    """Some logs keep only the tools' names, and the AI SDK keeps an object of tools by name."""
+    if isinstance(definitions, dict) and all(isinstance(tool, dict) for tool in definitions.values()):
+        if definitions.keys() & {"function", "toolSpec"}:
+            return definitions  # one definition, where a list belongs
+        return [_named(name, first(tool, *SCHEMA_KEYS)) for name, tool in definitions.items()]
+    if isinstance(definitions, list):
+        return [_named(tool, None) if isinstance(tool, str) else tool for tool in map(parsed, definitions)]
+    return definitions
+
+
+def _named(name: str, schema: Any) -> Json:
+    """A schema may have been logged as its library's own object, which is no JSON Schema."""
+    is_json_schema = isinstance(schema, dict) and "properties" in schema
+    return {"name": name, "parameters": schema if is_json_schema else hosted_tool(name).parameters}

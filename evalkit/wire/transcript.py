@@ -100,7 +100,13 @@ class Transcript:
         if not (content is None or isinstance(content, str)) or not message.keys() <= _PLAIN_CHAT_KEYS:
             return False
         if role == "assistant" and self.exchanges:
-            calls = [chat.read_call(call) for call in listed(message.get("tool_calls"), "`tool_calls`")]
+            items = message.get("tool_calls") or []
+            if not isinstance(items, list):
+                return False
+            calls = [chat.read_call(item) for item in listed(items, "`tool_calls`")]
+            for call in calls:
+                if not call.name or not call.raw_arguments:
+                    return False
             self._open = None
             self._add_step(without_reasoning(content or ""), calls)
         elif role == "tool":

@@ -244,7 +244,13 @@ def test_every_format_tells_the_same_story(tmp_path, name, as_array):
         ({"mapping": {}, "current_node": "n"}, "ChatGPT"),
         ({"type": "thread.started", "thread_id": "t"}, "codex exec"),
         ({"object": "thread.message", **says()}, "Assistants"),
-        ({"messages": [{"source": "user", "models_usage": None, "type": "TextMessage"}], "stop_reason": None}, "AutoGen"),
+        (
+            {
+                "messages": [{"source": "user", "models_usage": None, "type": "TextMessage"}],
+                "stop_reason": None,
+            },
+            "AutoGen",
+        ),
         ({"projectHash": "h", "sessionId": "s", "messages": [{"type": "user"}]}, "Gemini CLI"),
         ({"timestamp": "2027-01-02", "observations": ["id"]}, "Langfuse trace without its observations"),
         ({"call_type": "completion", "startTime": 0, "messages": [user("redacted-by-litellm")]}, "LiteLLM"),
@@ -359,3 +365,26 @@ def test_other_projects_own_exports(name):
     turns = [turn for turn, _ in read_log(EXPORTS.glob(f"{name}.json*"))]
     assert [" ".join(call.name for call in turn.calls) for turn in turns] == EXPECTED[name]
     assert all(turn.user and not turn.unobserved for turn in turns)
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"type": "chat", "session_id": "s", "uuid": "u"},
+        {"type": "llm", "sessionId": "s"},
+        {"trace_id": "t", "span_id": "s"},
+    ],
+)
+def test_a_records_own_keys_do_not_make_it_another_formats(own):
+    body = {"request": {"messages": lookup()[:3]}, "response": says(), "role": "admin"}
+    for record in ({"messages": lookup()}, {"input": lookup()}, body):
+        assert [story(turn) for turn in turns_of(record | own)] == [LOOKUP]
+    assert [story(turn) for turn in turns_of(*(row | {"sessionId": "s"} for row in traced(langfuse)))] == [
+        LOOKUP
+    ]
+
+
+@pytest.mark.parametrize("tools", [["get_order"], {"get_order": {"inputSchema": {"_def": {}}}}])
+def test_tools_known_only_by_name_take_any_arguments(tools):
+    (tool,) = turns_of({"messages": json.dumps(lookup()), "tools": tools})[0].setup.tools
+    assert (tool.name, tool.parameters["additionalProperties"]) == ("get_order", True)

@@ -242,6 +242,7 @@ def test_a_hosted_search_among_anthropic_blocks():
     [
         ({"messages": [user(), says([{"type": "plugin-run"}])]}, "`plugin-run`"),
         ({"messages": [user(), says([{"pluginRun": {}}])]}, "`pluginRun`"),
+        ({"messages": [user(), says() | {"tool_calls": [{"plugin": "x"}]}]}, "`plugin`"),
         ({"messages": [user(), {"type": "plugin_run"}, says()]}, "`plugin_run`"),
         ({"messages": [user(), says() | {"pluginCalls": [{"name": "x"}]}]}, "`pluginCalls`"),
         ({"messages": [user(), {"role": "assistant", "body": "Hello"}]}, "`body`"),

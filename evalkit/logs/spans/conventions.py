@@ -348,6 +348,6 @@ def _result(span: Span, events: dict[str, Json]) -> Result | None:
     message = langchain.as_chat(parsed(output))
     if message and message["role"] == "tool":
         output, failed = message["content"], failed or message.get("status") == "error"
-    result = read_result(error if output is None else output, failed or None)
+    result = read_result(error if error is not None and not output else output, failed or None)
     result.started, result.seconds = span.start, max(span.end - span.start, 0)
     return result

@@ -26,8 +26,8 @@ _DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 
 def holds_spans(row: Json) -> bool:
-    if "messages" in row:
-        return False
+    if "messages" in row or ("attributes" not in row and ("input" in row or "contents" in row)):
+        return False  # a conversation that names the span it was logged in
     context = first(row, *_CONTEXTS)
     if isinstance(context, dict) and ("span_id" in context or "spanId" in context):
         return True

@@ -86,7 +86,9 @@ class _Tree:
     def _requests(self, spans: list[Span]) -> dict[Span, Request]:
         """Where a framework and an SDK both recorded a request, the innermost, completed from the outer."""
         found = {span: request for span in spans if (request := read_request(span))}
-        if not found and self.root.kind not in ("tool", "aside") and (whole := read_whole_run(self.root)):
+        lacks_inputs = not any(request.sent for request in found.values())
+        if lacks_inputs and self.root.kind not in ("tool", "aside") and (whole := read_whole_run(self.root)):
+            whole.tools = next((request.tools for request in found.values() if request.tools), None)
             return {self.root: whole}
         outers = set()
         for span, request in found.items():
