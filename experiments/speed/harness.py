@@ -54,7 +54,8 @@ class Bench:
         return Cost(round(seconds, 2), round(usage.ru_utime + usage.ru_stime, 2), round(megabytes))
 
     def experiment(self, out: str, *flags: object) -> Cost:
-        return self.time(*EVALKIT, "experiment", "--out", out, "--concurrency", 32, *flags)
+        """The judge's exam is left out: a user's model sits it once, but here each stand-in is new."""
+        return self.time(*EVALKIT, "experiment", "--out", out, "--concurrency", 32, "--trust-judge", *flags)
 
     @contextmanager
     def provider(self, latency: float) -> Iterator[None]:
