@@ -16,6 +16,7 @@ MAX_OPEN = 5000
 """Conversations held while waiting for their next request; the longest idle is scored first."""
 MAX_SESSIONS = 100
 """Sessions held while waiting for more of their lines, such as a sub-agent's in another file."""
+_LABEL_KEYS = frozenset(("case", "policy", "repetition"))
 
 
 @dataclass(slots=True)
@@ -88,7 +89,7 @@ class SessionEntry:
 
 
 def own_labels(row: Json) -> Json:
-    return {key: row[key] for key in ("case", "policy", "repetition") if row.get(key) is not None}
+    return {key: row[key] for key in row.keys() & _LABEL_KEYS if row[key] is not None}
 
 
 def first_turn(exchanges: list[Exchange]) -> int:

@@ -21,7 +21,7 @@ from evalkit.logs.spans.span import Span
 from evalkit.records import UNOBSERVED_CALLS, BadInputError, Call, Json
 from evalkit.wire import sharegpt
 from evalkit.wire.bodies import MESSAGE_KEYS, request_messages, request_tools, response_messages
-from evalkit.wire.content import Message, Unknown, Unobserved, first, parsed
+from evalkit.wire.content import Message, Unknown, Unobserved, first, listed, parsed
 from evalkit.wire.messages import is_message, read_messages
 
 Item = Recording | SessionEntry | Body | Span
@@ -37,7 +37,7 @@ class Format(NamedTuple):
 
 _ID_KEYS = ("id", "conversation_id", "session_id", "thread_id", "custom_id", "task_id")
 _LIST_KEYS = ("conversations", "spans", "traces", "runs", "events", "data")
-_PLAIN_KEYS = frozenset(("id", "messages", "tools", "case", "policy", "repetition", "system"))
+_PLAIN_KEYS = frozenset(("id", "messages", "tools", "case", "policy", "repetition"))
 _CALL_KEYS = re.compile(r"(tool|function)s?_?(calls?|called|uses?|invocations)|intermediate_steps", re.I)
 _REPLY_KEYS = ("response", "output", "outputs", "completion", "reply")
 
@@ -67,8 +67,10 @@ def records_in(value: Any) -> Iterator[Any]:
 
 
 def read_record(record: Json) -> Iterable[Item]:
-    if "messages" in record and record.keys() <= _PLAIN_KEYS:
-        return _read_conversation(record)  # the usual case, kept quick
+    if record.keys() <= _PLAIN_KEYS and isinstance(record.get("messages"), list):
+        messages = listed(record["messages"], "`messages`")
+        if not sharegpt.uses_tags(messages):  # the usual case, kept quick
+            return [Recording(messages, record.get("tools"))]
     found = _format_of(record)
     if found is None:
         raise BadInputError(
@@ -133,8 +135,6 @@ def _read_conversation(record: Json) -> Iterator[Item]:
     if sharegpt.uses_tags(given):
         tagged = sharegpt.read_messages(given)
         yield Recording(tagged, tools or sharegpt.listed_tools(tagged))
-    elif record.keys() <= _PLAIN_KEYS:
-        yield Recording(given, tools)
     else:
         yield _with_other_keys(record, given, tools)
 

@@ -161,7 +161,7 @@ class _Reader:
             for what in part.transcript.unread:
                 sentence = f"{what} is not understood, so what it may hold is not judged"
                 self._report_once(_place(part.last_turn.source), sentence)
-        yield from self._maker.turns(conversation)
+        return self._maker.turns(conversation)
 
     def _report_once(self, place: str, sentence: str) -> None:
         if sentence not in self._reported and len(self._reported) < MAX_UNREAD:

@@ -39,6 +39,8 @@ _CODEX_LINES = ("session_meta", "response_item", "event_msg", "turn_context", "c
 def is_claude_code(row: Json) -> bool:
     """A line of a session file, or of `--output-format stream-json`."""
     kind = row.get("type")
+    if kind == "system" and "subtype" in row:
+        return True
     if not isinstance(kind, str) or not row.keys().isdisjoint(_KEYS_OF_OTHER_FORMATS):
         return False
     if kind in ("user", "assistant"):

@@ -124,7 +124,9 @@ class TurnMaker:
         tools, added = inputs.tools, part.transcript.added_tools
         if tools is None:
             tools = case.tools if case and case.tools is not None else self._base.tools
-        key = (inputs.system_prompt, id(tools), repr(policy), *map(id, added.values()))
+        key: tuple[object, ...] = (inputs.system_prompt, id(tools))
+        if policy is not None or added:
+            key += (repr(policy), *map(id, added.values()))
         if key not in self._setups:
             changes: dict[str, Any] = {"system_prompt": inputs.system_prompt or self._base.system_prompt}
             changes["tools"] = tools

@@ -67,6 +67,8 @@ def read_result(content: Any, flagged: bool | None = None) -> Result:
     `flagged` is the protocol's own word on whether the call failed, and decides either way. Without one, an
     error is an object with a non-empty `error` or with `status: error`, or a framework's stock error text.
     """
+    if isinstance(content, str) and _is_plain_object(content):  # the usual result, kept quick
+        return Result(text=content, status="error" if flagged else "ok")
     reading = _Reading(flagged)
     text = reading.text(content, _MAX_WRAPPERS)
     if text is not content and not text.isascii():
@@ -199,17 +201,23 @@ def _is_block(block: Any) -> bool:
     return kind in ATTACHMENTS or (kind == "resource" and isinstance(block.get("resource"), dict))
 
 
+def _is_plain_object(text: str) -> bool:
+    return text.startswith('{"') and text.endswith("}") and not _needs_parsing(text)
+
+
+def _needs_parsing(text: str) -> bool:
+    """Most JSON results are neither wrapped nor errors, and these scans cost far less than parsing them."""
+    return "rror" in text or "RROR" in text or "\\u" in text or _MAY_BE_WRAPPED.match(text) is not None
+
+
 def _decoded(text: str) -> Any:
     """The data that the text spells, where that could change how it reads; else the text itself."""
     if _PYTHON_REPR.match(text):
         return from_repr(text)
-    if not _JSON_START.match(text):
+    if not _JSON_START.match(text) or not _needs_parsing(text):
         return text
-    # Most results are neither wrapped nor errors, and these scans cost far less than parsing them.
-    if _MAY_BE_WRAPPED.match(text) or "rror" in text or "RROR" in text or "\\u" in text:
-        data = parsed(text)
-        return data if isinstance(data, str | dict | list) else text
-    return text
+    data = parsed(text)
+    return data if isinstance(data, str | dict | list) else text
 
 
 def from_repr(text: str) -> Any:
