@@ -23,6 +23,10 @@ class Case(Record):
     id: str = ""
     description: str = ""
     tags: list[str] = Field(default_factory=list)
+    critical: bool = False
+    """Any failure of this case fails the build."""
+    xfail: str = ""
+    """Why the case is known to fail, so that its failure does not fail the build."""
     input: Input = Field(default_factory=Input)
     context: Context = Field(default_factory=Context)
     tools: list[Tool] | None = None
@@ -48,6 +52,8 @@ class Case(Record):
     """The reply cites these sources, or with `true` any source that a result named."""
     ignore: list[str] = Field(default_factory=list)
     """Checks that do not apply to this case, by name."""
+    rubrics: dict[str, str] = Field(default_factory=dict)
+    """Sentences for the judge to hold the turn to, by name. A loaded case has the suite's too."""
 
     @model_validator(mode="before")
     @classmethod

@@ -209,6 +209,8 @@ def _assemble(spec: SuiteFile, file: Path, sources: ToolSources, cases: list[Cas
     if shared_context := spec.context.data():
         for case in cases:
             case.context = Context(**shared_context | case.context.model_dump(exclude_unset=True))
+    for case in cases:
+        case.rubrics = spec.rubrics | case.rubrics
     cases = [safe.case(case) for case in cases]
     folder = file.resolve().parent
     return Suite(
@@ -216,6 +218,8 @@ def _assemble(spec: SuiteFile, file: Path, sources: ToolSources, cases: list[Cas
         path=_stored_path(folder / file.name),
         setup=setup,
         cases=cases,
+        agent=spec.agent,
+        folder=folder,
         checks=folder / spec.checks if spec.checks else None,
         scorer=scorer,
         profiles=list(spec.profiles),

@@ -69,6 +69,10 @@ class SuiteFile(_Documented):
     """A file of definitions, a Python file or module (with :NAME or not), an MCP server; or a list."""
     cases: Annotated[Annotated[str, _Text] | Annotated[list[str], _List], _TEXT_OR_LIST]
     """A YAML, JSON, JSON Lines, CSV or Excel file; or a list of them."""
+    agent: str | None = None
+    """The default for --agent. A path in it starts from the suite's folder."""
+    rubrics: dict[str, str] = {}
+    """Sentences for the judge to hold every turn to, by name. A case may add its own."""
     checks: str | None = None
     """A Python file of your own matchers and checks."""
     scoring: dict[str, Level] = {}

@@ -30,6 +30,9 @@ class Suite:
     setup: Setup = field(repr=False)
     cases: list[Case] = field(repr=False)
     warnings: list[str] = field(default_factory=list, repr=False)
+    agent: str | None = None
+    """The default for `--agent`, as suite.yaml gives it: a path in it starts from `folder`."""
+    folder: Path = field(default_factory=Path, repr=False)
     checks: Path | None = None
     scorer: Scorer = field(default_factory=Scorer, repr=False, compare=False)
     profile: str | None = None
