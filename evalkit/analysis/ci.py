@@ -152,6 +152,9 @@ def baseline_problem(baseline: Run, run: Run) -> str | None:
         return f"{errors:,} of its turns erred; {resume} runs them again"
     if unchecked := sum(row.unchecked for row in rows):
         return f"a label could not be checked in {unchecked:,} of its turns; mend that and {RECORD_AGAIN}"
+    judges_every_turn = results.judge_decided and baseline.info.settings.get("judge_turns") == "all"
+    if results.summary.judge_errors or (judges_every_turn and results.summary.awaiting_judge):
+        return f"the judge has yet to vote on some of its turns; {resume} finishes it"
     if not results.summary.judged:
         return "it has no judged turn to compare with"
     # A run folder holds every case of its suite, also those that `--sample` or `--case` left out.

@@ -133,14 +133,14 @@ class Results:
         self.summary = Summary()
         self.cases: dict[str, CaseResults] = {}
         self.judge_coverage: set[tuple[bool, bool]] = set()
-        """The kinds of turn seen: whether it has a guess to settle, and whether the judge decided it."""
+        """The kinds of turn seen: whether it has a guess to settle, and whether the judge was asked."""
         for scored in self.turns():
             self.summary.add(scored)
             results = self.cases.setdefault(scored.turn.case_id, CaseResults(None))
             results.case = results.case or scored.case
             results.rows.append(row_of(scored, self._metrics))
             if scored.checked.outcome != "error":
-                self.judge_coverage.add((_has_guess(scored.checked), _judge_decided(scored)))
+                self.judge_coverage.add((_has_guess(scored.checked), not scored.awaits_judge))
 
     def turns(self) -> Iterator[ScoredTurn]:
         """The run's turns, with the verdicts that these figures count."""
@@ -157,7 +157,7 @@ class Results:
 
     @property
     def judge_decided(self) -> bool:
-        return any(decided for _, decided in self.judge_coverage)
+        return self.summary.decided > 0
 
     @property
     def judge(self) -> tuple[str, str]:
@@ -242,10 +242,11 @@ def _unlike_judging(results: Sequence[Results], rescored: bool) -> str:
     if len({each.judge for each in deciding}) > 1:
         return "different judges decided them"
     coverage = set().union(*(each.judge_coverage for each in results))
-    if all(decided for _, decided in coverage):
-        return ""
+    asked_of_all = all(asked for _, asked in coverage)
     # `test` sends the judge only the turns with a guess, and which those are depends on the scorer.
-    if not rescored and all(has_guess == decided for has_guess, decided in coverage):
+    asked_of_guesses = not rescored and all(has_guess == asked for has_guess, asked in coverage)
+    only_annotated = any(each.summary.judge and not each.judge_decided for each in results)
+    if (asked_of_all or asked_of_guesses) and not only_annotated:
         return ""
     if len(deciding) < len(results):
         return "it did not decide in every run"
@@ -254,10 +255,6 @@ def _unlike_judging(results: Sequence[Results], rescored: bool) -> str:
 
 def _has_guess(scores: Scores) -> bool:
     return any(finding.clearable for verdict in scores.stages.values() for finding in verdict.findings)
-
-
-def _judge_decided(scored: ScoredTurn) -> bool:
-    return scored.judgement is not None and scored.judgement.decides and not scored.judgement.error
 
 
 def run_labels(runs: Sequence[Run]) -> list[str]:

@@ -61,6 +61,8 @@ class Summary:
         self.judge_errors = 0
         self.judge_notes = 0
         self.invalid_votes = 0
+        self.decided = 0
+        """The turns whose votes could fail a stage or clear a doubt."""
         self.annotated = 0
         """The turns whose votes were annotations alone."""
         self.awaiting_judge = 0
@@ -149,7 +151,9 @@ class Summary:
             self.judge_errors += 1
         elif judgement.note:
             self.judge_notes += 1
-        if judgement.votes and not judgement.decides:
+        if judgement.decides:
+            self.decided += 1
+        elif judgement.votes:
             self.annotated += 1
         self.agreement.add(scored, labels_pass(scored))
 

@@ -196,6 +196,8 @@ def _judge_rows(summary: Summary, run: str) -> Iterator[list[str]]:
         yield ["", f"agrees with the label checks on {ratio(agreement.agreed, agreement.turns)}{kappa}"]
     if summary.invalid_votes:
         yield ["", f"{count(summary.invalid_votes, 'vote')} could not be read"]
+    if summary.annotated and summary.decided:
+        yield ["", f"its votes on {count(summary.annotated, 'turn')} are annotations alone"]
     if summary.judge_notes:
         yield ["", f"{count(summary.judge_notes, 'turn')} shortened or not voted on; see `evalkit audit`"]
 
@@ -283,7 +285,7 @@ def _doubts(runs: Sequence[Totals]) -> Iterator[Note]:
 
 def _judge_caveats(runs: Sequence[Totals], set_aside: bool) -> Iterator[Note]:
     if not set_aside:
-        annotated = [totals.label for totals in runs if totals.summary.annotated]
+        annotated = [totals.label for totals in runs if totals.summary.annotated and not totals.summary.decided]
         yield from _about(runs, annotated, Note(ANNOTATIONS_ALONE, "quiet"))
     for summary, _, run in runs:
         is_judged_log = run and not run.info.case_ids and run.info.provenance.judge_model

@@ -59,14 +59,6 @@ def print_totals(summary: Summary, title: str, to: Console = console, *, list_fa
     show(blocks, to)
 
 
-def print_summary(run: Run, to: Console = console) -> None:
-    print_results([run], to=to)
-
-
-def print_comparison(runs: Sequence[Run]) -> None:
-    print_results(runs, full=True)
-
-
 def show(blocks: Iterable[Block], to: Console = console) -> None:
     width = to.width if to.is_terminal or "COLUMNS" in os.environ else None
     previous: Block | None = None

@@ -76,6 +76,7 @@ def judged(count=10, **options):
     [
         (suite(10, votes="ccc", decides=True), "m", ""),
         (suite(10, votes="ccc", decides=True), "other", "different judges"),
+        ([*suite(9, votes="ccc", decides=True), scored("c9", votes="ccc")], "m", ""),
         (suite(10), "", "did not decide in every run"),
         (suite(10, votes="ccc"), "m", "did not decide in every run"),
         ([*suite(9, votes="ccc", decides=True), scored("c9")], "m", "the same turns"),

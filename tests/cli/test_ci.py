@@ -92,8 +92,13 @@ def planned(cases):
         (suite(20), planned(20), "only 20 of these 40"),
         (suite(40, labels={"reply_contains": ["x"]}), {}, "only 0 of these 40"),
         (suite(40, skip=STAGES), planned(40), "no judged turn"),
+        (
+            [*suite(39, votes="ccc", decides=True), scored("c39")],
+            {**planned(40), "settings": {"judge_turns": "all"}},
+            "the judge has yet to vote",
+        ),
     ],
-    ids=["interrupted", "erred", "unchecked", "sampled", "disjoint", "half", "relabelled", "unjudged"],
+    ids=["interrupted", "erred", "unchecked", "sampled", "disjoint", "half", "relabelled", "unjudged", "judge"],
 )
 def test_a_baseline_with_gaps_is_refused_before_the_first_turn(tmp_path, turns, info, message):
     old = write_run(tmp_path / "old", turns, **info)

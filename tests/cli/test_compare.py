@@ -7,6 +7,17 @@ import pytest
 from evalkit.records import STAGES
 from tests.support.scored import scored, suite, write_run
 
+BOTH = ["order_status", "cancel_order"]
+AGENT = """
+from openai import OpenAI
+
+def answer(message):
+    tools = [{{"type": "function", "function": {{"name": name}}}} for name in {tools}]
+    messages = [{{"role": "system", "content": "{prompt}"}}, {{"role": "user", "content": message}}]
+    OpenAI().chat.completions.create(model="its-own", messages=messages, tools=tools)
+    return "Done."
+"""
+
 
 @pytest.fixture
 def study(tmp_path):
@@ -60,6 +71,17 @@ def test_scored_logs_compare(shop, tmp_path):
         shop("score", f"{name}.jsonl", "--out", name)
     assert shop("compare", "old", "new", "--json") == 0
     assert shop.lines[0]["metrics"]["grounding"]["verdict"] == "better"
+
+
+def test_a_change_to_an_agents_own_prompt_and_tools_is_what_differs(shop, stand_in, tmp_path):
+    for name, prompt, tools in (("a", "Be kind.", BOTH), ("b", "Be curt.", ["order_status"])):
+        (tmp_path / f"agent_{name}.py").write_text(AGENT.format(prompt=prompt, tools=tools))
+        flags = ["--variant", "as-shipped", "--no-judge", "--agent", f"agent_{name}.py:answer"]
+        assert shop.experiment(*flags, out=name) == 0
+    shop("compare", "a", "b")
+    text = " ".join(shop.stdout.split())
+    assert "prompt Be kind. Be curt." in text
+    assert "tools 2 in all removed cancel_order" in text
 
 
 def test_one_run_is_nothing_to_compare(shop, study):
