@@ -65,9 +65,9 @@ class Prediction:
         """About how many cases would settle it, when these are too few."""
         needed = FEWEST_CASES
         if self.gap >= self.required_gap and self.low <= 0:
-            needed = max(
-                needed, self.cases + 1, ceil(2 * self.cases * ((self.gap - self.low) / self.gap) ** 2)
-            )
+            # An interval narrows with the root of the cases. Twice the bare number leaves room for luck.
+            bare = self.cases * ((self.gap - self.low) / self.gap) ** 2
+            needed = max(needed, self.cases + 1, ceil(2 * bare))
         return needed if needed > self.cases else None
 
 
@@ -88,14 +88,19 @@ def predict_failure(results: Results, required_gap: float) -> Prediction:
 
     def outer_thirds(weights: Floats) -> tuple[float, float]:
         """Turns of equal confidence are shared out in proportion, so that their order cannot matter."""
-        turns, passes = (np.append(0, np.bincount(level, w).cumsum()) for w in (weights, weights * passed))
+        turns = np.append(0, np.bincount(level, weights).cumsum())
+        passes = np.append(0, np.bincount(level, weights * passed).cumsum())
         third = turns[-1] / 3
         first, second = np.interp([third, 2 * third], turns, passes)
         return float(first / third), float((passes[-1] - second) / third)
 
     random = np.random.default_rng(0)
-    draws = (np.bincount(random.integers(cases, size=cases), minlength=cases) for _ in range(RESAMPLES))
-    gaps = np.diff([outer_thirds(times[case].astype(float)) for times in draws]).round(9)
+    gaps = []
+    for _ in range(RESAMPLES):
+        # Whole cases are drawn, and each turn weighs as many times as its case was.
+        times_drawn = np.bincount(random.integers(cases, size=cases), minlength=cases)
+        least, most = outer_thirds(times_drawn[case].astype(float))
+        gaps.append(round(most - least, 9))
     low, high = map(float, np.quantile(gaps, [0.025, 0.975]))
     least, most = outer_thirds(np.ones(len(case)))
     bands = _bands(numbers, confidence, passed, 5 if cases >= 100 else 3)
@@ -160,7 +165,8 @@ def sweep(
     every = [row for rows in routed.values() for row in rows]
     grid = np.array(thresholds) if thresholds else _candidates(every)
     values = [_case_values(shipped.cases[name], rows, grid) for name, rows in routed.items()]
-    lowest, highest = (np.array([pick(row.confidences) for row in every])[:, None] for pick in (min, max))
+    lowest = np.array([min(row.confidences) for row in every])[:, None]
+    highest = np.array([max(row.confidences) for row in every])[:, None]
     mixed = ((lowest < grid) & (grid <= highest)).sum(axis=0) / max(len(every), 1)
     return Sweep(list(routed), grid, np.array(values), mixed.tolist())
 

@@ -118,13 +118,12 @@ def is_rankable(run: Results) -> bool:
     return summary.judged > 0 and not run.missing and unknown <= MOST_UNKNOWN * summary.turns
 
 
-def pass_rate(run: Results) -> tuple[float, float, float] | None:
-    """The share of judged turns that passed, and its 95% interval, which counts cases and not turns."""
-    if not run.summary.judged:
+def pass_rate_interval(run: Results) -> tuple[float, float] | None:
+    """95%, counting cases and not turns, since the turns of a case are alike."""
+    rate = run.summary.pass_rate
+    if rate is None:
         return None
-    rate = run.summary.outcomes["pass"] / run.summary.judged
-    cases = sum(bool(case.judged) for case in run.cases.values())
-    return rate, *rate_interval(rate, cases)
+    return rate_interval(rate, sum(bool(case.judged) for case in run.cases.values()))
 
 
 def _pair_studies(results: Sequence[Results]) -> list[tuple[Results, Results]]:

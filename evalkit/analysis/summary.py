@@ -92,6 +92,10 @@ class Summary:
         return self.outcomes["pass"] + self.outcomes["fail"]
 
     @property
+    def pass_rate(self) -> float | None:
+        return self.outcomes["pass"] / self.judged if self.judged else None
+
+    @property
     def first_failed_stages(self) -> Counter[Stage]:
         stages: Counter[Stage] = Counter()
         for (stage, _), turns in self.first_failures.counts.items():

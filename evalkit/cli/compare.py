@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     if len(found) < 2:
         raise BadInputError(f"{found[0].shown} is one run; name a second to compare it with")
     runs = RunSet(found)
-    if runs.refusals:
+    if runs.refusals and (args.json or not runs.comparisons):
         raise runs.refusals[0]
     if args.json:
         first, *others = (comparison.data() for comparison in runs.comparisons)

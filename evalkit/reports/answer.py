@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import RATES
 from evalkit.analysis.results import Results
-from evalkit.analysis.run_set import Ranking, RunSet, is_rankable, pass_rate
+from evalkit.analysis.run_set import Ranking, RunSet, is_rankable, pass_rate_interval
 from evalkit.records import STAGES
 from evalkit.reports import comparison as tables
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
@@ -37,7 +37,11 @@ def answer_blocks(runs: RunSet) -> Iterator[Block]:
 
 def caveat_blocks(runs: RunSet) -> Iterator[Note]:
     yield from tables.rules_notes(runs.rules)
-    yield from (Note(f"Not compared: {refusal}.", "warn") for refusal in runs.refusals)
+    if not any(each.missing for each in runs.results):  # that would explain it, and is said below
+        yield from (Note(f"Not compared: {refusal}.", "warn") for refusal in runs.refusals)
+    paired = {each for pair in runs.pairs for each in pair}
+    if runs.by_variant and (alone := [each.label for each in runs.results if each not in paired]):
+        yield Note(f"Not compared, since no other study has the same variant: {listing(alone)}.", "warn")
     set_aside = bool(runs.rules.judge_set_aside)
     yield from caveats([totals_of(each) for each in runs.results], judge_set_aside=set_aside)
 
@@ -84,21 +88,25 @@ def prompt_tokens(results: Results) -> float | None:
 
 
 def _sentences(runs: RunSet) -> Iterator[Note]:
+    """Which run wins, which could not be ranked, and where the best one loses its turns."""
     results = runs.results
-    best = max(results, key=lambda each: (is_rankable(each), pass_rate(each) or (-1,)))
     if len(results) == 1:
-        yield Note(outcome_sentence(totals_of(best)))
+        yield Note(outcome_sentence(totals_of(results[0])))
+        best = results[0]
     elif runs.by_variant:
         yield from _across_studies(runs)
-        best = max((b for _, b in runs.pairs), key=lambda each: (is_rankable(each), pass_rate(each) or (-1,)))
-    elif runs.pressure:
-        yield from _under_pressure(runs)
-        best = max((series[-1] for series in runs.pressure.values()), key=lambda point: point[0])[1]
+        best = _best([later for _, later in runs.pairs])
+    elif trends := list(_pressure_trends(runs)):
+        size, largest = _at_largest_size(runs)
+        yield from trends[:COMPARISONS_SHOWN]
+        yield from _pressure_winner(size, runs.rank(largest))
+        best = _best(largest)
     elif ranking := runs.rank(results):
-        yield from _ranking(ranking)
+        yield from _ranking(ranking, _tie_break(runs, ranking))
         best = ranking.leader
     else:
         yield Note("No winner: fewer than two runs are whole and have judged cases in common.", "warn")
+        best = _best(results)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
     if unranked and len(results) > 1:
         yield Note(f"Not ranked: {listing(unranked)}.", "warn")
@@ -107,7 +115,11 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
         yield Note(loss)
 
 
-def _ranking(ranking: Ranking) -> Iterator[Note]:
+def _best(runs: Sequence[Results]) -> Results:
+    return max(runs, key=lambda each: (is_rankable(each), each.summary.pass_rate or 0))
+
+
+def _ranking(ranking: Ranking, tie_break: str) -> Iterator[Note]:
     base, leader, tied = ranking.base, ranking.leader, ranking.tied
     better = [each for each in ranking.against_base if each.pass_verdict == "better"]
     worse = [each for each in ranking.against_base if each.pass_verdict == "worse"]
@@ -118,7 +130,7 @@ def _ranking(ranking: Ranking) -> Iterator[Note]:
         if tied:
             same = set(top) == {each.b.label for each in better}
             subject = "They" if same else listing(top)
-            yield Note(f"{subject} cannot be told apart: {_what_would_settle(tied)}.")
+            yield Note(f"{subject} cannot be told apart: {_what_would_settle(tied)}.{tie_break}")
         elif len(ranking.leader_against) > 1:
             yield Note(f"{leader.label} is the best: it beats every other run.")
     elif not tied:
@@ -129,8 +141,19 @@ def _ranking(ranking: Ranking) -> Iterator[Note]:
         text = f"No winner: {listing(top)} cannot be told apart by pass rate"
         yield Note(phrases(text, _are_worse(worse, f" than {base.label}"), separator="; ") + ".", "warn")
         settle = _what_would_settle(tied)
-        yield Note(f"{settle[0].upper()}{settle[1:]}.")
+        yield Note(f"{settle[0].upper()}{settle[1:]}.{tie_break}")
     yield from _hidden_losses(ranking.against_base)
+
+
+def _tie_break(runs: RunSet, ranking: Ranking) -> str:
+    """A sentence, led by a space, on which of the runs that tie is cheapest or fastest beyond noise."""
+    tied = [ranking.leader, *(each.a for each in ranking.tied)]
+    for metric, quality in (("cost", "costs least"), ("latency", "is fastest")):
+        best = min(tied, key=lambda each: each.own_mean(metric) or float("inf"))
+        against = [runs.pass_rate_comparison(other, best) for other in tied if other is not best]
+        if against and all(each and metric in each.named("better") for each in against):
+            return f" {best.label} {quality}."
+    return ""
 
 
 def _hidden_losses(comparisons: Sequence[Comparison]) -> Iterator[Note]:
@@ -167,8 +190,9 @@ def _across_studies(runs: RunSet) -> Iterator[Note]:
     yield from _hidden_losses(compared)
 
 
-def _under_pressure(runs: RunSet) -> Iterator[Note]:
-    for name, series in list(runs.pressure.items())[:COMPARISONS_SHOWN]:
+def _pressure_trends(runs: RunSet) -> Iterator[Note]:
+    """For each variant and shortlist of a pressure study, from its smallest catalogue to its largest."""
+    for name, series in runs.pressure.items():
         whole = [(size, results) for size, results in series if is_rankable(results)]
         if len(whole) < 2:
             continue
@@ -181,13 +205,25 @@ def _under_pressure(runs: RunSet) -> Iterator[Note]:
                 f"{percent(passed.b)} with {most:,}, which is {verdict}.",
                 tables.TONES[passed.verdict],
             )
-    largest = max(series[-1][0] for series in runs.pressure.values())
-    ranking = runs.rank([series[-1][1] for series in runs.pressure.values() if series[-1][0] == largest])
+
+
+def _at_largest_size(runs: RunSet) -> tuple[int, list[Results]]:
+    """The largest catalogue with two runs to rank or, failing that, with one; and those runs."""
+    by_size: dict[int, list[Results]] = {}
+    for series in runs.pressure.values():
+        for size, results in series:
+            if is_rankable(results):
+                by_size.setdefault(size, []).append(results)
+    size = max(by_size, key=lambda size: (len(by_size[size]) > 1, size))
+    return size, by_size[size]
+
+
+def _pressure_winner(size: int, ranking: Ranking | None) -> Iterator[Note]:
     if ranking and ranking.tied:
         top = listing([ranking.leader.label, *(each.a.label for each in ranking.tied)])
-        yield Note(f"With {largest:,} tools, {top} cannot be told apart: {_what_would_settle(ranking.tied)}.")
+        yield Note(f"With {size:,} tools, {top} cannot be told apart: {_what_would_settle(ranking.tied)}.")
     elif ranking:
-        yield Note(f"With {largest:,} tools, {ranking.leader.label} is the best beyond noise.", "good")
+        yield Note(f"With {size:,} tools, {ranking.leader.label} is the best beyond noise.", "good")
 
 
 def _with_changes(comparisons: Sequence[Comparison]) -> str:
@@ -234,9 +270,9 @@ def _why_unranked(results: Results) -> str:
 def _table(runs: RunSet) -> Table:
     rows = []
     for results in runs.results:
-        rate = pass_rate(results)
-        interval = f"{rate[1]:.0%} to {rate[2]:.0%}" if rate else "-"
-        if rate and not is_rankable(results):
+        ends = pass_rate_interval(results)
+        interval = f"{ends[0]:.0%} to {ends[1]:.0%}" if ends else "-"
+        if ends and not is_rankable(results):
             interval = "incomplete"
         dollars, seconds = results.own_mean("cost"), results.own_mean("latency")
         unpriced = "no price" if results.own_mean("tokens") else "-"
@@ -252,8 +288,7 @@ def _passed_cell(results: Results) -> str:
     summary = results.summary
     if not summary.judged:
         return "-"
-    passed = summary.outcomes["pass"]
-    text = f"{percent(passed / summary.judged)} of {summary.judged:,}"
+    text = f"{percent(summary.pass_rate)} of {summary.judged:,}"
     return linked(text, run=results.label, outcome="pass")
 
 
@@ -281,7 +316,7 @@ def _digest_rows(comparison: Comparison) -> Iterator[list[str]]:
     cases: list[str] = [f"{gained:,} up, {len(lost):,} down"]
     if lost:
         cases += [": ", join(lost[:2], ", "), ", ..." if len(lost) > 2 else ""]
-    yield ["cases", join(cases)]
+    yield ["cases", join(cases) if lost or gained else "none went up or down"]
     if settings := tables.differing_settings(comparison):
         yield ["differs", ", ".join(settings)]
     pairing = comparison.pairing

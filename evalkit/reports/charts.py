@@ -10,7 +10,7 @@ from evalkit.analysis.calibration import Calibration, Prediction
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import RATES
 from evalkit.analysis.results import Results
-from evalkit.analysis.run_set import RunSet, is_rankable, pass_rate
+from evalkit.analysis.run_set import RunSet, is_rankable
 from evalkit.records import NO_TOOL, STAGES
 from evalkit.reports.answer import prompt_tokens
 from evalkit.reports.blocks import Chart, linked
@@ -88,7 +88,7 @@ def outcomes(runs: Sequence[Results]) -> StackedBars:
         unjudged = summary.outcomes["skip"] - summary.unchecked
         parts: list[tuple[str, int, str, dict[str, str]]] = [
             ("pass", summary.outcomes["pass"], "passed", {"outcome": "pass"}),
-            *((stage, first_failed[stage], stage, {"first": stage}) for stage in STAGES),
+            *((stage, first_failed[stage], stage, {"first": str(stage)}) for stage in STAGES),
             ("skip", summary.unchecked, "with an unchecked label", {"outcome": "unchecked"}),
             ("skip", unjudged, "with nothing to judge", {"outcome": "nothing to judge"}),
             ("error", results.errors, "erred", {"outcome": "error"}),
@@ -100,9 +100,7 @@ def outcomes(runs: Sequence[Results]) -> StackedBars:
         ]
         if results.missing:
             segments.append(Segment("missing", results.missing, f"{results.missing:,} did not run"))
-        never = [
-            stage for stage in STAGES if not summary.stages[stage]["pass"] + summary.stages[stage]["fail"]
-        ]
+        never = [stage for stage in STAGES if not summary.stages[stage].keys() & {"pass", "fail"}]
         bars.append(Bar(run, segments, f"never judged: {', '.join(never)}" if never else ""))
     return StackedBars("outcomes", "Every turn, by the first stage that it failed", bars)
 
@@ -180,7 +178,7 @@ def pressure(runs: RunSet) -> list[Lines]:
     if not runs.pressure:
         return []
     return [
-        _against_size(runs, "Turns passed", lambda run: (pass_rate(run) or [None])[0], "{:.0%}", top=1),
+        _against_size(runs, "Turns passed", lambda run: run.summary.pass_rate, "{:.0%}", top=1),
         _against_size(runs, "Prompt tokens a turn", prompt_tokens, "{:,.0f}"),
         _against_size(runs, "Seconds a turn", lambda run: run.own_mean("latency"), "{:.3g}"),
     ]

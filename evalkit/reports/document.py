@@ -21,6 +21,8 @@ from evalkit.reports.calibration import prediction_blocks, threshold_blocks
 from evalkit.reports.summary import REASONS_SHOWN, run_title, summary_blocks
 from evalkit.reports.words import count, percent
 
+BRIEF_REASONS = 3
+
 
 def terminal_blocks(
     runs: RunSet, *, full: bool = False, limit: int | None = tables.ROWS_SHOWN
@@ -39,10 +41,12 @@ def terminal_blocks(
         yield from answer.pressure_blocks(runs)
     yield Heading(answer.title(runs), 1)
     yield from answer.answer_blocks(runs)
-    if not several:
-        yield from _run_tables(runs.results[0], None if full else REASONS_SHOWN)
+    if not several and full:
+        yield from _run_tables(runs.results[0], None)
+    elif not several:
+        yield from summary_blocks(answer.totals_of(runs.results[0]), BRIEF_REASONS, brief=True)
     yield from answer.caveat_blocks(runs)
-    if full or not several:
+    if full:
         yield from tables.criteria_blocks(runs.criteria)
     else:
         yield from answer.digest_blocks(runs)

@@ -13,6 +13,7 @@ from evalkit.reports.words import count, listing, percent, phrases, ratio, some,
 from evalkit.runs.folder import Run
 
 REASONS_SHOWN = 5
+MAIN_ROWS = ("judge", "fell back", "offered", "chosen")
 FEWEST_FOR_ADVICE = 5
 SIGNALS = {
     "unnecessary_call": "unnecessary call",
@@ -50,13 +51,16 @@ def run_title(info: RunInfo, label: str = "") -> str:
     return f"{title} ({details})" if details else title
 
 
-def summary_blocks(totals: Totals, limit: int | None = REASONS_SHOWN) -> Iterator[Block]:
-    """A run's tables. `limit` is on the reasons for failures, and on those for doubts."""
+def summary_blocks(
+    totals: Totals, limit: int | None = REASONS_SHOWN, *, brief: bool = False
+) -> Iterator[Block]:
+    """A run's tables. `limit` is on the reasons for failures and doubts. `brief` keeps only the main rows."""
     summary, run = totals.summary, totals.label
     if not summary.turns:
         return
     yield _stage_table(summary, run)
-    yield Table([*_judge_rows(summary, run), *_reply_rows(summary, run), *_work(summary), *_routing(summary)])
+    rows = [*_judge_rows(summary, run), *_reply_rows(summary, run), *_work(summary), *_routing(summary)]
+    yield Table([row for row in rows if not brief or row[0] in MAIN_ROWS])
     if summary.failures.counts:
         header = ["all failures", "stage", "commonest reasons", "for example"]
         yield Table(_tally_rows(summary.failures, run, "reason", limit), header, "r")
@@ -74,7 +78,7 @@ def outcome_sentence(totals: Totals) -> str:
         return "No turn passed or failed, so there is no pass rate."
     passed = summary.outcomes["pass"]
     turns = count(summary.judged, "turn" if summary.judged == summary.turns else "judged turn")
-    rate = percent(passed / summary.judged)
+    rate = percent(summary.pass_rate)
     return join([linked_count(passed, run=run, outcome="pass"), f" of {turns} passed ({rate})."])
 
 
@@ -285,7 +289,9 @@ def _doubts(runs: Sequence[Totals]) -> Iterator[Note]:
 
 def _judge_caveats(runs: Sequence[Totals], set_aside: bool) -> Iterator[Note]:
     if not set_aside:
-        annotated = [totals.label for totals in runs if totals.summary.annotated and not totals.summary.decided]
+        annotated = [
+            totals.label for totals in runs if totals.summary.annotated and not totals.summary.decided
+        ]
         yield from _about(runs, annotated, Note(ANNOTATIONS_ALONE, "quiet"))
     for summary, _, run in runs:
         is_judged_log = run and not run.info.case_ids and run.info.provenance.judge_model

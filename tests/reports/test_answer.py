@@ -58,6 +58,7 @@ def test_two_runs_that_beat_the_first_and_not_each_other(answer, shop):
             {"a": suite(40, range(9)), "b": suite(40, range(9), stage="admission")},
             "But b is worse than a in admission.",
         ),
+        ({"a": suite(40, seconds=3), "b": suite(40)}, "could separate them. b is fastest."),
         ({"a": suite(9), "b": suite(9, error=True)}, "Not ranked: b (9 of its 9 turns erred)."),
         ({"a": suite(9), "b": suite(9, skip=STAGES)}, "No winner: fewer than two runs"),
     ],

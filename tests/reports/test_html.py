@@ -224,6 +224,7 @@ def test_a_pressure_study_is_answered_and_plotted(page, report, tmp_path):
     assert "all tools: the pass rate goes from 100% with 5 tools to 25% with 50" in page.inner_text(
         "#overview"
     )
+    assert "With 50 tools, 50bm25 is the best beyond noise." in page.inner_text("#overview")
     assert charts(page)[1:4] == ["pressure"] * 3
     lines = (
         page.locator("[data-name=pressure]")
