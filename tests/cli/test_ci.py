@@ -98,7 +98,17 @@ def planned(cases):
             "the judge has yet to vote",
         ),
     ],
-    ids=["interrupted", "erred", "unchecked", "sampled", "disjoint", "half", "relabelled", "unjudged", "judge"],
+    ids=[
+        "interrupted",
+        "erred",
+        "unchecked",
+        "sampled",
+        "disjoint",
+        "half",
+        "relabelled",
+        "unjudged",
+        "judge",
+    ],
 )
 def test_a_baseline_with_gaps_is_refused_before_the_first_turn(tmp_path, turns, info, message):
     old = write_run(tmp_path / "old", turns, **info)
