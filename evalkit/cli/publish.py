@@ -33,22 +33,23 @@ def publish_runs(runs: Sequence[Run], every_link: bool = False) -> None:
 def print_links(published: Sequence[Published], every_link: bool = False) -> None:
     """The page that compares the runs, then each run's filters.
 
-    Where addresses have to be spelt out, the filters for single stages and the like need `every_link`.
+    Without `every_link`, only the main filters are printed where all of them would take many lines.
     """
     if not published:
         return
     turns = sum(item.tally.turns for item in published)
     lines: list[Block] = [Heading(f"In Phoenix: {count(turns, 'turn')}", 2)]
     lines += [Link(*link) for link in compare_links(published)]
+    has_room = every_link or (has_hyperlinks() and len(published) == 1)
     for item in published:
         filters = item.filters
-        if not every_link and not has_hyperlinks():
-            filters = [link for link in filters if link.name in ("failed", "doubted")]
+        if not has_room:
+            main = [link for link in filters if link.name in ("failed", "doubted", "errors")]
+            filters = main or filters[-1:]  # the last one shows all its turns
         links = filter_lines(filters)
         if item.worse:
             links.insert(1, Link(*item.worse))
-        if links:
-            lines.append(Links(item.experiment["name"], links, every=True))
+        lines.append(Links(item.experiment["name"], links, every=True))
     if published[0].phoenix.embedded:
         lines.append(Note("Phoenix stays up for these links; `evalkit ui --stop` stops it.", "quiet"))
     show(lines)

@@ -49,7 +49,7 @@ class Filter(NamedTuple):
     """A link to some of a project's turns."""
 
     name: str
-    """`failed`, a stage, `doubted`, `errors`, `judged incorrect` or `low confidence`."""
+    """`failed`, a stage, `doubted`, `errors`, `judged incorrect`, `low confidence` or `all turns`."""
     turns: int
     url: str
 
@@ -81,10 +81,13 @@ class Tally:
 
     info: RunInfo | None = None
     """The run that they belong to; None for a live project's own turns."""
-    turns: int = 0
     earliest: float = field(default_factory=time.time)
     counts: Counter[str] = field(default_factory=Counter)
     rates: PassRates = field(default_factory=PassRates)
+
+    @property
+    def turns(self) -> int:
+        return self.counts["all turns"]
 
     @property
     def threshold(self) -> float:
@@ -94,7 +97,7 @@ class Tally:
     def count(self, scored: ScoredTurn) -> ScoredTurn:
         turn, scores = scored.turn, scored.scores
         outcome = scores.outcome
-        self.turns += 1
+        self.counts["all turns"] += 1
         # A turn with no time of its own is published at its run's; in a live project it may be of any age.
         default_start = self.info.started if self.info else 0
         self.earliest = min(self.earliest, turn.started or default_start)
@@ -116,6 +119,7 @@ class Tally:
             conditions |= _BY_VERDICT_SPAN
             unsure = f"metadata['confidence']<{self.threshold!r}"
             conditions["low confidence"] = f"span_kind=='AGENT' and {unsure} and {_CURRENT}"
+            conditions["all turns"] = f"span_kind=='AGENT' and {_CURRENT}"
         return [
             Filter(name, self.counts[name], self._address(url, project_id, condition))
             for name, condition in conditions.items()

@@ -10,7 +10,7 @@ from evalkit.phoenix import client, publisher
 from evalkit.phoenix.publisher import LivePublisher
 from evalkit.phoenix.server import Phoenix
 from evalkit.records import IncompleteError
-from tests.support.phoenix import Relay, Stored, make_run, published, rich_turn
+from tests.support.phoenix import Relay, Stored, doubted, make_run, published, rich_turn
 from tests.support.scored import scored
 
 
@@ -105,3 +105,19 @@ def test_two_commands_publishing_one_run_leave_it_once(embedded_phoenix, run):
     assert first.experiment["id"] == second.experiment["id"]
     assert [row["metadata"]["run"] for row in second.others].count(run.info.id) == 1
     assert_whole(first)
+
+
+def test_a_stale_annotation_that_a_colleagues_key_wrote_is_taken_over_and_deleted(phoenix, tmp_path):
+    run = make_run(tmp_path / "gated", [doubted("a")])
+    published(phoenix, run)
+    run.append(scored("a"))
+
+    def refuse_until_taken_over(_, path):
+        asks_to_delete = path == "/graphql" and relay.writes[-1:] == ["/v1/span_annotations"]
+        if asks_to_delete and relay.writes.count("/v1/span_annotations") == 1:
+            return 403
+
+    with Relay(phoenix, refuse_until_taken_over) as relay:
+        stored = Stored(published(relay.phoenix, run))
+        assert relay.writes.count("/v1/span_annotations") == 2
+    assert "doubted" not in stored.labels(stored.root("a"))

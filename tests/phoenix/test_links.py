@@ -41,6 +41,7 @@ def test_publish_prints_only_the_filters_that_show_something(phoenix, tmp_path, 
         "gated, Failed (1)",
         "gated, Failed at arguments (1)",
         "gated, Low confidence (1)",
+        "gated, All turns (1)",
     ]
 
 
@@ -72,6 +73,7 @@ def test_each_filter_selects_its_turns_and_no_other_runs(embedded_phoenix, tmp_p
         "errors": ["erred"],
         "judged incorrect": ["made_up"],
         "low confidence": ["picked"],
+        "all turns": ["erred", "fine", "made_up", "picked", "unsure"],
     }
 
 
