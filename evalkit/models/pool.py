@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from urllib.parse import parse_qsl
 
 import httpx2
 import openai
@@ -69,10 +70,13 @@ class Pool(AsyncExitStack):
     async def _hosted_client(self) -> openai.AsyncOpenAI:
         """One for all models. The SDK keeps only 100 idle connections, and would reopen the others."""
         if self._hosted is None:
-            key, url = hosted_key(), hosted_url()
+            key = hosted_key()
+            url, _, query = hosted_url().partition("?")  # the SDK would put a request's path after the query
             http = openai.DefaultAsyncHttpxClient(limits=httpx2.Limits())
             self._hosted = await self.enter_async_context(
-                openai.AsyncOpenAI(api_key=key, base_url=url, http_client=http)
+                openai.AsyncOpenAI(
+                    api_key=key, base_url=url, default_query=dict(parse_qsl(query)), http_client=http
+                )
             )
         return self._hosted
 

@@ -7,8 +7,10 @@ import openai
 import pytest
 from starlette.responses import JSONResponse
 
+from evalkit.models.choice import endpoint
 from evalkit.models.client import HttpProvider
 from evalkit.models.errors import ProviderError, TransientError
+from evalkit.models.pool import Pool
 from evalkit.models.retries import ATTEMPTS, OUTAGE, Throttle, retry_after
 from evalkit.models.sharing import sharing
 from evalkit.records import BadInputError, IncompleteError
@@ -107,6 +109,22 @@ def test_an_address_where_nothing_listens_stops_quickly(no_backoff):
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(BadInputError, match="check OPENAI_BASE_URL"):
             post(api_key="k", base_url=f"http://127.0.0.1:{ours.getsockname()[1]}/v1")
+
+
+def test_a_base_urls_query_goes_with_each_request_and_into_no_error(stand_in, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{stand_in.url}?sig=s1gnature-99")
+
+    async def run():
+        async with Pool() as pool:
+            provider = await pool.provider("m")
+            assert provider.client.default_query == {"sig": "s1gnature-99"}
+            assert provider.endpoint == endpoint("m") == stand_in.url
+            await provider.post("/chat/completions", HELLO)
+            stand_in._objection = lambda *_: JSONResponse({"error": {"message": "bad s1gnature-99"}}, 400)
+            await provider.post("/chat/completions", HELLO)
+
+    with pytest.raises(ProviderError, match=r"bad \[redacted\]"):
+        asyncio.run(run())
 
 
 def test_a_request_too_large_for_the_rate_limit_is_not_retried(stand_in):
