@@ -147,7 +147,7 @@ def grade(model: str, judgements: list[Judgement]) -> ExamResult:
 def result_file(endpoint: str, model: str) -> Path:
     """Where the result is kept. A change to the prompt, or to the exam, makes it another file."""
     voter = FindingsVoter()
-    prompts = [voter.messages(Transcript(known.turn), []) for known in exam_turns()]
+    prompts = [voter.messages(Transcript(known.turn)) for known in exam_turns()]
     return _folder() / f"{digest([endpoint, model, voter.schema, prompts])}.json"
 
 

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from functools import cached_property
 
+_EMPTY_VALUES = ("[]", "{}", '""')
 _ESCAPE = re.compile(r"\\{1,16}(?:u([0-9a-fA-F]{4})|[nrt])")
 _LINK_TARGET = re.compile(r"(?<=\])\([^()\s]*\)")
 _BLOCKQUOTE = re.compile(r"^[ >]*>", re.M)
@@ -42,6 +43,8 @@ class Quotable:
 
     def contains(self, quotation: str) -> bool:
         """The parts of a quotation with an ellipsis must all be there, in order."""
+        if quotation.strip() in _EMPTY_VALUES:  # they have no words, and are the evidence of an empty result
+            return quotation.strip() in self._text
         for wording in {quotation, unescape(quotation)}:
             parts = [_tokens(part) for part in _ELLIPSIS.split(wording)]
             parts = [part for part in parts if part.strip()]

@@ -7,10 +7,9 @@ from pydantic import BaseModel, ValidationError
 
 from evalkit._util.text import one_line
 from evalkit.judge.transcript import Line, Transcript, render
-from evalkit.records import Finding, Json, Stage, Vote, VoteFinding
+from evalkit.records import Json, Vote, VoteFinding
 from evalkit.records.verdict import FaultKind
 
-Doubts = list[tuple[Stage, Finding]]
 JudgedStage = Literal["selection", "arguments", "admission", "execution", "grounding"]
 """Discovery is not among them: the judge is not shown the tools that were held back."""
 
@@ -59,15 +58,12 @@ Answer with JSON alone: \
 {"findings": [{"stage": ..., "kind": ..., "quote": ..., "against": ..., "why": ...}]}. \
 With no mistake, answer {"findings": []}."""
 
-_HINTS = "Simple rules, which are often wrong, doubt these parts of the turn. Check them like the rest:"
-MAX_HINTS = 8
-
 
 class Voter(Protocol):
     schema: Json
     """The JSON Schema of an answer."""
 
-    def messages(self, transcript: Transcript, doubts: Doubts) -> list[Json]: ...
+    def messages(self, transcript: Transcript) -> list[Json]: ...
 
     def read(self, answer: Json, transcript: Transcript) -> Vote:
         """Raises KeyError or ValueError when the answer is no vote."""
@@ -115,13 +111,10 @@ class FindingsVoter:
         }
         self.schema = _object_of({"findings": {"type": "array", "items": _object_of(finding)}})
 
-    def messages(self, transcript: Transcript, doubts: Doubts) -> list[Json]:
+    def messages(self, transcript: Transcript) -> list[Json]:
         """What changes least comes first, so that the provider can cache it."""
         lines = [*transcript.instructions, *transcript.tools, *transcript.history]
         parts = ["<data>", render(lines), "The turn to check", render(transcript.turn), "</data>"]
-        hints = _hints(doubts, transcript)
-        if hints:
-            parts += [_HINTS, *hints]
         return [
             {"role": "system", "content": INSTRUCTIONS},
             {"role": "user", "content": "\n".join(filter(None, parts))},
@@ -150,18 +143,6 @@ class FindingsVoter:
         if malformed:  # it meant to name a mistake, so it must not count as clearing the turn
             raise ValueError("a finding is malformed")
         return Vote(label="correct", explanation=" ".join(["No mistake found.", *remarks]))
-
-
-def _hints(doubts: Doubts, transcript: Transcript) -> list[str]:
-    """Where each doubt points. Its explanation is left out, since that may give a label away."""
-    hints = []
-    for stage, doubt in doubts:
-        calls = (line for line in transcript.turn if line.call in doubt.calls)
-        place = doubt.quote or next((line.text for line in calls), "")
-        if place:
-            shown = json.dumps(one_line(place), ensure_ascii=False).replace("<", "\\u003c")
-            hints.append(f"Doubt at {stage}: {shown}")
-    return list(dict.fromkeys(hints))[:MAX_HINTS]
 
 
 def _objection(claim: _Claim, transcript: Transcript) -> str | None:
@@ -210,7 +191,7 @@ class PhoenixVoter:
         labels = generate_classification_schema(list(ToolSelectionEvaluator.CHOICES))
         self.schema: Json = {**labels, "additionalProperties": False}
 
-    def messages(self, transcript: Transcript, doubts: Doubts) -> list[Json]:
+    def messages(self, transcript: Transcript) -> list[Json]:
         request, *actions = transcript.turn
         variables = {
             "input": render([*transcript.history, request]),

@@ -9,12 +9,12 @@ from filelock import AsyncFileLock
 from evalkit.judge import exam
 from evalkit.judge.one_word import vote_in_one_word
 from evalkit.judge.transcript import Limits, Transcript
-from evalkit.judge.voters import Doubts, FindingsVoter, PhoenixVoter, Voter, read_vote
+from evalkit.judge.voters import FindingsVoter, PhoenixVoter, Voter, read_vote
 from evalkit.models.choice import endpoint, is_local
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.provider import Provider
-from evalkit.records import QUESTIONS, IncompleteError, Json, Judgement, ScoredTurn, Usage
-from evalkit.wire import chat
+from evalkit.records import QUESTIONS, IncompleteError, Json, Judgement, ScoredTurn, Turn, Usage
+from evalkit.wire import read_response
 
 VOTES = 3
 TEMPERATURE = 0.7
@@ -46,14 +46,10 @@ class Judge:
         provider: The model. A local one answers in single words, and its votes are annotations alone.
         voter: `evalkit`, or `phoenix` for the prompt of Phoenix's ToolSelectionEvaluator (annotations alone).
         trusted: Skip the exam, and let the votes decide stages.
-        hints: Show the judge which parts of a turn the heuristics doubt.
     """
 
-    def __init__(
-        self, provider: Provider, voter: str = "evalkit", trusted: bool = False, hints: bool = False
-    ) -> None:
+    def __init__(self, provider: Provider, voter: str = "evalkit", trusted: bool = False) -> None:
         self._provider = provider
-        self._hints = hints
         self._one_word = provider.local and voter != "phoenix"
         self._voter: Voter = FindingsVoter()
         self._note: str | None = None
@@ -92,7 +88,7 @@ class Judge:
             if limits.text and not transcript.shortened:
                 continue
             try:
-                judgement = await self._vote_on_turn(scored, transcript)
+                judgement = await self._vote_on_turn(scored.turn, transcript)
             except ProviderError as error:
                 if _is_too_long(error):
                     _log.debug("the turn does not fit the judge's context: %s", error)
@@ -105,12 +101,12 @@ class Judge:
             return judgement
         return Judgement(note="too long for the judge, even with its longest texts cut")
 
-    async def _vote_on_turn(self, scored: ScoredTurn, transcript: Transcript) -> Judgement:
+    async def _vote_on_turn(self, turn: Turn, transcript: Transcript) -> Judgement:
         if self._one_word:
             # Turns judged at once would share the local server's context, and be no faster on a CPU.
             async with self._one_at_a_time:
-                return await vote_in_one_word(self._provider, scored.turn, transcript)
-        return await self._vote(transcript, _heuristic_doubts(scored) if self._hints else [])
+                return await vote_in_one_word(self._provider, turn, transcript)
+        return await self._vote(transcript)
 
     async def _examine(self, concurrency: int) -> str | None:
         model = self._provider.model
@@ -139,7 +135,7 @@ class Judge:
 
         async def vote(known: exam.ExamTurn) -> Judgement:
             async with slots:
-                return await self._vote(Transcript(known.turn), [])
+                return await self._vote(Transcript(known.turn))
 
         first, *others = exam.exam_turns()
         # One goes ahead, so that a wrong key or an unsupported parameter is met once and not ten times.
@@ -151,9 +147,9 @@ class Judge:
             for task in tasks:
                 task.cancel()
 
-    async def _vote(self, transcript: Transcript, doubts: Doubts) -> Judgement:
+    async def _vote(self, transcript: Transcript) -> Judgement:
         """Three votes. It has a note only if the server did not read the whole prompt."""
-        messages = self._voter.messages(transcript, doubts)
+        messages = self._voter.messages(transcript)
         answers, usage = await self._ask(messages, VOTES)
         note = _silent_cut(messages, usage)
         missing = [self._ask(messages, 1) for _ in range(VOTES - len(answers))]
@@ -178,17 +174,7 @@ class Judge:
             _log.debug("asking for votes without structured output: %s", error)
             self._takes_schema = False
             return await self._ask(messages, count)
-        return [chat.step({"choices": [choice]}).text for choice in answer["choices"]], usage
-
-
-def _heuristic_doubts(scored: ScoredTurn) -> Doubts:
-    """The guesses that the judge may clear. What exact checks found is kept from it, for the audit's sake."""
-    return [
-        (stage, finding)
-        for stage, verdict in scored.checked.stages.items()
-        for finding in verdict.doubts
-        if finding.by == "heuristic"
-    ]
+        return [read_response({"choices": [choice]}).text for choice in answer["choices"]], usage
 
 
 def _is_too_long(error: ProviderError) -> bool:

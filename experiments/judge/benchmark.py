@@ -16,8 +16,10 @@ from pathlib import Path
 from statistics import mean
 
 from evalkit._util.hashing import digest
+from evalkit._util.text import one_line
 from evalkit.judge import Judge
 from evalkit.judge.exam import exam_turns
+from evalkit.judge.transcript import Transcript
 from evalkit.judge.voters import INSTRUCTIONS, FindingsVoter
 from evalkit.models.pool import Pool
 from evalkit.models.sharing import Answer
@@ -31,6 +33,7 @@ from tests.support.provider import StandIn
 HERE = Path(__file__).parent
 BATCH = 85_000
 """Characters in a file of requests."""
+HINTS = "Simple rules, which are often wrong, doubt these parts of the turn. Check them like the rest:"
 HOW_TO_ANSWER = """\
 # How to answer
 
@@ -71,6 +74,34 @@ class Recorder:
         return Answer({"choices": [{"message": {"content": '{"findings": []}'}}] * 3}, Usage())
 
 
+class Hinting:
+    """A provider that adds to the judge's request where the heuristics doubt this turn."""
+
+    def __init__(self, provider, scored: ScoredTurn) -> None:
+        self.model, self.local, self.endpoint = provider.model, provider.local, provider.endpoint
+        self._provider = provider
+        self._hints = _hints(scored)
+
+    async def post(self, path: str, body: dict) -> Answer:
+        system, user = body["messages"]
+        if self._hints:
+            user = {**user, "content": "\n".join([user["content"], HINTS, *self._hints])}
+        return await self._provider.post(path, {**body, "messages": [system, user]})
+
+
+def _hints(scored: ScoredTurn) -> list[str]:
+    """Where each doubt points. Its explanation is left out, since that may give a label away."""
+    lines = Transcript(scored.turn).turn
+    hints = []
+    for stage, verdict in scored.checked.stages.items():
+        for doubt in verdict.doubts:
+            place = doubt.quote or next((line.text for line in lines if line.call in doubt.calls), "")
+            if place and doubt.by == "heuristic":
+                shown = json.dumps(one_line(place), ensure_ascii=False).replace("<", "\\u003c")
+                hints.append(f"Doubt at {stage}: {shown}")
+    return list(dict.fromkeys(hints))[:8]
+
+
 class Replay(Brain):
     """Gives the stand-in provider the answers that models wrote to the exported requests."""
 
@@ -92,8 +123,9 @@ def request_id(prompt: str) -> str:
 
 def export(turns: list[tuple[Item, ScoredTurn]], folder: Path) -> None:
     plain, hinted = Recorder(), Recorder()
-    asyncio.run(_judge_all(Judge(plain), turns))
-    asyncio.run(_judge_all(Judge(hinted, trusted=True, hints=True), turns))
+    asyncio.run(Judge(plain).prepare())
+    asyncio.run(_judge_all(plain, turns, hints=False))
+    asyncio.run(_judge_all(hinted, turns, hints=True))
     # A turn with no doubt makes the same request either way, so it is answered once.
     for name, prompts in (("plain", plain.prompts), ("hints", hinted.prompts - plain.prompts)):
         size = _write_batches(prompts, folder / name, name)
@@ -132,11 +164,12 @@ def _read_answers(folder: Path) -> dict[str, str]:
     return answers
 
 
-async def _judge_all(judge: Judge, turns: list[tuple[Item, ScoredTurn]]) -> list[Judgement]:
+async def _judge_all(provider, turns: list[tuple[Item, ScoredTurn]], hints: bool) -> list[Judgement]:
     slots = asyncio.Semaphore(8)
 
     async def one(scored: ScoredTurn) -> Judgement:
         async with slots:
+            judge = Judge(Hinting(provider, scored) if hints else provider, trusted=True)
             return await judge.judge(scored)
 
     return await asyncio.gather(*(one(scored) for _, scored in turns))
@@ -150,7 +183,7 @@ async def measure(model: str, turns: list[tuple[Item, ScoredTurn]]) -> dict:
         checked = [(item, scored.but(checked=score(scored.turn))) for item, scored in turns]
         results["checks_alone"] = _figures(checked)
         for name, hints in (("without_hints", False), ("with_hints", True)):
-            judgements = await _judge_all(Judge(provider, trusted=True, hints=hints), turns)
+            judgements = await _judge_all(provider, turns, hints)
             judged = [
                 (item, scored.but(judgement=judgement))
                 for (item, scored), judgement in zip(checked, judgements, strict=True)

@@ -133,7 +133,7 @@ def test_a_vote_is_read_from_a_fence_or_after_reasoning_and_is_otherwise_invalid
 )
 def test_text_in_a_result_stays_on_its_line_inside_the_data(text):
     plain, hostile = (
-        FindingsVoter().messages(Transcript(parcel(each)), [])[1]["content"] for each in ("ok", text)
+        FindingsVoter().messages(Transcript(parcel(each)))[1]["content"] for each in ("ok", text)
     )
     assert len(hostile.splitlines()) == len(plain.splitlines()) and hostile.count("<") == plain.count("<")
 
@@ -181,16 +181,6 @@ def test_the_exam_is_sat_where_its_result_cannot_be_kept(stand_in, tmp_path, mon
     monkeypatch.setenv("EVALKIT_HOME", str(tmp_path / "file" / "home"))
     stand_in.passes_exam = True
     assert judged(parcel(), trusted=False).judgement.decides
-
-
-def test_hints_point_at_the_doubts_and_change_no_other_request(stand_in):
-    for reply in ("It is in Bristol.", "It weighs 4817 kg."):
-        for hints in (False, True):
-            judged(parcel(reply=reply), hints=hints)
-    plain, same, doubted, hinted = (
-        one["messages"][1]["content"] for one in stand_in.sent("chat/completions")
-    )
-    assert plain == same and "4817" in hinted.removeprefix(doubted) and hinted != doubted
 
 
 def test_judges_that_start_together_share_one_exam(stand_in):

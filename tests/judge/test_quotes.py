@@ -21,6 +21,7 @@ from evalkit.judge.quotes import Quotable
         ("It’s “done” – really", 'It\'s "done" - really'),
         ("| north | 112 |\n| south | 431 |", "south 431"),
         ("[100,200,300]", "200, 300"),
+        ('{"hits":[]}', "[]"),
         ("> first\n> second", "first second"),
         ("The order shipped on Monday and arrives on Friday", "The order ... arrives on Friday"),
         ("订单已经取消了", "已经取消"),
@@ -48,6 +49,7 @@ def test_a_loose_copy_is_found(text, quotation):
         ("a != b", "a = b"),
         ("first then second", "second ... first"),
         ("anything", ""),
+        ("[1]", "[]"),
         ("anything...", "..."),
     ],
 )
