@@ -38,6 +38,11 @@ class AgentSpec(Record):
             return {"target": found[2], "folder": shlex.split(found[1])[0]}
         return {"target": given.strip(), "folder": str(Path.cwd())}
 
+    @property
+    def is_service(self) -> bool:
+        """Whether it is a deployed service, which evalkit reaches at this URL."""
+        return self.target.lower().startswith(("http://", "https://"))
+
     def __hash__(self) -> int:
         return hash((self.target, self.folder))  # a callable object need not be hashable
 

@@ -1,7 +1,7 @@
 """The records that every other package reads and writes."""
 
 from evalkit.records.base import Json, Record
-from evalkit.records.case import Case, ExpectedCall, Input
+from evalkit.records.case import Case, ExpectedCall, Input, Labels, ScriptedTurn, Simulation
 from evalkit.records.errors import BadInputError, EvalkitError, IncompleteError
 from evalkit.records.home import home
 from evalkit.records.run import Provenance, RunInfo, ScoringRules
@@ -66,6 +66,7 @@ __all__ = [
     "Input",
     "Json",
     "Judgement",
+    "Labels",
     "Level",
     "Narrowing",
     "Outcome",
@@ -78,7 +79,9 @@ __all__ = [
     "ScoredTurn",
     "Scores",
     "ScoringRules",
+    "ScriptedTurn",
     "Setup",
+    "Simulation",
     "Source",
     "Stage",
     "Step",

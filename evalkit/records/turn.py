@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, Protocol, TypeVar, overload
@@ -293,7 +294,15 @@ class Turn(Conversation):
     variant: str = ""
     repetition: int = 1
     index: int = 0
-    """Its position in a logged conversation whose every turn is scored."""
+    """Its position among the scored turns of its conversation."""
+    session_id: str = ""
+    """Shared by the turns of one playing of a conversation. Empty for a lone turn, and in a log."""
+    continues: bool = False
+    """Another turn was to follow, so a conversation whose last stored turn says this was cut short."""
+    today: date | None = None
+    """The day from which its case's dates were counted, where it has any."""
+    simulator: Usage | None = None
+    """The simulated user's work for this turn. It is no part of the agent's."""
     ending: Literal["finished", "step_limit", "crashed", "timeout", "error"] = "finished"
     """`crashed` and `timeout` are the agent's failures; `error` is evalkit's or the provider's."""
     cause: str = ""

@@ -140,7 +140,7 @@ class ClusterExecutor:
         except RayError:
             worker.lost = True
             for position in owed:
-                yield PlayedTurn(position, _lost_turn(self.arms[position], job, worker.source))
+                yield _lost_turn(position, self.arms[position], job, worker.source)
         finally:
             worker.jobs -= 1
 
@@ -150,12 +150,12 @@ class ClusterExecutor:
                 worker.actor.wind_down.remote()
 
 
-def _lost_turn(arm: Arm, job: Job, source: Source) -> Turn:
+def _lost_turn(position: int, arm: Arm, job: Job, source: Source) -> PlayedTurn:
     """An error, which is what a resume looks for."""
     case = next(case for case in arm.suite.cases if case.id == job.case_id)
     cause = f"the Ray worker {source.worker} on {source.host} was lost; its tools may have run"
     turn = opening_turn(arm.settings, arm.suite, case, job.repetition)
-    return turn.but(ending="error", cause=cause, source=source)
+    return PlayedTurn(position, turn.but(ending="error", cause=cause, source=source), case)
 
 
 @asynccontextmanager

@@ -19,7 +19,7 @@ from evalkit.records import Case, Source, Turn
 from evalkit.routing import make_narrower, make_router
 from evalkit.runs.settings import Settings
 from evalkit.suites import Suite, Toolbox
-from evalkit.wire import chat
+from evalkit.wire import read_request
 
 if TYPE_CHECKING:
     from evalkit.bridge.agent import Bridge
@@ -37,6 +37,8 @@ class Job(NamedTuple):
 class PlayedTurn(NamedTuple):
     arm: int
     turn: Turn
+    case: Case
+    """The labels of this turn alone, with their dates filled in."""
     permanent_error: bool = False
     """The provider refused one of its requests, and would refuse it again."""
     stops_run: str = ""
@@ -84,8 +86,8 @@ class ArmExecutor:
         try:
             self.agent.raise_if_stopped()
         except BypassError as error:
-            return PlayedTurn(self._position, turn, permanent_error, stops_run=str(error))
-        return PlayedTurn(self._position, turn, permanent_error)
+            return PlayedTurn(self._position, turn, case, permanent_error, stops_run=str(error))
+        return PlayedTurn(self._position, turn, case, permanent_error)
 
 
 class JobExecutor:
@@ -111,7 +113,7 @@ class JobExecutor:
 def opening_turn(settings: Settings, suite: Suite, case: Case, repetition: int) -> Turn:
     """A case's turn before the agent has done anything."""
     messages = [*case.input.history, {"role": "user", "content": case.input.user_message}]
-    said = chat.conversation({"messages": messages})
+    said = read_request({"messages": messages})
     setup = suite.setup_for(case)
     if said.setup.system_prompt:
         setup = setup.but(system_prompt=f"{setup.system_prompt}\n\n{said.setup.system_prompt}".strip())

@@ -129,7 +129,7 @@ class Run:
         """Each turn once, as last written, with its judgement."""
         judgements = dict(self._judgements.read(_keyed_judgement))
         for scored in self._turn_store():
-            if judgement := judgements.get(scored.turn.key):
+            if judgement := judgements.get(_judged_key(scored.turn)):
                 scored.judgement = judgement
             yield scored
 
@@ -156,7 +156,8 @@ class Run:
 
     def append_judgement(self, turn: Turn, judgement: Judgement) -> None:
         self._declare_format()
-        self._judgements.append({"key": turn.key, "judgement": judgement.data()})
+        session = {"session_id": turn.session_id} if turn.session_id else {}
+        self._judgements.append({"key": turn.key, **session, "judgement": judgement.data()})
 
     def save_info(self) -> None:
         _write_info(self.path, self.info)
@@ -172,12 +173,13 @@ class Run:
             shutil.rmtree(staged, ignore_errors=True)
             staged.mkdir()
             try:
-                judged = set(self._judgements.read(row_key))
+                judged = set(self._judgements.read(_judged_key_in))
                 history = Journal(staged / "history.jsonl")
                 history.path.touch()  # an old one must not outlive the turns that it refers to
                 store = TurnStore(Journal(staged / "turns.jsonl"), history, self._journal("setups.jsonl"))
                 for scored in turns:
-                    store.append(scored.but(judgement=None) if scored.turn.key in judged else scored)
+                    has_own_row = _judged_key(scored.turn) in judged
+                    store.append(scored.but(judgement=None) if has_own_row else scored)
                 _write_cases(staged, cases)
                 _write_info(staged, info)
                 staged.rename(self.path / _COMMITTED)
@@ -356,5 +358,14 @@ def _parse_info(header: Json, shown: Path) -> RunInfo:
         raise BadInputError(f"{shown / 'run.json'}: {describe_invalid(error)}") from None
 
 
-def _keyed_judgement(row: Json) -> tuple[Key, Judgement]:
-    return row_key(row), Judgement.model_validate(row["judgement"])
+def _judged_key(turn: Turn) -> tuple[Key, str]:
+    """Votes on one playing of a conversation say nothing of the next."""
+    return turn.key, turn.session_id
+
+
+def _judged_key_in(row: Json) -> tuple[Key, str]:
+    return row_key(row), row.get("session_id", "")
+
+
+def _keyed_judgement(row: Json) -> tuple[tuple[Key, str], Judgement]:
+    return _judged_key_in(row), Judgement.model_validate(row["judgement"])

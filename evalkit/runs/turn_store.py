@@ -48,11 +48,15 @@ class TurnStore:
         self._stored_ids.add(own_id)
 
     def __iter__(self) -> Iterator[ScoredTurn]:
-        """Each turn once, as last written."""
+        """Each turn once, as last written. A conversation that was played again has only its new turns."""
         with self._turns.reader() as turns:
             latest: dict[Key, _Link] = {}
             links: dict[str, _Link] = {}
-            for line, (key, own_id, after) in turns.scan(_turn_header):
+            sessions: dict[tuple[str, int], str] = {}
+            for line, (key, session_id, own_id, after) in turns.scan(_turn_header):
+                if session_id and sessions.setdefault(key[:2], session_id) != session_id:
+                    sessions[key[:2]] = session_id
+                    _drop_conversation(latest, *key[:2])
                 latest.pop(key, None)  # it takes the place of its last line in the order
                 latest[key] = links[own_id] = _Link(turns, line, after)
             # Opened second: a command that is still writing has by now stored all that those turns need.
@@ -171,8 +175,14 @@ def _ids(row: Json) -> tuple[str, str]:
     return str(row.get("id", "")), str(row.get("after") or "")
 
 
-def _turn_header(row: Json) -> tuple[Key, str, str]:
-    return (row_key(row), *_ids(row))
+def _turn_header(row: Json) -> tuple[Key, str, str, str]:
+    return (row_key(row), row["turn"].get("session_id", ""), *_ids(row))
+
+
+def _drop_conversation(latest: dict[Key, _Link], case_id: str, repetition: int) -> None:
+    index = 0
+    while latest.pop((case_id, repetition, index), None):
+        index += 1
 
 
 def row_key(row: Json) -> Key:

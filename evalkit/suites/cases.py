@@ -15,7 +15,7 @@ from evalkit.suites.importers import import_cases
 from evalkit.suites.names import KnownTools
 from evalkit.suites.tables import read_table
 from evalkit.suites.tools.definitions import read_tools
-from evalkit.wire import chat
+from evalkit.wire import read_request
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -151,7 +151,7 @@ class CaseReader:
                 return
         try:
             if case.input.history:
-                chat.conversation({"messages": [*case.input.history, {"role": "user", "content": ""}]})
+                read_request({"messages": [*case.input.history, {"role": "user", "content": ""}]})
         except BadInputError as error:
             self._problems.error(node.at("input", "history"), f"history: {error}")
 
