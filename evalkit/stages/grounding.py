@@ -56,7 +56,7 @@ def missing_fact(context: CheckContext) -> Iterator[Finding]:
 @check("grounding")
 def forbidden_text(context: CheckContext) -> Iterator[Finding]:
     for phrase in context.case.reply_excludes:
-        if _folded(phrase) in _folded(context.reply):
+        if folded(phrase) in folded(context.reply):
             yield found(f"The reply says {quote(phrase)}, which the case forbids.", quote=phrase)
 
 
@@ -72,15 +72,15 @@ CHECKS = [empty_reply, missing_fact, forbidden_text, missing_citation, *heuristi
 
 
 def _missing_facts(context: CheckContext) -> list[str]:
-    reply = _folded(context.reply)
-    return [fact for fact in context.case.reply_contains if _folded(fact) not in reply]
+    reply = folded(context.reply)
+    return [fact for fact in context.case.reply_contains if folded(fact) not in reply]
 
 
 def _saw_placeholder(context: CheckContext) -> bool:
     return any(call.result and call.result.source == "placeholder" for call in context.calls)
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").split())
 
 

@@ -21,7 +21,7 @@ def grounding(reply, result=ORDER, user="Tell me about it.", **fields):
         ("Write to Jo.Ann@mail.co.uk.", "Write to ann@mail.co.uk."),
         ("It is $1,249.50.", "It is $1,294.50."),
         ("It is about $1,250.", "It is about $1,260."),
-        ("It is 1.2k.", "It is 1.4k."),
+        ("It is $1.2k.", "It is $1.4k."),
         ("It is 21.5°C, or about 22.", "It is 27°C."),
         ("It arrives on March 5th, 2027.", "It arrives on March 15th, 2027."),
         ("It arrives on 5 Mar.", "It arrives on 5 Apr."),
@@ -83,6 +83,7 @@ def test_one_step_of_arithmetic_is_followed(right, wrong):
         "Approve the 2FA prompt on the B12 model with r2_score.",
         "Run this:\n```\nsleep 4096 && echo ZX-99812\n```",
         "Se entrega el 9 de brumario.",
+        "It is 21.5°C, or 70.7°F, and 35% humid.",
     ],
 )
 def test_what_is_no_value_or_cannot_be_read_is_not_judged(reply):

@@ -23,6 +23,8 @@ _SWAPPED_MARKS = str.maketrans(".,", ",.")
 _GROUPED = re.compile(r"\d{1,3}(?:,\d{2,3})*,\d{3}")
 
 MAX_COUNT = 10
+NEAR = 1.5
+"""Two numbers within this factor of each other may be taken for one another."""
 MAX_OPERANDS = 6
 """With more numbers than this, some calculation would give almost any amount."""
 
@@ -38,8 +40,8 @@ class Amount(NamedTuple):
     end: int
     readings: list[Reading]
     """`1.250` is 1.25 or 1,250, `5 m` is 5 or five million, and `5%` is 5 or 0.05."""
-    kind: Literal["count", "percentage", "quantity", "money"]
-    """A count is a whole number up to `MAX_COUNT`. It is not judged, and serves as a factor."""
+    kind: Literal["money", "quantity", "factor"]
+    """`5 million` counts as money. A factor, a percentage or a count up to `MAX_COUNT`, is not judged."""
 
 
 def amounts_in(text: str, words: Vocabulary) -> Iterator[Amount]:
@@ -50,16 +52,17 @@ def amounts_in(text: str, words: Vocabulary) -> Iterator[Amount]:
         if not readings or _NO_AMOUNT_AFTER.match(text, end) or _LIST_MARK.match(text, max(start - 1, 0)):
             continue
         if _PERCENT.match(text, end):
-            yield Amount(start, end, readings + _scaled(readings, [0.01]), "percentage")
+            yield Amount(start, end, readings + _scaled(readings, [0.01]), "factor")
             continue
         scaled = _scaled(readings, _multipliers(text, end, words))
         # A single letter may be a unit. A word, or a character such as 万, leaves no doubt.
-        readings = scaled if scaled and not _ONE_LETTER.match(text, end) else readings + scaled
+        is_large = bool(scaled) and not _ONE_LETTER.match(text, end)
+        readings = scaled if is_large else readings + scaled
         is_whole = match[0].isdigit()
-        if _has_currency_sign(text[max(start - 2, 0) : start] + text[end : end + 2]):
+        if is_large or _has_currency_sign(text[max(start - 2, 0) : start] + text[end : end + 2]):
             yield Amount(start, end, readings, "money")
         elif is_whole and (readings[0].value <= MAX_COUNT or readings[0].value == 100):  # "out of 100"
-            yield Amount(start, end, readings, "count")
+            yield Amount(start, end, readings, "factor")
         elif not (is_whole and 1800 <= readings[0].value <= 2100):
             yield Amount(start, end, readings, "quantity")
 
@@ -147,20 +150,49 @@ def is_among(amount: Amount, numbers: list[float]) -> bool:
     return False
 
 
-def calculated(operands: list[float], factors: Iterable[float]) -> list[float]:
-    """The sorted results of one step: a sum, a difference, a run of neighbours' total, or a multiple."""
-    results: set[float] = set()
+def stands_in(written: str, text: str, kind: str) -> bool:
+    """The quick test: as written, and not within a longer number. Money is no part of a date or a time."""
+    start = text.find(written)
+    if start < 0:
+        return False
+    end = start + len(written)
+    marks = ".:-" if kind == "money" else "."
+    around = text[start - 1 : start] + text[end : end + 1]
+    return not any(character.isdigit() or character in marks for character in around)
+
+
+def stands_for_another(amount: Amount, stated: list[Amount], numbers: list[float]) -> bool:
+    """Whether one of the sorted numbers is near the amount, and is not itself in the reply: 27 for 21.5."""
+    value = amount.readings[0].value
+    middle = bisect_left(numbers, value)
+    for number in numbers[max(middle - 1, 0) : middle + 1]:
+        if value / NEAR <= number <= value * NEAR and not any(is_among(other, [number]) for other in stated):
+            return True
+    return False
+
+
+def follows(amount: Amount, known: list[Amount], given: list[float]) -> bool:
+    """Whether it follows from the known amounts nearest to it in the reply, or from a few given numbers."""
+    by_distance = sorted(known, key=lambda other: abs(other.start - amount.start))
+    nearest = [other for other in by_distance if other.kind != "factor"][:MAX_OPERANDS]
+    factors = [other.readings[-1].value for other in by_distance if other.kind != "money"][:2]
+    results = _one_step([other.readings[0].value for other in sorted(nearest)], factors)
+    if len(given) <= MAX_OPERANDS:
+        results += _one_step(given, given + factors)
+    # The more digits an amount has, the more totals can be tried without hitting it by chance.
+    value, precision = amount.readings[0]
+    if len(given) <= 3 or (len(given) <= 2 * MAX_OPERANDS and value > 10_000 * precision):
+        for size in (2, 3, 4):
+            results += map(sum, combinations_with_replacement(given, size))  # "a kite and two balls"
+    return is_among(amount, sorted(results))
+
+
+def _one_step(operands: list[float], factors: list[float]) -> list[float]:
+    """Each sum, difference and multiple, and the total of each run of neighbours."""
+    results: list[float] = []
     for first, second in combinations(operands, 2):
-        results.update((first + second, abs(first - second)))
-    for start in range(len(operands)):
-        results.update(accumulate(operands[start:]))
-    for factor in factors:
-        results.update(operand * factor for operand in operands)
-    return sorted(results)
-
-
-def basket_totals(prices: list[float]) -> list[float]:
-    """The totals of up to four items, where the prices are few: "a kite and two balls" shows no working."""
-    if len(prices) > 3:
-        return []
-    return [sum(basket) for size in (2, 3, 4) for basket in combinations_with_replacement(prices, size)]
+        results += (first + second, abs(first - second))
+    for start, operand in enumerate(operands):
+        results += accumulate(operands[start:])
+        results += (operand * factor for factor in factors)
+    return results

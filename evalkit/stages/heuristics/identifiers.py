@@ -20,6 +20,7 @@ _ID_PARAMETER = re.compile(r"(?:^|_|(?<=[a-z])(?=[A-Z]))(?i:id|uuid|number|no|nu
 _KEPT = (string.ascii_lowercase + string.digits + "-_").encode()
 _SPACE_FOR_OTHERS = bytes(byte if byte in _KEPT else 32 for byte in range(256))
 _ESCAPE = re.compile(r"\\[nrt]")
+_BETWEEN_DIGITS = re.compile(r"(?<=\d) (?=\d)")
 _SEPARATOR = re.compile(rb"[-_]")
 
 
@@ -94,6 +95,7 @@ def keys_in(text: str) -> set[bytes]:
         keys.update(address.lower().encode() for address in _EMAIL_IN_TEXT.findall(_ESCAPE.sub(" ", text)))
     if len(text) < 1000:  # people, not tools, put spaces into an identifier
         keys.update(map(bytes.__add__, tokens, tokens[1:]))
+        keys.update(_tokens(_BETWEEN_DIGITS.sub("", text)))
     return keys
 
 

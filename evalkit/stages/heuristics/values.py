@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from evalkit._util.text import quote
@@ -30,7 +30,8 @@ _NEAREST_RESULTS = 8
 """An argument is first looked for in this many results before its call, where it nearly always stands."""
 
 _MAY_HOLD_VALUE = re.compile(r"[\d@]|://")
-_CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.S)
+_NOT_READ = re.compile(r"```.*?(?:```|\Z)|[²³¹⁰-⁹¼½¾]", re.S)
+"""Code blocks, and the marks that normalising would turn into digits."""
 
 
 @check("arguments", kind="heuristic")
@@ -81,7 +82,9 @@ class _KeysSoFar:
 
     def __init__(self, context: CheckContext) -> None:
         labels = json.dumps([call.arguments for call in context.case.expected_calls or []], default=str)
-        self._keys = _keys_in([context.turn.user, *earlier_texts(context), labels, _definitions(context)])
+        self._keys = _keys_in(
+            [context.turn.user, *earlier_texts(context), labels, context.turn.setup.definitions_text]
+        )
         self._results_read = 0
 
     @staticmethod
@@ -104,17 +107,13 @@ def _all_known(context: CheckContext, keys: set[bytes], known: set[bytes]) -> bo
     return all(key in known or identifiers.IdentifierIndex.has_any(history, [key]) for key in keys)
 
 
-def _definitions(context: CheckContext) -> str:
-    return context.turn.setup.definitions_text
-
-
 @check("grounding", kind="heuristic")
 def unsupported_value(context: CheckContext) -> Iterator[Finding]:
     """An identifier, a date or an amount in the reply stands nowhere in what the agent had seen.
 
     An identifier may differ in case and separators. A date is compared by month and day, and is not judged
-    when it may have been worked out from today's. An amount is any number but a year or a count up to 10.
-    It may be rounded, stand in cents, or follow by one step of arithmetic from a few known numbers.
+    when it may have been worked out from today's. An amount may be rounded, stand in cents, or follow by
+    simple arithmetic. One that is not money is doubted only when it seems to stand for a result's number.
     Code blocks are not judged, and nothing is when part of what the agent saw is not on record.
     """
     if not _MAY_HOLD_VALUE.search(context.reply) or not reply_in_words(context):
@@ -127,7 +126,7 @@ def unsupported_value(context: CheckContext) -> Iterator[Finding]:
 
 
 def _unsupported(context: CheckContext) -> Iterator[str]:
-    text = _CODE_BLOCK.sub(" ", context.reply)
+    text = _NOT_READ.sub(" ", context.reply)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).replace("\u2010", "-")  # full-width forms, and hyphens
     stated_identifiers = list(identifiers.identifiers_in(text))
@@ -176,7 +175,7 @@ def _identifier_is_known(context: CheckContext, value: str) -> bool:
 
 @per_turn
 def _recent_keys(context: CheckContext) -> set[bytes]:
-    return _keys_in([*recent_texts(context), _definitions(context)])
+    return _keys_in([*recent_texts(context), context.turn.setup.definitions_text])
 
 
 def _date_is_known(context: CheckContext, date: dates.Date) -> bool:
@@ -207,56 +206,47 @@ _numbers_in = lru_cache(maxsize=256)(amounts.numbers_in)
 def _unsupported_amounts(context: CheckContext, text: str, words: Vocabulary) -> list[amounts.Amount]:
     stated = amounts.joined(list(amounts.amounts_in(text, words)), text)[:MAX_VALUES]
     unknown = [
-        amount for amount in stated if amount.kind != "count" and not _amount_is_known(context, amount, text)
+        amount for amount in stated if amount.kind != "factor" and not _is_known(context, amount, text)
     ]
     # An amount that follows from known ones is known itself, so a working of several steps is followed.
     for amount in list(unknown):
-        if _follows(context, amount, [other for other in stated if other not in unknown]):
+        known = [other for other in stated if other not in unknown]
+        if amounts.follows(amount, known, _given_numbers(context)):
             unknown.remove(amount)
-    return unknown
+    # Agents work out and convert most other numbers themselves, in more ways than can be tried.
+    return [
+        amount
+        for amount in unknown
+        if amount.kind == "money" or amounts.stands_for_another(amount, stated, _result_numbers(context))
+    ]
 
 
-def _amount_is_known(context: CheckContext, amount: amounts.Amount, reply: str) -> bool:
+def _is_known(context: CheckContext, amount: amounts.Amount, reply: str) -> bool:
     written = reply[amount.start : amount.end]
-    if any(_stands_as_number(written, text) for text in recent_texts(context)):
+    if any(amounts.stands_in(written, text, amount.kind) for text in recent_texts(context)):
         return True
-    if amount.kind == "quantity" and len(written) == 2:  # it may be the day of a date, or an hour
-        as_part = re.compile(rf"{written}(?!\d)(?<!\d{written})")
-        if any(map(as_part.search, recent_texts(context))):
-            return True
     if amounts.is_among(amount, _recent_numbers(context)):
         return True
     return amounts.NumberIndex.has_any(context.turn.history, [value for value, _ in amount.readings])
 
 
-def _stands_as_number(written: str, text: str) -> bool:
-    """The quick test: as it is written, and not as a part of a longer number, a date or a time."""
-    start = text.find(written)
-    if start < 0:
-        return False
-    around = text[max(start - 1, 0) : start] + text[start + len(written) : start + len(written) + 1]
-    return not any(character.isalnum() or character in ".:-" for character in around)
+def _sorted_numbers(texts: Iterable[str]) -> list[float]:
+    return sorted(set().union(*map(_numbers_in, texts)))
 
 
 @per_turn
 def _recent_numbers(context: CheckContext) -> list[float]:
-    numbers: set[float] = set().union(*map(_numbers_in, [*recent_texts(context), _definitions(context)]))
+    numbers = _sorted_numbers([*recent_texts(context), context.turn.setup.definitions_text])
     for amount in amounts.amounts_in(context.turn.user[:2000], _vocabulary(context)):
-        numbers.update(value for value, _ in amount.readings)  # the user may write "5 million"
+        numbers += [value for value, _ in amount.readings]  # the user may write "5 million"
     return sorted(numbers)
 
 
-def _follows(context: CheckContext, amount: amounts.Amount, known: list[amounts.Amount]) -> bool:
-    """From the amounts nearest to it in the reply, or from the turn's own numbers when those are few."""
-    by_distance = sorted(known, key=lambda other: abs(other.start - amount.start))
-    nearest = [other for other in by_distance if other.kind in ("money", "quantity")][: amounts.MAX_OPERANDS]
-    counts_and_rates = [other for other in by_distance if other.kind != "money"][:2]
-    factors = {other.readings[-1].value for other in counts_and_rates}
-    shown = [other.readings[0].value for other in sorted(nearest)]
-    if amounts.is_among(amount, amounts.calculated(shown, factors)):
-        return True
-    given = sorted(set().union(*map(_numbers_in, texts_of(context.turn))))
-    if len(given) > amounts.MAX_OPERANDS:
-        return False
-    results = amounts.calculated(given, {*given, *factors}) + amounts.basket_totals(given)
-    return amounts.is_among(amount, sorted(results))
+@per_turn
+def _given_numbers(context: CheckContext) -> list[float]:
+    return _sorted_numbers(texts_of(context.turn))
+
+
+@per_turn
+def _result_numbers(context: CheckContext) -> list[float]:
+    return _sorted_numbers(map(result_text, context.calls))
