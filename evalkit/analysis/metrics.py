@@ -8,6 +8,7 @@ from typing import Literal
 from evalkit.analysis.agreement import judge_passes
 from evalkit.models.prices import cost
 from evalkit.records import STAGES, ScoredTurn, Scores, Stage
+from evalkit.records.verdict import RUBRIC
 
 _PASSED = {"pass": True, "fail": False}
 
@@ -95,6 +96,12 @@ def _cost(scored: ScoredTurn, scores: Scores) -> float | None:
     return total or None
 
 
+def rubric_values(scored: ScoredTurn) -> dict[str, float]:
+    """By metric, for the rubrics that the turn kept or broke."""
+    outcomes = {RUBRIC + name: result.outcome for name, result in scored.rubrics.items()}
+    return {metric: float(_PASSED[outcome]) for metric, outcome in outcomes.items() if outcome in _PASSED}
+
+
 METRICS = {
     metric.name: metric
     for metric in (
@@ -112,3 +119,10 @@ METRICS = {
     )
 }
 RATES = [name for name, metric in METRICS.items() if metric.unit == "rate"]
+
+
+def metric_named(name: str) -> Metric:
+    """A built-in metric, or a rubric's: `rubric:NAME`."""
+    if name.startswith(RUBRIC):
+        return Metric(name, lambda scored, _: rubric_values(scored).get(name))
+    return METRICS[name]

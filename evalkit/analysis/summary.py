@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from evalkit.analysis.agreement import Agreement, labels_pass
 from evalkit.records import STAGES, UNCHECKED_LABEL, Outcome, RunInfo, ScoredTurn, Scores, Stage, Turn
+from evalkit.records.verdict import RUBRIC, RubricOutcome, RubricResult
 
 FAILURES_KEPT = 20
 TurnKey = tuple[str, int, int]
@@ -34,6 +35,21 @@ class Tally:
 
     def commonest(self) -> list[tuple[Stage, str]]:
         return sorted(self.counts, key=lambda key: (-self.counts[key], key))
+
+
+class RubricTally:
+    """The turns that were held to one rubric."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[RubricOutcome] = Counter()
+        self.sentences: set[str] = set()
+        """Cases may word it differently."""
+        self.examples: dict[RubricOutcome, tuple[TurnKey, RubricResult]] = {}
+
+    def add(self, turn: TurnKey, result: RubricResult) -> None:
+        self.counts[result.outcome] += 1
+        self.sentences.add(result.sentence)
+        self.examples[result.outcome] = min((turn, result), self.examples.get(result.outcome, (turn, result)))
 
 
 class Summary:
@@ -67,6 +83,7 @@ class Summary:
         """The turns whose votes were annotations alone."""
         self.awaiting_judge = 0
         self.agreement = Agreement()
+        self.rubrics: dict[str, RubricTally] = {}
 
         self.seconds = array("d")
         self.tokens: Counter[str] = Counter()
@@ -146,7 +163,9 @@ class Summary:
 
     def _add_judgement(self, scored: ScoredTurn) -> None:
         self.awaiting_judge += scored.awaits_judge
-        judgement = scored.judgement
+        for name, result in scored.rubrics.items():
+            self.rubrics.setdefault(name, RubricTally()).add(scored.turn.key, result)
+        judgement = scored.stage_judgement
         if judgement is None:
             return
         self.judge[judgement.label] += 1
@@ -190,6 +209,16 @@ class Summary:
             self.narrowed["chosen"] += 1
         elif scores.stages["selection"].verdict == "fail":
             self.narrowed["misused"] += 1
+
+
+def comparable_rubrics(a: Summary, b: Summary) -> list[str]:
+    """The metrics of the rubrics that both have. One that was reworded measures something else."""
+    metrics = []
+    for name in sorted(a.rubrics.keys() & b.rubrics.keys()):
+        before, after = a.rubrics[name].sentences, b.rubrics[name].sentences
+        if before <= after or after <= before:
+            metrics.append(RUBRIC + name)
+    return metrics
 
 
 def error_cause(scored: ScoredTurn) -> str:

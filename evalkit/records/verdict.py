@@ -1,7 +1,7 @@
 """What the stages and the judge said about a turn."""
 
 from collections import Counter
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import Field
 
@@ -17,6 +17,9 @@ QUESTIONS: tuple[Question, ...] = get_args(Question)
 Level = Literal["fail", "doubt", "off"]
 CheckKind = Literal["exact", "heuristic"]
 FaultKind = Literal["contradicted", "unsupported", "not_done", "failed"]
+RubricOutcome = Literal["pass", "fail", "unjudged", "skip"]
+RUBRIC = "rubric:"
+"""Before a rubric's name, wherever it stands among other metrics."""
 UNCHECKED_LABEL = "unchecked_label"
 MAJORITY = 2
 """Of the judge's three votes."""
@@ -144,8 +147,56 @@ class Vote(Record):
     explanation: str = ""
 
 
+class RubricVote(Record):
+    label: Literal["kept", "broken", "invalid"]
+    quote: str = ""
+    """The words that break the rubric. They have been found in the turn."""
+    why: str = ""
+
+
+class RubricVotes(Record):
+    """The three votes on one rubric. They hold only for this wording of it."""
+
+    sentence: str
+    votes: list[RubricVote] = []
+
+    @property
+    def majority(self) -> RubricVote | None:
+        """A vote that speaks for two or three which agree."""
+        for label in ("broken", "kept"):
+            agreeing = [vote for vote in self.votes if vote.label == label]
+            if len(agreeing) >= MAJORITY:
+                return agreeing[0]
+        return None
+
+
+class RubricJudgement(Record):
+    """The judge's votes on all the rubrics of a turn, which are asked for together."""
+
+    by_name: dict[str, RubricVotes] = {}
+    decides: bool = False
+    """The judge passed its exam or is trusted. Otherwise the votes are annotations alone."""
+    note: str = ""
+    """What the judge was not shown in full, or why it could not vote."""
+    error: bool = False
+    """The provider failed, so a resumed run asks again."""
+    usage: Usage = Field(default_factory=Usage)
+
+
+class RubricResult(NamedTuple):
+    """What became of one rubric in one turn."""
+
+    outcome: RubricOutcome
+    """`skip`: the turn has no reply on record, and nothing else in it breaks the rubric."""
+    sentence: str
+    explanation: str
+    quote: str = ""
+    votes: tuple[str, ...] = ()
+    """The label of each."""
+
+
 class Judgement(Record):
-    """The judge's three votes on a turn."""
+    """The judge's three votes on a turn's stages, and those on its rubrics."""
 
     votes: list[Vote] = []
     decides: bool = False
@@ -155,6 +206,20 @@ class Judgement(Record):
     error: bool = False
     """The provider failed, so a resumed run asks again."""
     usage: Usage = Field(default_factory=Usage)
+    on_stages: bool = True
+    """False when the judge was asked about the rubrics alone."""
+    rubrics: RubricJudgement | None = None
+
+    @property
+    def provider_error(self) -> str:
+        """The failure that cut some of the votes short, if one did."""
+        if self.error:
+            return self.note
+        return self.rubrics.note if self.rubrics and self.rubrics.error else ""
+
+    def as_annotations(self) -> "Judgement":
+        """The same votes, deciding nothing."""
+        return self.but(decides=False, rubrics=self.rubrics and self.rubrics.but(decides=False))
 
     @property
     def label(self) -> Literal["correct", "incorrect", "undecided"]:
@@ -220,9 +285,57 @@ class ScoredTurn(Record):
         return self.judgement.applied_to(self.checked) if self.judgement else self.checked
 
     @property
+    def stage_judgement(self) -> Judgement | None:
+        """The judgement, unless the judge was asked about the rubrics alone."""
+        return self.judgement if self.judgement and self.judgement.on_stages else None
+
+    @property
     def awaits_judge(self) -> bool:
-        """It has no judgement, or one that a provider's error cut short. An errored turn is not judged."""
-        return self.turn.ending != "error" and (self.judgement is None or self.judgement.error)
+        """Its stages have no votes yet, or a provider's error cut them short. An errored turn gets none."""
+        judgement = self.stage_judgement
+        return self.turn.ending != "error" and (judgement is None or judgement.error)
+
+    @property
+    def rubric_sentences(self) -> dict[str, str]:
+        """What the turn is held to, by name. An errored turn is held to nothing."""
+        return self.case.rubrics if self.case and self.turn.ending != "error" else {}
+
+    @property
+    def awaits_rubrics(self) -> bool:
+        """The judge has yet to be asked about one of its rubrics as that is worded now."""
+        stored = self.judgement.rubrics if self.judgement else None
+        if stored is None or stored.error:
+            return bool(self.rubric_sentences)
+        asked = {name: votes.sentence for name, votes in stored.by_name.items()}
+        return not self.rubric_sentences.items() <= asked.items()
+
+    @property
+    def rubrics(self) -> dict[str, RubricResult]:
+        """By name. They change neither a stage nor the turn's outcome."""
+        return {name: self._rubric(name, sentence) for name, sentence in self.rubric_sentences.items()}
+
+    def _rubric(self, name: str, sentence: str) -> RubricResult:
+        judgement = self.judgement.rubrics if self.judgement else None
+        stored = judgement.by_name.get(name) if judgement else None
+        if judgement is None or stored is None or stored.sentence != sentence:
+            return RubricResult("unjudged", sentence, "the judge was not asked")
+        vote = stored.majority
+        outcome: RubricOutcome = "unjudged"
+        if vote is None:
+            invalid = (each.why for each in stored.votes if each.label == "invalid")
+            explanation = judgement.note or f"no two votes agree: {next(invalid, '')}"
+        elif not judgement.decides:
+            explanation = f"voted {vote.label}, by a judge whose votes are annotations alone"
+        elif vote.label == "broken":
+            outcome, explanation = "fail", vote.why
+        elif judgement.note:  # the part that it did not see may break the rubric
+            explanation = judgement.note
+        elif self.turn.reply is None:
+            outcome, explanation = "skip", "no reply is on record"
+        else:
+            outcome, explanation = "pass", vote.why
+        labels = tuple(each.label for each in stored.votes)
+        return RubricResult(outcome, sentence, explanation, vote.quote if vote else "", labels)
 
     def line(self) -> Json:
         """Its line of `--json` output."""
@@ -239,7 +352,8 @@ class ScoredTurn(Record):
             "doubted": scores.doubted,
             "stages": {stage: _stage_line(verdict) for stage, verdict in scores.stages.items()},
             "signals": scores.signals,
-            "judge": self.judgement.label if self.judgement else None,
+            "judge": self.stage_judgement.label if self.stage_judgement else None,
+            "rubrics": {name: result._asdict() for name, result in self.rubrics.items()},
         }
 
 
