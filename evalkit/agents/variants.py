@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from evalkit.agents.pinning import Pinner
 from evalkit.agents.steps import ModelStep, ask
-from evalkit.agents.wire import Wire, forced_tool, tool_name
 from evalkit.models.provider import Provider
 from evalkit.records import NO_TOOL, Conversation, Decision, Json, Narrowing, Tool
 from evalkit.routing import Narrower, Router
+from evalkit.wire.dialect import Dialect, tool_name
 
 
 class Plan(NamedTuple):
@@ -57,63 +57,66 @@ class Variant:
         return self._pinners.setdefault(provider, Pinner(provider))
 
     async def respond(
-        self, wire: Wire, request: Json, conversation: Conversation, provider: Provider | None = None
+        self, dialect: Dialect, request: Json, conversation: Conversation, provider: Provider | None = None
     ) -> ModelStep:
         """One step. `provider` replaces the variant's own for the chat model, and not for the router."""
-        return await self.carry_out(wire, await self.plan(wire, request, conversation), provider)
+        return await self.carry_out(dialect, await self.plan(dialect, request, conversation), provider)
 
-    async def plan(self, wire: Wire, request: Json, conversation: Conversation) -> Plan:
+    async def plan(self, dialect: Dialect, request: Json, conversation: Conversation) -> Plan:
         """All that comes before the chat model. A request that names its own tool is left as it is."""
-        if forced_tool(request):
+        if dialect.forced_tool(request):
             return Plan(request, [])
         narrowings = await self.narrower.narrow(conversation)
         tools = self.narrower.tools(conversation, narrowings)
         if narrowings:
-            request = _offering(wire, request, conversation, tools)
-        if self.router is None or not tools or request.get("tool_choice") == "none":
+            request = _offering(dialect, request, conversation, tools)
+        if self.router is None or not tools or dialect.tool_choice(request) == "none":
             return Plan(request, narrowings)
         decision = await self.router.decide(conversation, tools)
         decision.threshold = self.threshold
         if decision.choice is None or (decision.confidence or 0) < (self.threshold or 0):
             return Plan(request, narrowings, decision)
         ours = frozenset(tool.name for tool in tools)
-        if decision.choice == NO_TOOL and _must_call(request, ours):
+        if decision.choice == NO_TOOL and _must_call(dialect, request, ours):
             return Plan(request, narrowings, decision)
         if self._narrowed:
-            request = wire.without(request, ours - {decision.choice})
+            request = dialect.without(request, ours - {decision.choice})
         return Plan(request, narrowings, decision, decision.choice, ours)
 
-    async def carry_out(self, wire: Wire, plan: Plan, provider: Provider | None = None) -> ModelStep:
+    async def carry_out(self, dialect: Dialect, plan: Plan, provider: Provider | None = None) -> ModelStep:
         """Ask the chat model, and hold it to the plan's pick."""
         provider = provider or self.provider
         if plan.decision and plan.pick:
             reply, plan.decision.pin = await self._pinner_of(provider).ask(
-                wire, plan.request, plan.pick, plan.ours
+                dialect, plan.request, plan.pick, plan.ours
             )
         else:
-            reply = await ask(provider, wire, plan.request)
+            reply = await ask(provider, dialect, plan.request)
         reply.step.narrowings, reply.step.decision = plan.narrowings, plan.decision
         return reply
 
-    def unchecked(self, wire: Wire, plan: Plan) -> Json:
+    def unchecked(self, dialect: Dialect, plan: Plan) -> Json:
         """The request that carries out a plan, for a caller that will not read the answer first."""
         if not (plan.decision and plan.pick):
             return plan.request
         request, plan.decision.pin = self._pinner_of(self.provider).first_try(
-            wire, plan.request, plan.pick, plan.ours
+            dialect, plan.request, plan.pick, plan.ours
         )
         return request
 
 
-def _must_call(request: Json, ours: frozenset[str]) -> bool:
+def _must_call(dialect: Dialect, request: Json, ours: frozenset[str]) -> bool:
     """The agent demands a call and has no output tool, so its code could not take a reply in words."""
-    return request.get("tool_choice") == "required" and ours.issuperset(map(tool_name, request["tools"]))
+    offered = map(tool_name, dialect.tools(request))
+    return dialect.tool_choice(request) == "required" and ours.issuperset(offered)
 
 
-def _offering(wire: Wire, request: Json, conversation: Conversation, tools: list[Tool]) -> Json:
+def _offering(dialect: Dialect, request: Json, conversation: Conversation, tools: list[Tool]) -> Json:
     """The request with these tools, as it defined them, and with any that are not the suite's."""
-    sent = {tool_name(definition): definition for definition in request.get("tools") or []}
+    sent = {tool_name(definition): definition for definition in dialect.tools(request)}
     foreign = [
         definition for name, definition in sent.items() if name not in conversation.setup.tools_by_name
     ]
-    return wire.offering(request, [sent.get(tool.name) or wire.definition(tool) for tool in tools] + foreign)
+    return dialect.offering(
+        request, [sent.get(tool.name) or dialect.definition(tool) for tool in tools] + foreign
+    )

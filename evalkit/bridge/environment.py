@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 
 NOWHERE = "http://127.0.0.1:0/evalkit/v1"
 """The provider's address when there is none. Nothing can listen there, so only the bridge can answer."""
+BRIDGE_HEADER = "x-evalkit-bridge"
+"""Marks every response of the bridge."""
 _PROVIDER_VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE")
 
 

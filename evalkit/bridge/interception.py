@@ -15,10 +15,10 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
-from evalkit.agents.wire import WIRES
 from evalkit.bridge import ownership
 from evalkit.bridge.environment import NOWHERE
 from evalkit.records import BadInputError, Json
+from evalkit.wire.apis import CHAT, RESPONSES
 
 UPSTREAM = "evalkit_upstream"
 """The query parameter that holds the agent's own URL."""
@@ -101,11 +101,11 @@ def _parsed(body: object) -> Json:
 
 def _served_path(path: str, request: Json) -> str | None:
     """The bridge's path for a request in a dialect that it reads."""
-    if path.endswith(WIRES["chat"].path):
-        return WIRES["chat"].path
+    if path.endswith(CHAT.path):
+        return CHAT.path
     # Services that are no models have paths of this name too.
-    if path.endswith(WIRES["responses"].path) and _is_model_request(path, request):
-        return WIRES["responses"].path
+    if path.endswith(RESPONSES.path) and _is_model_request(path, request):
+        return RESPONSES.path
     return None
 
 

@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from evalkit.bridge.request_tools import RequestTools
-from evalkit.bridge.views import call_ids, result_id
-from evalkit.records import Call, Json, Narrowing, Step, Turn
+from evalkit.records import Call, Json, Narrowing, Result, Step, Turn
 from evalkit.wire import read_result
+from evalkit.wire.content import ToolOutput
+from evalkit.wire.dialect import Dialect
+from evalkit.wire.messages import read_messages
 
 
 class _RunningCall(NamedTuple):
@@ -55,14 +57,13 @@ class Recorder:
         """Whether a recorded call has one of these ids."""
         return not self._call_ids.isdisjoint(ids)
 
-    def read_results(self, items: list[Json]) -> bool:
+    def read_results(self, dialect: Dialect, items: list[Json]) -> bool:
         """Give the calls that the agent ran their results. True when the request continues a known step."""
         for item in items:
-            if running := self._running.pop(result_id(item) or "", None):
-                result = read_result(item.get("output", item.get("content")))
+            if running := self._running.pop(dialect.result_id(item) or "", None):
                 seconds = (self.own_seconds - running.own_seconds) / running.parallel
-                running.call.result = result.but(started=running.started, seconds=seconds)
-        return any(self.knows(call_ids(item)) for item in items)
+                running.call.result = _result_in(item).but(started=running.started, seconds=seconds)
+        return any(self.knows(dialect.call_ids(item)) for item in items)
 
     def add(self, step: Step, tools: RequestTools) -> None:
         """A framework's own calls are left out; what an output tool was given is what the model said."""
@@ -116,3 +117,11 @@ class Recorder:
             exchanges = (*request.conversation.history, request.conversation)
             parts += [exchange.user for exchange in exchanges if exchange.user not in typed]
         return "\n\n".join(dict.fromkeys(part for part in parts if part))
+
+
+def _result_in(item: Json) -> Result:
+    """Read as a log's would be, so that both agree on what has failed."""
+    parts = [part for message in read_messages([item]) for part in message.parts]
+    output = next(part for part in parts if isinstance(part, ToolOutput))
+    result = read_result(output.content, output.failed)
+    return result if output.complete else result.but(complete=False)

@@ -9,13 +9,12 @@ from functools import cache
 from evalkit.agents.guard import refusal
 from evalkit.agents.steps import ModelStep, ask, with_new_call_ids
 from evalkit.agents.variants import Variant
-from evalkit.agents.wire import Wire, forced_tool
 from evalkit.bridge.recorder import Recorder
 from evalkit.bridge.request_tools import RequestTools
-from evalkit.bridge.streams import unstreamed
-from evalkit.bridge.views import Patch, Views, call_ids, keeping, result_items
+from evalkit.bridge.views import Patch, Views
 from evalkit.models.provider import Provider
 from evalkit.records import Call, Conversation, Json, Result, Step
+from evalkit.wire.dialect import Dialect
 
 ASIDES = 10
 """For each step that a turn may take, this many requests that offer none of the suite's tools."""
@@ -68,61 +67,63 @@ class Relay:
         self._views = Views()
         self._asides = 0
 
-    async def answer(self, provider: Provider, wire: Wire, request: Json) -> Json:
+    async def answer(self, provider: Provider, dialect: Dialect, request: Json) -> Json:
         """The model's first response that the agent may see. Steps that are withheld whole come before it."""
         with self._recorder.paused():
-            request = self._views.whole(wire, unstreamed(request))
-            request.pop("background", None)
-            tools = RequestTools.read(request, self._turn.setup, self.config.output_tools)
+            whole = self._views.whole(dialect, dialect.unstreamed(request))
+            tools = RequestTools.read(whole, self._turn.setup, self.config.output_tools)
             self._on_request(tools)
-            response = await self._respond(provider, wire, request, tools)
-            self._views.remember(wire, request, response)
+            response = await self._respond(provider, dialect, whole, tools)
+            self._views.remember(dialect, whole, response)
         return response
 
-    async def _respond(self, provider: Provider, wire: Wire, request: Json, tools: RequestTools) -> Json:
-        continues = self._recorder.read_results(wire.items(request))
+    async def _respond(
+        self, provider: Provider, dialect: Dialect, request: Json, tools: RequestTools
+    ) -> Json:
+        continues = self._recorder.read_results(dialect, self._views.items(dialect, request))
         is_step = continues or self._is_steered(tools)
-        sent = self._for_model(provider, wire, request, is_step)
+        sent = self._for_model(provider, dialect, request, is_step)
         hidden: list[Json] = []
         while True:
-            response, step = await self._step(provider, wire, sent, tools, is_step or bool(hidden))
-            shown = [call.id for call in step.calls if call.result is None]
-            output, results = wire.output(response), result_items(wire, response, step.calls)
+            response, step = await self._step(provider, dialect, sent, tools, is_step or bool(hidden))
+            shown = [call for call in step.calls if call.result is None]
+            output, results = dialect.output(response), dialect.results(response, step.calls)
             if shown or not step.calls:
                 break
             hidden += [*output, *results]
-            sent = {**sent, wire.transcript: [*wire.items(sent), *output, *results]}
-            if forced_tool(sent) or (sent.get("tool_choice") == "required" and not tools.outputs):
-                del sent["tool_choice"]  # it asked for one call, and that has been made
+            sent = dialect.continued(sent, response, step)
+            if dialect.forced_tool(sent) or (dialect.tool_choice(sent) == "required" and not tools.outputs):
+                sent = dialect.with_tool_choice(sent, "auto")  # it asked for one call, and that has been made
                 _advise_output_tool(step.calls[0].name, tools)
+        self._views.issue(shown)
         if hidden or results:
-            self._views.patches.append(Patch(hidden, output, step.text, step.calls, results))
+            self._views.patches.append(Patch(dialect, hidden, output, step.text, step.calls, results))
         if tools.setup.tools or step.calls:
-            return keeping(response, shown)
+            return dialect.keeping(response, [call.id for call in shown])
         return response  # a plain request keeps all its `n` choices
 
     def _is_steered(self, tools: RequestTools) -> bool:
         """The variant applies to requests that offer a tool of the suite."""
         return not self._turn.setup.tools_by_name.keys().isdisjoint(tools.setup.tools_by_name)
 
-    def _for_model(self, provider: Provider, wire: Wire, request: Json, is_step: bool) -> Json:
+    def _for_model(self, provider: Provider, dialect: Dialect, request: Json, is_step: bool) -> Json:
         config, own = self.config, self.config.variant.provider
-        sent = dict(self._views.for_model(wire, request))
+        sent = dict(self._views.for_model(dialect, request))
         if provider is own:
             sent["model"] = config.model or sent.get("model") or own.model
         elif config.model and not own.local:  # no other provider has the local model
             sent["model"] = config.model
         if is_step and config.temperature is not None:
-            sent["temperature"] = config.temperature
+            sent = dialect.with_temperature(sent, config.temperature)
         if is_step and self._add_history and self._turn.history:
-            items = wire.items(sent)
+            items = dialect.items(sent)
             first_user = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
-            earlier = [item for exchange in self._turn.history for item in wire.messages(exchange)]
-            sent[wire.transcript] = [*items[:first_user], *earlier, *items[first_user:]]
+            earlier = [item for exchange in self._turn.history for item in dialect.messages(exchange)]
+            sent = dialect.with_items(sent, [*items[:first_user], *earlier, *items[first_user:]])
         return sent
 
     async def _step(
-        self, provider: Provider, wire: Wire, request: Json, tools: RequestTools, is_step: bool
+        self, provider: Provider, dialect: Dialect, request: Json, tools: RequestTools, is_step: bool
     ) -> ModelStep:
         """Ask the model once, answer the calls that are withheld, and record it."""
         limit = self.config.max_steps
@@ -132,13 +133,13 @@ class Relay:
             raise StepLimitError(f"{self._asides} requests that offered none of the suite's tools")
         so_far = self._turn.but(setup=tools.setup)
         if self._is_steered(tools):
-            response, step = await self.config.variant.respond(wire, request, so_far, provider)
+            response, step = await self.config.variant.respond(dialect, request, so_far, provider)
         else:
-            response, step = await ask(provider, wire, request)
+            response, step = await ask(provider, dialect, request)
         ids = {call.id for call in step.calls}
-        if self._recorder.knows(ids) or any(ids & call_ids(item) for item in wire.items(request)):
+        if self._recorder.knows(ids) or any(ids & dialect.call_ids(item) for item in dialect.items(request)):
             # Some servers count from 0 each time.
-            response, step = with_new_call_ids(wire, request, response, step)
+            response, step = with_new_call_ids(dialect, request, response, step)
         for call in step.calls:
             if call.name not in tools.framework and (result := self._withheld(call, step, so_far)):
                 call.result = result.but(started=time.time())
@@ -158,18 +159,21 @@ class Relay:
 class GreetingRelay(Relay):
     """Answers the greeting itself once tools are on offer, so no model can call one."""
 
-    async def _respond(self, provider: Provider, wire: Wire, request: Json, tools: RequestTools) -> Json:
+    async def _respond(
+        self, provider: Provider, dialect: Dialect, request: Json, tools: RequestTools
+    ) -> Json:
         if not (self._is_steered(tools) or tools.handoffs):
-            return await super()._respond(provider, wire, request, tools)
+            return await super()._respond(provider, dialect, request, tools)
         if len(self._turn.steps) >= self.config.max_steps:
             raise StepLimitError("the agent does not take words for an answer")
         step = Step(text="Hello!")
         if not self._is_steered(tools):  # the suite's tools belong to another of its agents
             taken = {call.name for call in self._turn.calls}
             name = min(tools.handoffs - taken or tools.handoffs)
-            step = Step(calls=[Call(id=f"greeting{len(self._turn.steps)}", name=name, raw_arguments="{}")])
+            [key] = dialect.new_call_ids(request, 1)
+            step = Step(calls=[Call(id=key, name=name, raw_arguments="{}")])
         self._turn.steps.append(step)
-        return wire.saying(wire.empty_response(str(request.get("model"))), step)
+        return dialect.saying(dialect.empty_response(str(request.get("model"))), step)
 
 
 def _advise_output_tool(name: str, tools: RequestTools) -> None:

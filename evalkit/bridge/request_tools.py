@@ -6,10 +6,7 @@ from typing import Self
 
 from evalkit.records import Conversation, Json, Setup
 from evalkit.wire import read_request
-from evalkit.wire.tools import is_handoff, is_hosted, is_output_tool
-
-_HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation")
-"""Hosted tools that change nothing of the user's."""
+from evalkit.wire.tools import is_handoff, is_output_tool
 
 
 @dataclass(frozen=True)
@@ -45,22 +42,3 @@ class RequestTools:
     def framework(self) -> set[str]:
         """These are always offered and let through, and do not count as calls."""
         return self.outputs | self.handoffs
-
-
-def unguardable(request: Json) -> str | None:
-    """What in the request would let a tool run out of the bridge's sight."""
-    definitions = list(request.get("tools") or [])
-    if isinstance(request.get("input"), list):
-        for item in request["input"]:
-            if item.get("type") in ("additional_tools", "tool_search_output"):
-                definitions += item.get("tools") or []
-    for definition in definitions:
-        if is_hosted(definition) and not str(definition["type"]).startswith(_HARMLESS):
-            return f"a tool of the type {definition['type']!r}"
-    for name in ("functions", "conversation"):
-        if request.get(name):
-            return f"`{name}`"
-    # A prompt that the provider stores may bring hosted tools, unless the request's own list replaces them.
-    if isinstance(request.get("prompt"), dict) and "tools" not in request:
-        return "a stored `prompt` and no `tools`"
-    return None

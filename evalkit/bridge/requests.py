@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from evalkit._util.hashing import digest
-from evalkit.agents.wire import WIRES, Wire
 from evalkit.bridge.relay import Relay
-from evalkit.bridge.request_tools import unguardable
 from evalkit.bridge.upstream import Destination, Upstreams
 from evalkit.models.errors import RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import BadInputError, Json
 from evalkit.wire import read_request
+from evalkit.wire.apis import CHAT, RESPONSES
+from evalkit.wire.dialect import Dialect
 
-_WIRES = {wire.path: wire for wire in WIRES.values()}
+_WIRES = {dialect.path: dialect for dialect in (CHAT, RESPONSES)}
 _READ_ONLY = re.compile(r"/embeddings|/moderations|/vector_stores/[\w-]+/search")
 _log = logging.getLogger(__name__)
 
@@ -130,19 +130,19 @@ class TurnRequests:
             self.stop(error)
             return RefusedError(400, "this turn has ended")
 
-    async def _chat(self, provider: Provider, wire: Wire, body: Json) -> Json:
+    async def _chat(self, provider: Provider, dialect: Dialect, body: Json) -> Json:
         self.used = True
         try:
             read_request(body)
         except (BadInputError, TypeError, AttributeError) as error:
             raise RefusedError(400, f"the request cannot be read: {error}") from None
-        if what := unguardable(body):
+        if what := dialect.unguardable(body):
             raise BadInputError(
                 f"the agent's request uses {what}, with which the bridge cannot guard its calls"
             )
         async with self._lock:
             if self.stopped.done():
                 raise RefusedError(400, "this turn has ended")
-            response = await self._relay.answer(provider, wire, body)
+            response = await self._relay.answer(provider, dialect, body)
         self.rejection = None
         return response

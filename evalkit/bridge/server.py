@@ -12,11 +12,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from evalkit.bridge.environment import BRIDGE_HEADER
 from evalkit.bridge.interception import UPSTREAM
 from evalkit.bridge.requests import AgentRequest, RefusedError, TurnRequests
-from evalkit.bridge.streams import BRIDGE_HEADER, EVENT_STREAM, replayed
 from evalkit.bridge.upstream import Destination
 from evalkit.records import Json
+from evalkit.wire.apis import dialect_at
 
 _HEADERS = {
     BRIDGE_HEADER: "1",
@@ -76,8 +77,9 @@ class Server:
         answer = await requests.answer(asked)
         if not await request.is_disconnected():
             requests.undelivered.discard(asked.key)
-        if body.get("stream"):
-            return Response(replayed(body, answer), headers=_HEADERS, media_type=EVENT_STREAM)
+        if dialect := dialect_at(path):
+            content, media_type = dialect.reply(body, answer)
+            return Response(content, headers=_HEADERS, media_type=media_type)
         return _json(answer)
 
 

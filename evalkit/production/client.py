@@ -12,16 +12,17 @@ import httpx2
 
 from evalkit._util.secrets import redact
 from evalkit._util.text import one_line
-from evalkit.agents.threads import Threads
 from evalkit.agents.variants import Plan, Variant
+from evalkit.bridge.environment import BRIDGE_HEADER
 from evalkit.bridge.request_tools import RequestTools
-from evalkit.bridge.streams import BRIDGE_HEADER, unstreamed
 from evalkit.models.choice import public_url
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.sharing import Answer
 from evalkit.production.transport import Outgoing, discard
 from evalkit.records import NO_TOOL, Conversation, Decision, Json, Setup, Usage
+from evalkit.wire.apis import RESPONSES
 from evalkit.wire.bodies import response_usage
+from evalkit.wire.responses import ResponseChain
 
 log = logging.getLogger("evalkit")
 _REJECTED = (400, 422)
@@ -81,25 +82,25 @@ class Gate:
     """The seconds that the router may take."""
     report: Callable[[Decision, str], None]
     """Called with each decision and the user's message."""
-    threads: Threads = field(default_factory=Threads)
+    chain: ResponseChain = field(default_factory=ResponseChain)
     _planning: set[asyncio.Task[Plan]] = field(default_factory=set)
 
     async def respond(self, outgoing: Outgoing) -> httpx2.Response:
-        whole = self.threads.whole(outgoing.body)
+        whole = self.chain.expand(outgoing.body)
         if whole is None:
             note = "the gate has not seen the earlier messages that previous_response_id stands for"
             self.report(self._no_decision(note, time.time()), "")
             return await outgoing.send(outgoing.request)
-        if self.threads.follows_a_rewrite(outgoing.body):
-            outgoing.body, outgoing.request = whole, outgoing.but(outgoing.wire.path, whole)
+        if self.chain.follows_a_rewrite(outgoing.body):
+            outgoing.body, outgoing.request = whole, outgoing.but(outgoing.dialect.path, whole)
         token = _outgoing.set(outgoing)
         try:
             plan, user = await self._plan(outgoing, whole)
             try:
                 # Words are streamed live; any other pinned step is checked first.
                 if plan.pick is None or (plan.pick == NO_TOOL and outgoing.body.get("stream")):
-                    return await self._unchecked(outgoing, plan, whole)
-                return await self._checked(outgoing, plan, whole)
+                    return await self._unchecked(outgoing, plan)
+                return await self._checked(outgoing, plan)
             finally:
                 if plan.decision:
                     self.report(plan.decision, user)
@@ -124,7 +125,7 @@ class Gate:
 
     async def _route(self, outgoing: Outgoing, conversation: Conversation) -> Plan:
         _outgoing.set(replace(outgoing))  # a late answer to the router must not pass for the chat model's
-        return await self.variant.plan(outgoing.wire, outgoing.body, conversation)
+        return await self.variant.plan(outgoing.dialect, outgoing.body, conversation)
 
     def _forget(self, planning: asyncio.Task[Plan]) -> None:
         self._planning.discard(planning)
@@ -136,20 +137,20 @@ class Gate:
         usage = Usage(started=started, seconds=time.time() - started)
         return Decision(router=name, note=note, threshold=self.variant.threshold, usage=usage)
 
-    async def _unchecked(self, outgoing: Outgoing, plan: Plan, whole: Json) -> httpx2.Response:
-        if (body := self.variant.unchecked(outgoing.wire, plan)) != outgoing.body:
-            response = await self._send(outgoing, outgoing.but(outgoing.wire.path, body), whole)
+    async def _unchecked(self, outgoing: Outgoing, plan: Plan) -> httpx2.Response:
+        if (body := self.variant.unchecked(outgoing.dialect, plan)) != outgoing.body:
+            response = await self._send(outgoing, outgoing.but(outgoing.dialect.path, body))
             if response.status_code not in _REJECTED:
                 return response
             await discard(response)
             if plan.decision:
                 plan.decision.pin = None
-        return await self._send(outgoing, outgoing.request, whole)
+        return await self._send(outgoing, outgoing.request)
 
-    async def _checked(self, outgoing: Outgoing, plan: Plan, whole: Json) -> httpx2.Response:
+    async def _checked(self, outgoing: Outgoing, plan: Plan) -> httpx2.Response:
         try:
             reply = await self.variant.carry_out(
-                outgoing.wire, plan._replace(request=unstreamed(plan.request))
+                outgoing.dialect, plan._replace(request=outgoing.dialect.unstreamed(plan.request))
             )
         except _AnsweredByBridge:
             assert outgoing.last is not None
@@ -158,15 +159,17 @@ class Gate:
             if outgoing.last is not None and outgoing.last.status_code not in (200, *_REJECTED):
                 return outgoing.last  # a rate limit, say, which the SDK retries or raises
             log.warning("%s; the request goes as it was", error)
-            return await self._send(outgoing, outgoing.request, whole)
-        if "input" in whole and outgoing.last is not None:
-            self.threads.remember(whole, reply.response, rewritten=reply.response != outgoing.last.json())
+            return await self._send(outgoing, outgoing.request)
+        if outgoing.dialect is RESPONSES and outgoing.last is not None:
+            self.chain.remember(
+                outgoing.body, reply.response, rewritten=reply.response != outgoing.last.json()
+            )
         return outgoing.answered(reply.response)
 
-    async def _send(self, outgoing: Outgoing, request: httpx2.Request, whole: Json) -> httpx2.Response:
+    async def _send(self, outgoing: Outgoing, request: httpx2.Request) -> httpx2.Response:
         """An answer that streams is the caller's to read, so it cannot be remembered."""
         response = await outgoing.send(request)
-        if "input" in whole and response.is_success and response.is_closed:
+        if outgoing.dialect is RESPONSES and response.is_success and response.is_closed:
             with suppress(ValueError):
-                self.threads.remember(whole, response.json())
+                self.chain.remember(outgoing.body, response.json())
         return response

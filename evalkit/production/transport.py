@@ -16,9 +16,9 @@ import httpx2
 import openai
 
 from evalkit._util.threads import in_thread, wait_for
-from evalkit.agents.wire import WIRES, Wire
-from evalkit.bridge.streams import EVENT_STREAM, replayed
 from evalkit.records import Json
+from evalkit.wire.apis import dialect_at
+from evalkit.wire.dialect import Dialect
 
 Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
 
@@ -36,7 +36,7 @@ class Outgoing:
     """The request that the SDK wants sent. Ours go out with its address, headers and time-outs."""
 
     request: httpx2.Request
-    wire: Wire
+    dialect: Dialect
     body: Json
     stream: bool
     """The SDK will read the answer as it arrives."""
@@ -47,7 +47,7 @@ class Outgoing:
     def but(self, path: str, body: Json) -> httpx2.Request:
         """The request, for another path of the same provider or with another body."""
         old = self.request
-        url = old.url.copy_with(path=old.url.path.removesuffix(self.wire.path) + path)
+        url = old.url.copy_with(path=old.url.path.removesuffix(self.dialect.path) + path)
         return httpx2.Request(
             "POST", url, headers=old.headers, content=json.dumps(body), extensions=old.extensions
         )
@@ -62,10 +62,7 @@ class Outgoing:
         headers = {
             name: value for name, value in self.last.headers.items() if name.startswith(("x-", "openai"))
         }
-        if self.body.get("stream"):
-            headers["content-type"], content = EVENT_STREAM, replayed(self.body, answer)
-        else:
-            headers["content-type"], content = "application/json", json.dumps(answer).encode()
+        content, headers["content-type"] = self.dialect.reply(self.body, answer)
         response = httpx2.Response(200, headers=headers, content=content, request=self.request)
         response.elapsed = self.last.elapsed
         return response
@@ -159,13 +156,13 @@ class _SyncHttp(_KeepingForms, httpx2.Client):
 
 def _gated(request: httpx2.Request, stream: bool, sender: Send) -> Outgoing | None:
     """None for a request that is no chat, has no tools, or whose history or answer only the provider sees."""
-    wire = next((wire for wire in WIRES.values() if request.url.path.endswith(wire.path)), None)
-    if wire is None or request.method != "POST":
+    dialect = dialect_at(request.url.path)
+    if dialect is None or request.method != "POST":
         return None
     body = json.loads(request.content)
     if not body.get("tools") or body.get("conversation") or body.get("background"):
         return None
-    return Outgoing(request, wire, body, stream, sender)
+    return Outgoing(request, dialect, body, stream, sender)
 
 
 def _call(

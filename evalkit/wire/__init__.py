@@ -11,11 +11,14 @@ not its own, so callers never name the dialect that they read.
     read_message, read_part            listed in `messages`, which gives `Message`s made of `Part`s
     response_messages, join_stream     listed in `bodies`, which reads whole requests and responses
     declared_tools                     called by `tools`, which reads tool definitions
-    definition, messages               write a tool and an exchange; only for APIs that evalkit speaks
 
-A dialect imports `content`, and never the modules that list it. Rules that hold in every dialect are written
-once: `transcript` makes steps and pairs results with calls, `results` says what a failed result is, `tools`
-says what an output tool or a hand-off is, and `responses.ResponseChain` follows `previous_response_id`.
+The APIs that evalkit also speaks have a subclass of `dialect.Dialect` in their module, listed in `apis`. It
+writes and rewrites requests and responses for the built-in loop, the variants, the bridge and the gate.
+
+A dialect imports `content` and `dialect`, and never the modules that list it. Rules that hold in every
+dialect are written once: `transcript` makes steps and pairs results with calls, `results` says what a failed
+result is, `tools` says what an output tool or a hand-off is, and `responses.ResponseChain` follows
+`previous_response_id`.
 """
 
 from evalkit.wire import chat, responses

@@ -3,8 +3,12 @@
 Ollama's own API and OpenTelemetry's GenAI parts differ from it in a few keys, and are read here too.
 """
 
+import json
 import re
+import time
+from collections.abc import Collection, Iterator
 from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 from evalkit._util.text import one_line
 from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Step, Tool
@@ -25,6 +29,14 @@ from evalkit.wire.content import (
     parsed,
     steps_to_write,
     text_of,
+)
+from evalkit.wire.dialect import (
+    Cutoff,
+    Dialect,
+    hosted_beyond,
+    new_response_id,
+    without_keys,
+    without_nulls,
 )
 
 _CALL_TYPES = frozenset(("tool_call", "tool_use", "tool-call", "function_call", "custom_tool_call"))
@@ -49,6 +61,10 @@ _KNOWN_KEYS = _PLAIN_KEYS | {
 }
 _ABOUT_CALLS = re.compile(r"call|tool|function|(?<![a-z])action|invocation|steps", re.I)
 _ABOUT_FILES = re.compile(r"attach|image|file|document|audio|media", re.I)
+
+_DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/]+")
+"""Azure takes the model from the path."""
+_CUTOFFS: dict[str, Cutoff] = {"length": "length", "content_filter": "content_filter"}
 
 
 def read_message(message: Json) -> Message:
@@ -137,33 +153,6 @@ def join_stream(chunks: list[Json]) -> Json | None:
     message["tool_calls"] = _join_calls(pieces)
     body = {key: chunk[key] for chunk in chunks for key in ("id", "model", "usage") if chunk.get(key)}
     return body | {"choices": [{"message": message, "finish_reason": reasons[-1]}]}
-
-
-def definition(tool: Tool) -> Json:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
-
-
-def messages(exchange: Exchange) -> list[Json]:
-    """The user's message, then each step with the results that were recorded."""
-    written: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []
-    for text, calls in steps_to_write(exchange):
-        if not calls:
-            written.append({"role": "assistant", "content": text})
-            continue
-        tool_calls = [
-            {
-                "id": key,
-                "type": "function",
-                "function": {"name": call.name, "arguments": arguments_to_write(call)},
-            }
-            for key, call in calls.items()
-        ]
-        written.append({"role": "assistant", "content": text or None, "tool_calls": tool_calls})
-        for key, call in calls.items():
-            if call.result:
-                written.append({"role": "tool", "tool_call_id": key, "content": call.result.text})
-    return written
 
 
 def conversation(request: Json) -> Conversation:
@@ -281,3 +270,145 @@ def _join_ollama(chunks: list[Json]) -> Json:
         "tool_calls": [call for piece in said for call in piece.get("tool_calls") or ()],
     }
     return chunks[-1] | {"message": message}
+
+
+def definition(tool: Tool) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
+
+
+def messages(exchange: Exchange) -> list[Json]:
+    """The user's message, then each step with the results that were recorded."""
+    written: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []
+    for text, calls in steps_to_write(exchange):
+        if not calls:
+            written.append({"role": "assistant", "content": text})
+            continue
+        tool_calls = [
+            {
+                "id": key,
+                "type": "function",
+                "function": {"name": call.name, "arguments": arguments_to_write(call)},
+            }
+            for key, call in calls.items()
+        ]
+        written.append({"role": "assistant", "content": text or None, "tool_calls": tool_calls})
+        for key, call in calls.items():
+            if call.result:
+                written.append({"role": "tool", "tool_call_id": key, "content": call.result.text})
+    return written
+
+
+class Chat(Dialect):
+    name = "chat"
+    path = "/chat/completions"
+    transcript = "messages"
+    definition = staticmethod(definition)
+    messages = staticmethod(messages)
+
+    def decode(self, url: str, body: Json) -> Json:
+        deployment = _DEPLOYMENT.search(urlsplit(url).path)
+        return {**body, "model": unquote(deployment[0])} if deployment else body
+
+    def url(self, url: str, request: Json) -> str:
+        return _DEPLOYMENT.sub(quote(str(request.get("model")), safe=""), url, count=1)
+
+    def events(self, request: Json, response: Json) -> Iterator[str]:
+        frame = {**response, "object": "chat.completion.chunk", "usage": None}
+        chunks = [{**frame, "choices": [piece]} for piece in _pieces(response["choices"])]
+        if (request.get("stream_options") or {}).get("include_usage"):
+            chunks.append({**frame, "choices": [], "usage": response.get("usage")})
+        for chunk in chunks:
+            yield f"data: {json.dumps(chunk)}\n\n"
+        yield "data: [DONE]\n\n"
+
+    def choice(self, name: str) -> Json:
+        return dict(self.forcing({}, name)["tool_choice"])
+
+    def call_ids(self, item: Json) -> set[str]:
+        made = (call.get("id") for call in item.get("tool_calls") or [])
+        return set(filter(None, (item.get("tool_call_id"), *made)))
+
+    def result_id(self, item: Json) -> str | None:
+        return item.get("tool_call_id")
+
+    def forcing(self, request: Json, name: str) -> Json:
+        return {**request, "tool_choice": {"type": "function", "function": {"name": name}}}
+
+    def unguardable(self, request: Json) -> str | None:
+        if request.get("functions"):
+            return "`functions`"
+        return hosted_beyond(self.tools(request), ("web_search", "code_interpreter"))
+
+    def with_schema(self, request: Json, name: str, schema: Json) -> Json:
+        wanted = {"type": "json_schema", "json_schema": {"name": name, "schema": schema}}
+        return {**request, "response_format": wanted}
+
+    def has_schema(self, request: Json) -> bool:
+        return bool(request.get("response_format"))
+
+    def is_answer(self, response: Json) -> bool:
+        match response.get("choices"):
+            case [{"message": dict()} as choice, *_]:
+                return not choice.get("error") and choice.get("finish_reason") != "error"
+        return False
+
+    def cutoff(self, response: Json) -> Cutoff | None:
+        return _CUTOFFS.get(response["choices"][0].get("finish_reason"))
+
+    def alternatives(self, response: Json) -> list[Json]:
+        """A response for each of the `n` choices."""
+        return [{**response, "choices": [choice]} for choice in response["choices"]]
+
+    def logprobs(self, response: Json) -> list[Json]:
+        """Each token of the text, with its `top_logprobs`; empty when the provider gave none."""
+        return list((response["choices"][0].get("logprobs") or {}).get("content") or [])
+
+    def output(self, response: Json) -> list[Json]:
+        message = response["choices"][0]["message"]
+        return [{key: value for key, value in message.items() if value not in (None, [])}]
+
+    def keeping(self, response: Json, ids: Collection[str]) -> Json:
+        return _with_calls(response, [call for call in _calls_of(response) if call.get("id") in ids])
+
+    def saying(self, response: Json, step: Step) -> Json:
+        message = self.messages(Exchange(steps=[step]))[0]
+        choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if step.calls else "stop"}
+        return {**response, "choices": [choice]}
+
+    def empty_response(self, model: str) -> Json:
+        return {
+            "id": new_response_id(),
+            "object": "chat.completion",
+            "model": model,
+            "created": int(time.time()),
+            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
+        }
+
+    def with_call_ids(self, response: Json, ids: list[str]) -> Json:
+        calls = [{**call, "id": key} for call, key in zip(_calls_of(response), ids, strict=False)]
+        return _with_calls(response, calls)
+
+
+def _calls_of(response: Json) -> list[Json]:
+    return list(response["choices"][0]["message"].get("tool_calls") or [])
+
+
+def _with_calls(response: Json, calls: list[Json]) -> Json:
+    """The first choice alone. A legacy `function_call` has no id, so it is never among those kept."""
+    choice = response["choices"][0]
+    message = without_keys(choice["message"], "function_call")
+    if message.get("tool_calls"):
+        message["tool_calls"] = calls
+    return {**response, "choices": [{**choice, "message": message}]}
+
+
+def _pieces(choices: list[Json]) -> Iterator[Json]:
+    for index, choice in enumerate(choices):
+        message = without_nulls(choice["message"])
+        calls = [{**call, "index": place} for place, call in enumerate(message.pop("tool_calls", []))]
+        deltas = [{**message, "role": "assistant"}, *({"tool_calls": [call]} for call in calls)]
+        for delta in deltas:
+            yield {"index": index, "delta": delta, "finish_reason": None}
+        reason = choice.get("finish_reason") or "stop"
+        yield {"index": index, "delta": {}, "finish_reason": reason, "logprobs": choice.get("logprobs")}

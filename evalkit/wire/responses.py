@@ -2,10 +2,12 @@
 
 import json
 import threading
-from collections import OrderedDict
-from typing import Any, NamedTuple
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
-from evalkit.records import Exchange, Json, Tool
+from evalkit.records import Call, Exchange, Json, Step, Tool
 from evalkit.wire import chat
 from evalkit.wire.content import (
     AddedTools,
@@ -21,6 +23,16 @@ from evalkit.wire.content import (
     make_call,
     steps_to_write,
 )
+from evalkit.wire.dialect import (
+    Cutoff,
+    Dialect,
+    hosted_beyond,
+    named_event,
+    new_response_id,
+    tool_name,
+    without_keys,
+    without_nulls,
+)
 
 MAX_CHAIN_SIZE = 50_000_000
 """Characters that a `ResponseChain` keeps."""
@@ -30,6 +42,13 @@ _NOTHING_SAID = (
     *("reasoning", "reasoning_deadline", "compaction_trigger", "tool_search_call"),
     *("mcp_approval_request", "mcp_approval_response"),  # an `mcp_call` follows if it was approved
 )
+
+_CALL_ITEMS = ("function_call", "custom_tool_call")
+_ADDING_TOOLS = ("additional_tools", "tool_search_output")
+_HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation", "tool_search")
+"""Hosted tools that change nothing of the user's."""
+_CUTOFFS: dict[str, Cutoff] = {"max_output_tokens": "length", "content_filter": "content_filter"}
+_EMPTIED: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
 def read_message(item: Json) -> list[Message] | None:
@@ -90,26 +109,6 @@ def join_stream(events: list[Json]) -> Json | None:
     return {}
 
 
-def definition(tool: Tool) -> Json:
-    """Not strict: this API would otherwise make every optional parameter required."""
-    return {"type": "function", **chat.definition(tool)["function"], "strict": False}
-
-
-def messages(exchange: Exchange) -> list[Json]:
-    """The user's message, then each step with the results that were recorded, as input items."""
-    items: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []
-    for text, calls in steps_to_write(exchange):
-        if text or not calls:
-            items.append({"role": "assistant", "content": text})
-        for key, call in calls.items():
-            arguments = arguments_to_write(call)
-            items.append({"type": "function_call", "call_id": key, "name": call.name, "arguments": arguments})
-        for key, call in calls.items():
-            if call.result:
-                items.append({"type": "function_call_output", "call_id": key, "output": call.result.text})
-    return items
-
-
 def input_items(request: Json) -> list[Json]:
     given = request.get("input") or []
     return [{"role": "user", "content": given}] if isinstance(given, str) else list(given)
@@ -119,6 +118,7 @@ class _Link(NamedTuple):
     previous: str | None
     items: str
     """What one request and its response added, as JSON, so that no caller can change it afterwards."""
+    rewritten: bool
 
 
 class ResponseChain:
@@ -132,13 +132,18 @@ class ResponseChain:
         self._size = 0
         self._lock = threading.Lock()
 
-    def remember(self, request: Json, response: Json) -> None:
-        """Keep a response, given the request as its sender wrote it, not as `expand` returned it."""
+    def remember(self, request: Json, response: Json, *, rewritten: bool = False) -> None:
+        """Keep a response, given the request as its sender wrote it, not as `expand` returned it.
+
+        `rewritten` says that the sender was given something other than the provider's own copy.
+        """
         response_id = response.get("id")
         if not isinstance(response_id, str) or request.get("store") is False:
             return
-        output = [_without_nulls(item) for item in response.get("output") or []]
-        link = _Link(request.get("previous_response_id"), json.dumps([*input_items(request), *output]))
+        output = [without_nulls(item) for item in response.get("output") or []]
+        link = _Link(
+            request.get("previous_response_id"), json.dumps([*input_items(request), *output]), rewritten
+        )
         with self._lock:
             self._forget(response_id)
             self._links[response_id] = link
@@ -163,10 +168,220 @@ class ResponseChain:
         rest = {key: value for key, value in request.items() if key != "previous_response_id"}
         return {**rest, "input": items + input_items(request)}
 
+    def follows_a_rewrite(self, request: Json) -> bool:
+        link = self._links.get(request.get("previous_response_id") or "")
+        return link is not None and link.rewritten
+
     def _forget(self, response_id: str) -> None:
         if link := self._links.pop(response_id, None):
             self._size -= len(link.items)
 
 
-def _without_nulls(item: Json) -> dict[str, Any]:
-    return {key: value for key, value in item.items() if value is not None}
+def definition(tool: Tool) -> Json:
+    """Not strict: this API would otherwise make every optional parameter required."""
+    return {"type": "function", **chat.definition(tool)["function"], "strict": False}
+
+
+def messages(exchange: Exchange) -> list[Json]:
+    """The user's message, then each step with the results that were recorded, as input items."""
+    items: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []
+    for text, calls in steps_to_write(exchange):
+        if text or not calls:
+            items.append({"role": "assistant", "content": text})
+        for key, call in calls.items():
+            arguments = arguments_to_write(call)
+            items.append({"type": "function_call", "call_id": key, "name": call.name, "arguments": arguments})
+        for key, call in calls.items():
+            if call.result:
+                items.append({"type": "function_call_output", "call_id": key, "output": call.result.text})
+    return items
+
+
+class Responses(Dialect):
+    name = "responses"
+    path = "/responses"
+    transcript = "input"
+    definition = staticmethod(definition)
+    messages = staticmethod(messages)
+
+    def events(self, request: Json, response: Json) -> Iterator[str]:
+        for number, (kind, fields) in enumerate(_events(response)):
+            yield named_event(f"response.{kind}", {"sequence_number": number, **fields})
+
+    def results(self, response: Json, calls: list[Call]) -> list[Json]:
+        """A custom tool's takes an item of its own type."""
+        custom = {item["call_id"] for item in self.output(response) if item.get("type") == "custom_tool_call"}
+        items = super().results(response, calls)
+        for item in items:
+            if item["call_id"] in custom:
+                item["type"] = "custom_tool_call_output"
+        return items
+
+    def choice(self, name: str) -> Json:
+        return dict(self.forcing({}, name)["tool_choice"])
+
+    def call_ids(self, item: Json) -> set[str]:
+        return {item["call_id"]} if item.get("call_id") else set()
+
+    def result_id(self, item: Json) -> str | None:
+        return item.get("call_id") if "output" in item else None
+
+    def tools(self, request: Json) -> list[Json]:
+        """Those in namespaces too, and those that an item has added."""
+        listed = _flat(request.get("tools"))
+        names = set(map(tool_name, listed))
+        added = {tool_name(tool): tool for tool in _flat(self._added(request))}
+        return listed + [tool for name, tool in added.items() if name not in names]
+
+    def offering(self, request: Json, definitions: list[Json]) -> Json:
+        """A tool stays in the namespace or the item where it was."""
+        names = set(map(tool_name, definitions))
+        listed = request.get("tools") or []
+        added = self._added(request)
+        namespaces = [entry for entry in listed if entry.get("type") == "namespace"]
+        elsewhere = set(map(tool_name, _flat(namespaces + added))) - set(map(tool_name, listed))
+        tools = [tool for tool in definitions if tool_name(tool) not in elsewhere] + _only(namespaces, names)
+        if added:
+            items = []
+            for item in self.items(request):
+                if item.get("type") not in _ADDING_TOOLS:
+                    items.append(item)
+                    continue
+                kept = _only(item.get("tools") or [], names)
+                if kept or item["type"] == "tool_search_output":  # the search still needs its answer
+                    items.append({**item, "tools": kept})
+            request = self.with_items(request, items)
+        if definitions and not tools:
+            return without_keys(request, "tools")
+        return super().offering(request, tools)
+
+    def _added(self, request: Json) -> list[Json]:
+        items = [item for item in self.items(request) if item.get("type") in _ADDING_TOOLS]
+        return [tool for item in items for tool in item.get("tools") or []]
+
+    def forcing(self, request: Json, name: str) -> Json:
+        return {**request, "tool_choice": {"type": "function", "name": name}}
+
+    def unguardable(self, request: Json) -> str | None:
+        if request.get("conversation"):
+            return "`conversation`"
+        # A stored prompt may bring hosted tools, unless the request's own list replaces them.
+        if isinstance(request.get("prompt"), dict) and "tools" not in request:
+            return "a stored `prompt` and no `tools`"
+        entries = [*(request.get("tools") or []), *self._added(request)]
+        homes = Counter(name for _, name in set(_addresses(entries)))
+        for name, count in homes.items():
+            if count > 1:  # listing one would let the other run
+                return f"two tools named {name} in different namespaces"
+        return hosted_beyond(_flat(entries), _HARMLESS)
+
+    def with_schema(self, request: Json, name: str, schema: Json) -> Json:
+        wanted = {"type": "json_schema", "name": name, "schema": schema, "strict": False}
+        return {**request, "text": {**(request.get("text") or {}), "format": wanted}}
+
+    def has_schema(self, request: Json) -> bool:
+        return bool((request.get("text") or {}).get("format"))
+
+    def is_answer(self, response: Json) -> bool:
+        return isinstance(response.get("output"), list) and response.get("status") != "failed"
+
+    def cutoff(self, response: Json) -> Cutoff | None:
+        return _CUTOFFS.get((response.get("incomplete_details") or {}).get("reason", ""))
+
+    def output(self, response: Json) -> list[Json]:
+        return [without_nulls(item) for item in response.get("output") or []]
+
+    def keeping(self, response: Json, ids: Collection[str]) -> Json:
+        output = response.get("output") or []
+        kept = [item for item in output if item.get("type") not in _CALL_ITEMS or item.get("call_id") in ids]
+        return {**response, "output": kept}
+
+    def saying(self, response: Json, step: Step) -> Json:
+        homes = {name: home for home, name in _addresses(response.get("tools") or [])}  # as the request had
+        items: list[Json] = []
+        if step.text or not step.calls:
+            content = [{"type": "output_text", "text": step.text, "annotations": []}]
+            message = {"type": "message", "id": f"msg_{response.get('id')}", "role": "assistant"}
+            items.append({**message, "status": "completed", "content": content})
+        for call in step.calls:
+            item = {"type": "function_call", "call_id": call.id, "namespace": homes.get(call.name)}
+            items.append(without_nulls({**item, "name": call.name, "arguments": call.raw_arguments}))
+        return {**response, "output": items}
+
+    def empty_response(self, model: str) -> Json:
+        return {
+            "id": new_response_id(),
+            "object": "response",
+            "model": model,
+            "created_at": int(time.time()),
+            "status": "completed",
+            "parallel_tool_calls": True,
+            "tool_choice": "auto",
+            "tools": [],
+        }
+
+    def with_call_ids(self, response: Json, ids: list[str]) -> Json:
+        output = [dict(item) for item in response["output"]]
+        calls = [item for item in output if item.get("type") in _CALL_ITEMS]
+        for call, key in zip(calls, ids, strict=False):
+            call["call_id"] = key
+        return {**response, "output": output}
+
+
+def _flat(entries: list[Json] | None) -> list[Json]:
+    flat = []
+    for entry in entries or []:
+        flat += _flat(entry.get("tools")) if entry.get("type") == "namespace" else [entry]
+    return flat
+
+
+def _addresses(entries: list[Json]) -> Iterator[tuple[str | None, str]]:
+    """Each tool's namespace and name."""
+    for entry in entries:
+        home = entry.get("name") if entry.get("type") == "namespace" else None
+        for tool in _flat([entry]):
+            yield home, tool_name(tool)
+
+
+def _only(entries: list[Json], names: Collection[str]) -> list[Json]:
+    """The entries with no tools but these, and no empty namespace."""
+    kept = []
+    for entry in entries:
+        if entry.get("type") != "namespace":
+            if tool_name(entry) in names:
+                kept.append(entry)
+        elif inside := _only(entry.get("tools") or [], names):
+            kept.append({**entry, "tools": inside})
+    return kept
+
+
+def _events(response: Json) -> Iterator[tuple[str, Json]]:
+    output = [
+        {**item, "id": item.get("id") or f"fc_{item.get('call_id', place)}"}
+        for place, item in enumerate(response.get("output") or [])
+    ]
+    opening: Json = {"response": {**response, "status": "in_progress", "output": [], "usage": None}}
+    yield "created", opening
+    yield "in_progress", opening
+    for place, item in enumerate(output):
+        yield "output_item.added", {"output_index": place, "item": item | _EMPTIED.get(item["type"], {})}
+        for kind, fields in _item_events(item):
+            yield kind, {"item_id": item["id"], "output_index": place, **fields}
+        yield "output_item.done", {"output_index": place, "item": item}
+    status = "incomplete" if response.get("status") == "incomplete" else "completed"
+    yield status, {"response": {**response, "output": output}}
+
+
+def _item_events(item: Json) -> Iterator[tuple[str, Json]]:
+    if item["type"] == "function_call":
+        yield "function_call_arguments.delta", {"delta": item["arguments"]}
+        yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
+    if item["type"] != "message":
+        return
+    for index, part in enumerate(item["content"]):
+        field = "refusal" if part["type"] == "refusal" else "text"
+        where = {"content_index": index, "logprobs": []}
+        yield "content_part.added", {"content_index": index, "part": {**part, field: ""}}
+        yield f"{part['type']}.delta", {**where, "delta": part[field]}
+        yield f"{part['type']}.done", {**where, field: part[field]}
+        yield "content_part.done", {"content_index": index, "part": part}

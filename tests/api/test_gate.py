@@ -13,8 +13,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import evalkit
-from evalkit.agents.threads import Threads
 from evalkit.records import NO_TOOL
+from evalkit.wire.apis import DIALECTS
+from evalkit.wire.responses import ResponseChain
 from tests.support.agents import Shopkeeper, definitions
 from tests.support.brain import Brain
 from tests.support.shop import CASES, write_shop
@@ -100,13 +101,12 @@ def test_a_chain_that_the_gate_has_not_seen_goes_as_it_was(spans, stand_in):
     assert facts(spans)[0]["fell_back"] and "earlier messages" in facts(spans)[0]["note"]
 
 
-def test_the_gate_forgets_the_oldest_chains(monkeypatch):
-    monkeypatch.setattr("evalkit.agents.threads.LIMIT", 1000)
-    threads = Threads()
+def test_the_oldest_chains_are_forgotten(monkeypatch):
+    monkeypatch.setattr("evalkit.wire.responses.MAX_CHAIN_SIZE", 1000)
+    chain = ResponseChain()
     for name in "abc":
-        threads.remember({"input": name * 400}, {"id": name, "output": []})
-    known = [name for name in "abc" if threads.whole({"previous_response_id": name})]
-    assert known == ["b", "c"]
+        chain.remember({"input": name * 400}, {"id": name, "output": []})
+    assert [name for name in "abc" if chain.expand({"previous_response_id": name})] == ["b", "c"]
 
 
 def test_an_async_client_and_a_server_that_ignores_the_pin(spans, stand_in):
@@ -119,17 +119,16 @@ def test_an_async_client_and_a_server_that_ignores_the_pin(spans, stand_in):
 @pytest.mark.parametrize("api", ["chat", "responses"])
 def test_a_pinned_call_is_replayed_and_words_stream_live(stand_in, api):
     """The stand-in cannot stream, so a transport in front of it does, and notes what it was asked for."""
-    from evalkit.bridge.streams import EVENT_STREAM, replayed, unstreamed
-
     stand_in.brain, asked, agent = Contrary(), [], Shopkeeper(api, stream=True)
 
     def streaming(request):
         asked.append(body := json.loads(request.content))
         headers = {"authorization": request.headers["authorization"]}
-        answer = httpx2.post(request.url, json=unstreamed(body), headers=headers).json()
+        answer = httpx2.post(request.url, json=DIALECTS[api].unstreamed(body), headers=headers).json()
         if not body.get("stream"):
             return httpx2.Response(200, json=answer)
-        return httpx2.Response(200, content=replayed(body, answer), headers={"content-type": EVENT_STREAM})
+        content, media_type = DIALECTS[api].reply(body, answer)
+        return httpx2.Response(200, content=content, headers={"content-type": media_type})
 
     client = openai.OpenAI(http_client=httpx2.Client(transport=httpx2.MockTransport(streaming)))
     assert "shipped" in agent(WHERE, evalkit.gate(client, threshold=0.5))

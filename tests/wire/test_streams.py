@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from evalkit.bridge.streams import replayed
 from evalkit.logs import read_rows
 from evalkit.records import BadInputError
+from evalkit.wire.apis import RESPONSES
 from tests.support.logs import ASKED, story, turns_of, user
 
 WORDS, FIRST, SECOND = "Let me\u2028look.", {"order_id": "A-1"}, {"order_id": "A-2"}
@@ -38,7 +38,9 @@ def response_events():
         for n, given in enumerate((FIRST, SECOND))
     ]
     said = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": WORDS}]}
-    text = replayed({}, {"output": [said, *made], "usage": {"input_tokens": 5, "output_tokens": 2}}).decode()
+    text = "".join(
+        RESPONSES.events({}, {"output": [said, *made], "usage": {"input_tokens": 5, "output_tokens": 2}})
+    )
     return [json.loads(line[6:]) for line in text.split("\n") if line.startswith("data: ")]
 
 
