@@ -18,9 +18,10 @@ from evalkit._util.secrets import redact, register_named
 from evalkit._util.text import hint
 from evalkit.api.interrupts import run_until_signal
 from evalkit.records import BadInputError, EvalkitError, IncompleteError, Json, ScoredTurn, Usage
-from evalkit.runs.arms import Arm, NewArms, ResumedArms, load_suites
+from evalkit.runs.arms import Arm, CaseFilter, NewArms, ResumedArms, load_suites, with_default_agent
 from evalkit.runs.folder import Run
 from evalkit.runs.observer import Observer
+from evalkit.runs.replays import ReplayPlanner
 from evalkit.runs.settings import ALL_VARIANTS, OPTIONS, VariantName, checked_settings
 from evalkit.runs.study import combinations
 from evalkit.suites import Suite
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from evalkit.runs.runner import RunSession
 
 Agent = Callable[..., Any] | str | None
-"""A function, or what `--agent` takes; None for the built-in loop."""
+"""A function, or what `--agent` takes; None for the suite's own, or else the built-in loop."""
 SuiteName = Suite | Path | str
 LoadArms = Callable[[], NewArms | ResumedArms]
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
@@ -71,12 +72,13 @@ class Execution:
         return redact(cause) if cause else None
 
 
-def execute(load_arms: LoadArms, observer: Observer) -> Execution:
+def execute(load_arms: LoadArms, observer: Observer, plan_replays: ReplayPlanner | None = None) -> Execution:
     """Load the arms, then play, score, judge and publish what is left of them.
 
     Args:
         load_arms: Called first, in this thread, since it imports the user's code.
         observer: Is told of the progress.
+        plan_replays: Says which cases to play again, once the runs are whole.
 
     Raises:
         BadInputError: A file, setting, key or model name is wrong.
@@ -91,14 +93,14 @@ def execute(load_arms: LoadArms, observer: Observer) -> Execution:
         arms = await loaded.open()
         execution.runs = [arm.run for arm in arms]
         if not arms[0].settings.phoenix:
-            session = RunSession(arms, [observer])
+            session = RunSession(arms, [observer], plan_replays)
             execution.unfinished, execution.shortfall = await session.run_pending()
             return
 
         from evalkit.phoenix.publisher import LivePublisher
 
         async with LivePublisher(execution.runs) as publisher:
-            session = RunSession(arms, [observer, _Publishing(publisher)])
+            session = RunSession(arms, [observer, _Publishing(publisher)], plan_replays)
             execution.unfinished, execution.shortfall = await session.run_pending()
             if session.winding_down:
                 return
@@ -115,7 +117,12 @@ def execute(load_arms: LoadArms, observer: Observer) -> Execution:
     with _keeping_the_working_directory(), _redacting_errors():
         loaded = load_arms()
         observer.loaded(loaded.suites)
-        execution.signal = run_until_signal(partial(work, loaded), wind_down)
+        try:
+            execution.signal = run_until_signal(partial(work, loaded), wind_down)
+        except BadInputError:
+            if isinstance(loaded, NewArms):
+                loaded.remove_empty_folders()
+            raise
     if session:
         execution.spent = session.budget.spent
     if execution.signal and not (session and session.bypassed):
@@ -172,22 +179,26 @@ def run(
     *,
     variant: VariantName = "as-shipped",
     out: Path | str | None = None,
+    cases: Collection[str] = (),
+    tags: Collection[str] = (),
     **options: Any,
 ) -> Run:
     """Run and score one variant of an agent on a suite.
 
     Args:
         suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
-        agent: A function, or a command as `--agent` takes it. By default the built-in agent.
+        agent: A function, or a command as `--agent` takes it. By default the suite's, or else the built-in.
         variant: `as-shipped`, `always-enforced`, `gated` or `narrowed`.
         out: The folder in which the run folder is made. By default a new one under `evalkit-runs`.
+        cases: Run only these: ids, or globs such as `refund_*`.
+        tags: Run only the cases that have one of these.
         options: Those listed below.
 
     Raises:
         BadInputError: A file, option, key or model name is wrong.
         IncompleteError: It stopped early, or a turn met an error. The message says if `resume` would help.
     """
-    return run_variants(suite, agent, variants=[variant], out=out, **options)[0]
+    return run_variants(suite, agent, variants=[variant], out=out, cases=cases, tags=tags, **options)[0]
 
 
 @lists_options
@@ -197,18 +208,23 @@ def run_variants(
     *,
     variants: Sequence[VariantName] = ALL_VARIANTS,
     out: Path | str | None = None,
+    cases: Collection[str] = (),
+    tags: Collection[str] = (),
     **options: Any,
 ) -> list[Run]:
     """Run several variants together, so that identical requests are sent once. It raises as `run` does.
 
     Args:
         suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
-        agent: A function, or a command as `--agent` takes it. By default the built-in agent.
+        agent: A function, or a command as `--agent` takes it. By default the suite's, or else the built-in.
         variants: Their names. The runs are returned in this order.
         out: The folder that gets a run folder for each. By default a new one under `evalkit-runs`.
+        cases: Run only these: ids, or globs such as `refund_*`.
+        tags: Run only the cases that have one of these.
         options: Those listed below.
     """
-    return _completed(execute_for_python(partial(new_arms, suite, agent, variants, out, options)))
+    only = case_filter(cases, tags)
+    return _completed(execute_for_python(partial(new_arms, suite, agent, variants, out, options, only)))
 
 
 def resume(folder: Path | str, agent: Agent = None, **options: Any) -> list[Run]:
@@ -230,7 +246,7 @@ def new_arms(
     variants: Sequence[VariantName],
     out: Path | str | None,
     options: Json,
-    case_ids: Collection[str] | None = None,
+    only: CaseFilter,
 ) -> NewArms:
     """The arms that the Python API's arguments stand for."""
     for name in options:
@@ -241,8 +257,12 @@ def new_arms(
     given: Json = {"suite": str(suite), "agent": agent}
     if isinstance(suite, Suite):
         given |= {"suite": suite.path, "profile": suite.profile}
+    if only:
+        if options.get("sample", "all") != "all":
+            raise BadInputError("give either `sample`, or `cases` and `tags`")
+        given["sample"] = "all"
     wanted = combinations(checked_settings(_API_DEFAULTS | given | options), variants)
-    arms = NewArms(wanted, Path(out) if out else None, case_ids)
+    arms = NewArms(wanted, Path(out) if out else None, only)
     if isinstance(suite, Suite) and suite.hashes != read_suite(suite.path, suite.profile, agent).hashes:
         raise BadInputError(f"this suite differs from its files in {suite.path}, which are what a run reads")
     return arms
@@ -250,7 +270,13 @@ def new_arms(
 
 def read_suite(path: str, profile: str | None, agent: Agent) -> Suite:
     """The suite as a run of this agent would load it."""
-    return load_suites([checked_settings({"suite": path, "profile": profile, "agent": agent})])[0]
+    settings = checked_settings({"suite": path, "profile": profile, "agent": agent})
+    return load_suites([with_default_agent(settings)])[0]
+
+
+def case_filter(cases: Collection[str], tags: Collection[str]) -> CaseFilter:
+    """A lone name stands for a list of one."""
+    return CaseFilter([cases] if isinstance(cases, str) else cases, [tags] if isinstance(tags, str) else tags)
 
 
 def execute_for_python(load_arms: LoadArms) -> Execution:

@@ -60,7 +60,8 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
     add_routing_flags(parser)
 
     add = groups[CASES].add_argument
-    add("--case", action="append", dest="cases", metavar="ID", help="run only this case; repeatable")
+    add("--case", action="append", dest="cases", metavar="ID", help="run only this case or glob; repeatable")
+    add("--tag", action="append", dest="tags", metavar="TAG", help="run only cases with this tag; repeatable")
     add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
     add = groups[RESULTS].add_argument
     add("--out", type=Path, metavar="DIR", help="runs go to DIR/<variant> (default: under evalkit-runs)")

@@ -21,9 +21,10 @@ from evalkit.reports.blocks import Block, Heading, Note
 from evalkit.reports.terminal import log, show
 from evalkit.reports.words import count
 from evalkit.routing import RoutingOptions
-from evalkit.runs.arms import Arm, NewArms, ResumedArms
+from evalkit.runs.arms import Arm, CaseFilter, NewArms, ResumedArms, most_turns
 from evalkit.runs.folder import Run
 from evalkit.runs.observer import Observer
+from evalkit.runs.replays import ReplayPlanner
 from evalkit.runs.settings import ALL_VARIANTS, OPTIONS, checked_settings
 from evalkit.runs.study import combinations, read_study
 from evalkit.suites import Suite
@@ -39,6 +40,7 @@ def run_from_args(
     defaults: Json,
     command: list[str],
     check_run: Callable[[Run], None] | None = None,
+    plan_replays: ReplayPlanner | None = None,
 ) -> tuple[Execution, str | None]:
     """Run what the flags ask for, and print every turn's line under `--json`.
 
@@ -47,13 +49,14 @@ def run_from_args(
         defaults: The command's own default settings.
         command: What the user must repeat, beside `--resume`, to finish an incomplete run.
         check_run: Called with each run before its first turn. It may raise BadInputError.
+        plan_replays: Says which cases to play again, once the runs are whole.
 
     Returns:
         The execution, and the message to end with if it is incomplete.
     """
     # Users' tools and agents may print.
     with redirect_stdout(sys.stderr), closing(ProgressDisplay(check_run)) as display:
-        execution = execute(partial(_load_arms, args, defaults), display)
+        execution = execute(partial(_load_arms, args, defaults), display, plan_replays)
     problem = execution.problem(
         lambda folder: f"`{shlex.join(['evalkit', *command, '--resume', str(folder)])}`"
     )
@@ -77,19 +80,20 @@ def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArm
     routing = flags.routing_options(args)
     if routing != RoutingOptions():
         given["routing"] = routing
+    only = CaseFilter(args.cases or (), args.tags or ())
     if args.resume:
-        if args.cases:
-            raise BadInputError("a resumed run keeps its cases; leave out --case")
+        if only:
+            raise BadInputError("a resumed run keeps its cases; leave out --case and --tag")
         return ResumedArms(args.resume, given)
-    if args.cases:
-        if args.sample:
-            raise BadInputError("give either --case or --sample")
+    if only:
+        if args.sample not in (None, "all"):
+            raise BadInputError(f"give either {'--case' if args.cases else '--tag'} or --sample")
         given["sample"] = "all"
     if args.study:
         if any(getattr(args, name) for name in _ARM_CHOICES):
             raise BadInputError("a study names its own arms; leave out --variant, --profile and --tool-count")
         wanted, criteria = read_study(args.study, defaults | given)
-        return NewArms(wanted, args.out, args.cases, criteria.data())
+        return NewArms(wanted, args.out, only, criteria.data())
     if args.agent and not args.suite:
         raise BadInputError("--agent needs --suite, with your agent's tools; `evalkit init` makes one")
     variants: list[str] = []
@@ -97,7 +101,7 @@ def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArm
         variants += ALL_VARIANTS if name == "all" else [name]
     shared = checked_settings(defaults | given)
     wanted = combinations(shared, list(dict.fromkeys(variants)), args.profile, args.tool_count)
-    return NewArms(wanted, args.out, args.cases)
+    return NewArms(wanted, args.out, only)
 
 
 class ProgressDisplay(Observer):
@@ -122,6 +126,9 @@ class ProgressDisplay(Observer):
     def opened(self, arms: Sequence[Arm]) -> None:
         gc.freeze()  # no later collection, the one at exit included, walks the SDK's types again
         self._arms = arms
+        self._lengths = {
+            (arm.settings.label, case.id): most_turns(case) for arm in arms for case in arm.suite.cases
+        }
         if self._check_run:
             for arm in arms:
                 self._check_run(arm.run)
@@ -137,24 +144,37 @@ class ProgressDisplay(Observer):
         if len(self._arms) > 1:
             estimate += ", fewer where variants share them"
         if any(arm.settings.judge and arm.settings.judge_turns == "doubted" for arm in self._arms):
-            estimate += ", and the judge's for any turn with a doubt"
+            estimate += ", and the judge's for any turn with a doubt or a rubric"
         _show([Note(f"{estimate}.")])
 
     def started(self) -> None:
         self._task = self._bar.add_task("", total=self._total)
         self._bar.start()
 
+    def replaying(self, cases: int, plays: int) -> None:
+        _show([Note(f"Playing {count(cases, 'case')} again to rule out luck: {count(plays, 'replay')}.")])
+
     def note(self, text: str) -> None:
         _show([Note(redact(text), "warn")])
 
     def done(self, arm: Arm, scored: ScoredTurn) -> None:
         self._outcomes[scored.scores.outcome] += 1
+        self._total -= self._turns_not_played(arm, scored)
         tally = ", ".join(f"{number} {outcome}" for outcome, number in sorted(self._outcomes.items()))
         last = self._outcomes.total() == self._total
-        self._bar.update(self._task, advance=1, description=f"{tally}; finishing" if last else tally)
+        self._bar.update(
+            self._task, advance=1, total=self._total, description=f"{tally}; finishing" if last else tally
+        )
         if not log.is_terminal and (last or time.monotonic() - self._logged > LOG_EVERY_SECONDS):
             self._logged = time.monotonic()
             _show([Note(f"{self._outcomes.total()}/{self._total} turns: {tally}")])
+
+    def _turns_not_played(self, arm: Arm, scored: ScoredTurn) -> int:
+        """The total counts each conversation at its longest, and this turn may have ended one early."""
+        turn = scored.turn
+        if turn.continues or not turn.session_id:
+            return 0
+        return self._lengths[arm.settings.label, turn.case_id] - turn.index - 1
 
     def close(self) -> None:
         if log.is_terminal:
@@ -183,6 +203,8 @@ def _describe(arms: Sequence[Arm]) -> Iterator[str]:
     provenances = [arm.run.info.provenance for arm in arms]
     models = ", ".join(dict.fromkeys(each.model or "the agent's own" for each in provenances))
     routers = ", ".join(dict.fromkeys(each.router for each in provenances if each.router))
+    if all(arm.settings.is_service for arm in arms):
+        return
     local = info.provenance.provider == "local"
     where = "on this machine" if local else f"at {info.provenance.provider}"
     yield f"Model: {models} {where}." + (f" Router: {routers}." if routers else "")

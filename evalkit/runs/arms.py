@@ -6,8 +6,9 @@ therefore made absolute first.
 
 import platform
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -18,12 +19,14 @@ from evalkit._util.text import hint
 from evalkit.bridge.spec import AgentSpec
 from evalkit.models.choice import LOCAL_MODEL, is_local, provider_name
 from evalkit.models.errors import NotServedError, ProviderError
-from evalkit.records import BadInputError, Conversation, Json, Provenance, RunInfo, Setup, Tool
+from evalkit.records import BadInputError, Case, Conversation, Json, Provenance, RunInfo, Setup, Tool
 from evalkit.routing import make_router
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
 from evalkit.stages import Scorer
 from evalkit.suites import Suite, load_suite, load_tools
+from evalkit.suites.files import Problems, read_file
+from evalkit.suites.load import _locate
 
 if TYPE_CHECKING:
     from evalkit.models.pool import Pool
@@ -41,6 +44,42 @@ class Arm:
     run: Run
 
 
+@dataclass(frozen=True)
+class CaseFilter:
+    """Which cases to run: those that have one of the ids and one of the tags. An empty list allows all.
+
+    An id that no case has is read as a glob.
+    """
+
+    ids: Collection[str] = ()
+    tags: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.ids or self.tags)
+
+    def select(self, suite: Suite) -> list[Case]:
+        """In the suite's order. Raises BadInputError for an id or tag that selects nothing."""
+        cases = suite.cases
+        if self.ids:
+            known = dict.fromkeys(case.id for case in cases)
+            wanted = set()
+            for pattern in self.ids:
+                found = [pattern] if pattern in known else [id for id in known if fnmatchcase(id, pattern)]
+                if not found:
+                    raise BadInputError(f"{suite.name} has no case {pattern!r}{hint(pattern, known)}")
+                wanted.update(found)
+            cases = [case for case in cases if case.id in wanted]
+        if self.tags:
+            known = dict.fromkeys(tag for case in suite.cases for tag in case.tags)
+            for tag in self.tags:
+                if tag not in known:
+                    raise BadInputError(f"{suite.name} has no case with the tag {tag!r}{hint(tag, known)}")
+            cases = [case for case in cases if any(tag in self.tags for tag in case.tags)]
+        if not cases:
+            raise BadInputError(f"no case of {suite.name} has both one of these ids and one of these tags")
+        return cases
+
+
 class NewArms:
     """The arms of a new experiment. Making this reports every mistake in a suite, agent or setting, before
     any model is asked or any folder is made.
@@ -48,7 +87,7 @@ class NewArms:
     Args:
         wanted: Each arm's settings.
         out: The folder that gets a run folder for each arm; by default a new one under `evalkit-runs`.
-        case_ids: The only cases to run.
+        only: The cases to run, in place of all or a sample.
         criteria: A study's pass criteria.
     """
 
@@ -56,18 +95,18 @@ class NewArms:
         self,
         wanted: Sequence[Settings],
         out: Path | None = None,
-        case_ids: Collection[str] | None = None,
+        only: CaseFilter | None = None,
         criteria: Json | None = None,
     ) -> None:
         self._start = Path.cwd()
-        self._wanted = [_with_absolute_paths(settings) for settings in wanted]
-        self._case_ids = case_ids
+        self._wanted = [with_default_agent(_with_absolute_paths(settings)) for settings in wanted]
         self._criteria = criteria or {}
         _check_agents(self._wanted)
         self.suites = load_suites(self._wanted)
         self._scorers = []
+        self._cases = []
         for settings, suite in zip(self._wanted, self.suites, strict=True):
-            _check_case_ids(suite, case_ids or ())
+            self._cases.append(_chosen_cases(settings, suite, only))
             self._scorers.append(suite.scorer.adjusted(levels=settings.scoring, strict=settings.strict))
         self._out = out or fresh_folder(self.suites[0].name)
         labels = [settings.label for settings in wanted]
@@ -75,6 +114,8 @@ class NewArms:
             if labels.count(label) > 1:
                 raise BadInputError(f"two runs would both be named {label}; give each its own name")
             check_free(self._start / self._out / label, self._out / label)
+        folder = self._start / self._out
+        self._new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
 
     async def open(self) -> list[Arm]:
         """Fill in the defaults that depend on the provider, and make the run folders."""
@@ -84,21 +125,32 @@ class NewArms:
             defaults = ProviderDefaults(pool)
             resolved = [await defaults.applied(settings) for settings in self._wanted]
         arms = []
-        for settings, suite, scorer in zip(resolved, self.suites, self._scorers, strict=True):
+        for settings, suite, cases, scorer in zip(
+            resolved, self.suites, self._cases, self._scorers, strict=True
+        ):
+            if isinstance(settings.sample, int):  # a local model's default
+                cases = suite.sample(settings.sample)
             shown = self._out / settings.label
-            run = Run.create(self._start / shown, self._info(settings, suite, scorer), suite.cases, shown)
-            arms.append(Arm(settings, suite, scorer, run))
+            info = self._info(settings, suite, cases, scorer)
+            arms.append(
+                Arm(settings, suite, scorer, Run.create(self._start / shown, info, suite.cases, shown))
+            )
         return arms
 
-    def _info(self, settings: Settings, suite: Suite, scorer: Scorer) -> RunInfo:
-        cases = suite.sample(settings.sample) if isinstance(settings.sample, int) else suite.cases
+    def remove_empty_folders(self) -> None:
+        """After a refusal, the folders that were made only to hold the runs."""
+        with suppress(OSError):
+            for folder in self._new_folders:
+                folder.rmdir()
+
+    def _info(self, settings: Settings, suite: Suite, cases: list[Case], scorer: Scorer) -> RunInfo:
         return RunInfo(
             suite=suite.name,
             suite_path=suite.path,
             suite_hashes=suite.hashes,
             variant=settings.variant,
             name=settings.label,
-            case_ids=[case.id for case in cases if self._case_ids is None or case.id in self._case_ids],
+            case_ids=[case.id for case in cases],
             repetitions=settings.repetitions or 1,
             provenance=_provenance(settings, suite),
             scoring=scorer.rules,
@@ -149,6 +201,8 @@ class ProviderDefaults:
         self._router: str | None = None
 
     async def applied(self, settings: Settings) -> Settings:
+        if settings.is_service:
+            return await self._applied_to_service(settings)
         local = is_local(settings.model)
         model = settings.model or await self._default_model()
         usual = LOCAL_DEFAULTS if local else HOSTED_DEFAULTS
@@ -164,6 +218,14 @@ class ProviderDefaults:
         chosen["judge_model"] = settings.judge_model or model
         if settings.judge_optional and is_local(chosen["judge_model"]):
             chosen["judge"] = False  # a local judge settles no doubt
+        return settings.but(**chosen)
+
+    async def _applied_to_service(self, settings: Settings) -> Settings:
+        """A service has a model of its own. Only the judge and the simulated user need one of ours."""
+        chosen: Json = {name: getattr(settings, name) or value for name, value in HOSTED_DEFAULTS.items()}
+        chosen["judge_model"] = settings.judge_model or await self._default_model()
+        if settings.judge_optional and is_local(chosen["judge_model"]):
+            chosen["judge"] = False
         return settings.but(**chosen)
 
     async def _default_model(self) -> str:
@@ -196,11 +258,37 @@ def load_suites(arms: Sequence[Settings]) -> list[Suite]:
         return load_suite(path, profile)
 
     with ExitStack() as stack:
-        if any(arm.agent for arm in arms):  # the tools' file may be the agent's, and make a client
+        # The tools' file may be the agent's, and make a client.
+        if any(arm.agent or arm.builtin_agent for arm in arms):
             from evalkit.bridge.environment import stand_in_environment
 
             stack.enter_context(stand_in_environment())
         return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+
+
+def most_turns(case: Case) -> int:
+    """How many turns one play of a case can have."""
+    return case.simulate.max_turns if case.simulate else len(case.turns) or 1
+
+
+def with_default_agent(settings: Settings) -> Settings:
+    """With the agent that its suite names, unless it has chosen one. None of the suite's code is run."""
+    if settings.agent and settings.builtin_agent:
+        raise BadInputError("give either --agent or --builtin-agent")
+    if settings.agent or settings.builtin_agent:
+        return settings
+    file = _locate(settings.suite)
+    node = read_file(file, Problems())  # loading the suite reports its mistakes
+    target = node.at("agent").value if node and isinstance(node.value, dict) else None
+    if not isinstance(target, str):
+        return settings
+    return settings.but(agent=AgentSpec(target=target.strip(), folder=str(file.parent.absolute())))
+
+
+def _chosen_cases(settings: Settings, suite: Suite, only: CaseFilter | None) -> list[Case]:
+    if only:
+        return only.select(suite)
+    return suite.sample(settings.sample) if isinstance(settings.sample, int) else suite.cases
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
@@ -211,7 +299,7 @@ def _with_absolute_paths(settings: Settings) -> Settings:
         paths["suite"] = suite
     if settings.catalogue:
         paths["catalogue"] = Path(settings.catalogue).expanduser()
-    for name in ("model", "judge_model"):
+    for name in ("model", "judge_model", "user_model"):
         model = getattr(settings, name)
         if model and model.lower().endswith(".gguf") and Path(model).is_file():
             paths[name] = Path(model)
@@ -222,19 +310,13 @@ def _check_agents(arms: Sequence[Settings]) -> None:
     for arm in arms:
         if arm.agent and (arm.profile or arm.tool_count):
             raise BadInputError(
-                "your agent defines its own tools, so --profile and --tool-count do not apply"
+                "your agent defines its own tools, so --profile and --tool-count do not apply; "
+                "they are for the built-in agent (--builtin-agent)"
             )
     for agent in {arm.agent for arm in arms if arm.agent}:
         from evalkit.bridge.loading import check_agent
 
         check_agent(agent)
-
-
-def _check_case_ids(suite: Suite, case_ids: Collection[str]) -> None:
-    known = dict.fromkeys(case.id for case in suite.cases)
-    for case_id in case_ids:
-        if case_id not in known:
-            raise BadInputError(f"{suite.name} has no case {case_id!r}{hint(case_id, known)}")
 
 
 def _resumed_settings(stored: list[Settings], changes: Json) -> list[Settings]:
@@ -272,7 +354,7 @@ def _check_unchanged(run: Run, settings: Settings, suite: Suite) -> None:
             f"({', '.join(changed)}); restore it, or start a new run"
         )
     provider = provider_name(settings.model)
-    if provider != info.provenance.provider:
+    if provider != info.provenance.provider and not settings.is_service:
         raise BadInputError(
             f"{run.shown}: this run used the provider {info.provenance.provider}, but the environment "
             f"now names {provider}; set OPENAI_API_KEY and OPENAI_BASE_URL as they were"
@@ -283,7 +365,7 @@ def _provenance(settings: Settings, suite: Suite) -> Provenance:
     provenance = Provenance(
         evalkit=version("evalkit"),
         host=platform.node(),
-        provider=provider_name(settings.model),
+        provider="" if settings.is_service else provider_name(settings.model),
         model=settings.model or "",
         threshold=settings.gate,
         shortlist=settings.routing.shortlist or "",

@@ -22,6 +22,9 @@ class Observer:
     def started(self) -> None:
         """The models, tools and agents are ready."""
 
+    def replaying(self, cases: int, plays: int) -> None:
+        """So many cases are about to be played again, so many times in all. `done` is not told of those."""
+
     def note(self, text: str) -> None:
         """Something that the user should know, said once."""
 

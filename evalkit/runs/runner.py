@@ -7,8 +7,8 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -30,10 +30,12 @@ from evalkit.records import (
     Verdict,
 )
 from evalkit.routing import ROUTERS
-from evalkit.runs.arms import Arm
+from evalkit.runs.arms import Arm, most_turns
 from evalkit.runs.budget import Budget
+from evalkit.runs.conversations import Attempt, replay_note, unfinished
 from evalkit.runs.executor import Executor, Job, PlayedTurn, open_executor
 from evalkit.runs.observer import Observer
+from evalkit.runs.replays import ReplayPlanner, create_replays, stored_replays
 from evalkit.runs.rescoring import apply_rules
 from evalkit.runs.settings import Settings
 
@@ -54,7 +56,7 @@ class RunOutcome(NamedTuple):
 
 @dataclass
 class _CaseWork:
-    """What is left to do for one case and repetition, across the arms."""
+    """What is left to do for one case and repetition, across the arms, however many turns it has."""
 
     job: Job
     to_score: list[tuple[Arm, ScoredTurn]] = field(default_factory=list)
@@ -62,16 +64,30 @@ class _CaseWork:
 
 
 class RunSession:
-    """One command's share of an experiment's work."""
+    """One command's share of an experiment's work.
 
-    def __init__(self, arms: Sequence[Arm], observers: Sequence[Observer] = ()) -> None:
-        self._arms = arms
+    Args:
+        arms: The arms to finish.
+        observers: Are told of the progress.
+        plan_replays: Says which cases to play again once the runs are whole, under the same limits.
+    """
+
+    def __init__(
+        self,
+        arms: Sequence[Arm],
+        observers: Sequence[Observer] = (),
+        plan_replays: ReplayPlanner | None = None,
+    ) -> None:
+        self._arms = list(arms)
+        """While an arm's cases are played again, its `run` is that of the replays."""
+        self._plan_replays = plan_replays
+        self._replaying = False
+        self._resources = AsyncExitStack()
         self._observers = observers
         self._settings = arms[0].settings  # for the limits, which all arms share
         self.budget = Budget(self._settings.max_tokens, self._settings.max_cost)
         self._pool = Pool(self._settings.concurrency or 1, self._settings.request_timeout, self.budget.add)
         self._judges = _Judges(self._pool, self._settings.concurrency or 1, observers)
-        self._cases = [{case.id: case for case in arm.suite.cases} for arm in arms]
         self._redacted_setups: dict[str, Setup] = {}
         self._executor: Executor | None = None
         self.winding_down = False
@@ -112,18 +128,64 @@ class RunSession:
             observer.opened(self._arms)
         for arm in self._arms:
             await self._apply_rules(arm)
-        pending = self._pending()
+        async with self._resources:
+            pending = self._pending({n: _planned_attempts(arm) for n, arm in enumerate(self._arms)})
+            if pending:
+                self._plan(pending)
+                await self._work_through(pending)
+            if self._plan_replays:
+                for position in range(len(self._arms)):
+                    await self._replay(position, self._plan_replays)
+
+    async def _replay(self, position: int, plan: ReplayPlanner) -> None:
+        """Play an arm's cases again, round by round, until the planner wants no more."""
+        arm = self._arms[position]
+        replays = stored_replays(arm.run)
+        self._replaying = True
+        try:
+            if replays and self._is_whole:  # an earlier command may have left some of them unfinished
+                self._arms[position] = replace(arm, run=replays)
+                await self._apply_rules(self._arms[position])
+                await self._replay_round(position, [])
+            while self._is_whole and (wanted := await asyncio.wrap_future(in_thread(partial(plan, arm.run)))):
+                with _writing(arm):
+                    replays = replays or create_replays(arm.run)
+                self._arms[position] = replace(arm, run=replays)
+                if not await self._replay_round(position, wanted):
+                    return
+        finally:
+            self._arms[position] = arm
+
+    async def _replay_round(self, position: int, wanted: list[Attempt]) -> bool:
+        """Returns whether there was anything to do."""
+        pending = self._pending({position: wanted})
         if not pending:
-            return
-        self._plan(pending)
-        async with self._pool, self._open_executor() as executor:
+            return False
+        self._check_prices()
+        self._turns_left += sum(map(_turns_in, pending))
+        if not self.budget.exhausted:
+            for observer in self._observers:
+                observer.replaying(len({work.job.case_id for work in pending}), len(pending))
+            await self._work_through(pending)
+        return True
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether all the work so far was done, and met no error."""
+        return not (self._turns_left or self._errors or self._permanent_errors or self.winding_down)
+
+    async def _opened_executor(self) -> Executor:
+        """It is opened when there is first work for it, and serves the replays too."""
+        if self._executor is None:
+            await self._resources.enter_async_context(self._pool)
+            executor = await self._resources.enter_async_context(self._open_executor())
             for arm in self._arms:
                 if arm.settings.judge and arm.settings.judge_turns == "all":
                     await self._judges.prepared(arm.settings)
             self._executor = executor
             for observer in self._observers:
                 observer.started()
-            await self._work_through(pending, executor)
+        return self._executor
 
     async def _apply_rules(self, arm: Arm) -> None:
         """A run has one set of rules, so turns that were stored under others are scored again."""
@@ -134,30 +196,36 @@ class RunSession:
         for observer in self._observers:
             observer.note(text)
 
-    def _pending(self) -> list[_CaseWork]:
-        """Turns not yet played, scored or judged, and those that met a provider's error.
+    def _pending(self, planned: dict[int, list[Attempt]]) -> list[_CaseWork]:
+        """What is not yet played, scored or judged, and what met a provider's error or was cut short.
 
-        An agent's crash stands. So does a turn that went round the bridge, since its tools have run.
+        `planned` gives, by the position of an arm, all that its run is to hold.
         """
-        pending: dict[tuple[str, int], _CaseWork] = {}
-        for position, arm in enumerate(self._arms):
-            info = arm.run.info
-            unplayed = {(case_id, n + 1): True for n in range(info.repetitions) for case_id in info.case_ids}
-            for case_id, repetition in unplayed:
-                pending.setdefault((case_id, repetition), _CaseWork(Job(case_id, repetition, [])))
+        pending: dict[Attempt, _CaseWork] = {}
+
+        def work_for(attempt: Attempt) -> _CaseWork:
+            return pending.setdefault(attempt, _CaseWork(Job(*attempt, [])))
+
+        for position, attempts in planned.items():
+            arm = self._arms[position]
+            again = unfinished(arm.run)
+            if note := replay_note(again, arm.suite):
+                for observer in self._observers:
+                    observer.note(note)
+            unplayed = {attempt: work_for(attempt) for attempt in (*attempts, *again)}
             for scored in arm.run:
-                key = scored.turn.case_id, scored.turn.repetition
-                if key not in unplayed or (scored.turn.ending == "error" and not scored.turn.bypassed):
+                attempt = scored.turn.case_id, scored.turn.repetition
+                if attempt in again:
                     continue
-                del unplayed[key]
+                unplayed.pop(attempt, None)
                 self._judges.follow(arm.settings, scored.judgement)
                 if scored.checked.stages["discovery"].reason == NOT_SCORED:
-                    pending[key].to_score.append((arm, scored))
+                    work_for(attempt).to_score.append((arm, scored))
                 elif arm.settings.wants_judgement(scored):
-                    pending[key].to_judge.append((arm, scored))
-            for key in unplayed:
-                pending[key].job.arms.append(position)
-        left = [work for work in pending.values() if work.job.arms or work.to_score or work.to_judge]
+                    work_for(attempt).to_judge.append((arm, scored))
+            for work in unplayed.values():
+                work.job.arms.append(position)
+        left = [work for work in pending.values() if _turns_in(work)]
         for number, work in enumerate(left):
             # Arms take turns to go first, since a later one finds the prompt cached.
             arms = work.job.arms
@@ -165,27 +233,37 @@ class RunSession:
             arms[:] = arms[first:] + arms[:first]
         return left
 
+    def _check_prices(self) -> None:
+        for arm in self._arms:
+            settings = arm.settings
+            models = [settings.model, settings.user_model, settings.judge_model if settings.judge else None]
+            self.budget.check_prices(model for model in models if model and model != "local")
+
     def _plan(self, pending: list[_CaseWork]) -> None:
         """Check that the budget can be kept, and estimate the requests at two steps a turn."""
-        for arm in self._arms:
-            models = [arm.settings.model, arm.settings.judge_model if arm.settings.judge else None]
-            self.budget.check_prices(model for model in models if model and model != "local")
-        requests = 0
+        self._check_prices()
+        lengths = [{case.id: most_turns(case) for case in arm.suite.cases} for arm in self._arms]
+        turns = requests = 0
         judged: Counter[_JudgeKey] = Counter()
         for work in pending:
-            self._turns_left += len(work.job.arms) + len(work.to_score) + len(work.to_judge)
-            to_play = [self._arms[position].settings for position in work.job.arms]
+            self._turns_left += _turns_in(work)
+            turns += len(work.to_score) + len(work.to_judge)
+            to_play = []
+            for position in work.job.arms:
+                to_play += [self._arms[position].settings] * lengths[position][work.job.case_id]
+            turns += len(to_play)
             for settings in to_play:
                 asks_router = settings.routed and ROUTERS[str(settings.router)].needs_provider
-                requests += 4 if asks_router else 2
+                if not settings.is_service:
+                    requests += 4 if asks_router else 2
             for settings in [*to_play, *(arm.settings for arm, _ in work.to_score)]:
                 if settings.judge and settings.judge_turns == "all":
                     judged[_judge_key(settings)] += 1
             judged.update(_judge_key(arm.settings) for arm, _ in work.to_judge)
-        for key, turns in judged.items():
-            requests += estimate_requests(key.model, turns, key.voter, key.trusted)
+        for key, number in judged.items():
+            requests += estimate_requests(key.model, number, key.voter, key.trusted)
         for observer in self._observers:
-            observer.planned(self._turns_left, requests)
+            observer.planned(turns, requests)
 
     def _open_executor(self) -> AbstractAsyncContextManager[Executor]:
         if self._settings.ray:
@@ -194,7 +272,8 @@ class RunSession:
             return open_cluster(self._arms, self.budget.add)
         return open_executor([(arm.settings, arm.suite) for arm in self._arms], self._pool)
 
-    async def _work_through(self, pending: list[_CaseWork], executor: Executor) -> None:
+    async def _work_through(self, pending: list[_CaseWork]) -> None:
+        executor = await self._opened_executor()
         slots = asyncio.Semaphore(self._settings.concurrency or 1)
         awaiting_checks = asyncio.Semaphore(MAX_AWAITING_CHECKS)
 
@@ -226,8 +305,9 @@ class RunSession:
             return
         async for played in executor.play(work.job):
             # Nothing awaits between here and the disk, so no cancellation can lose a finished turn.
-            arm, turn = self._arms[played.arm], played.turn
-            case = self._cases[played.arm][turn.case_id]
+            arm, turn, case = self._arms[played.arm], played.turn, played.case
+            if turn.continues:
+                self._turns_left += 1
             if arm.scorer.runs_user_code and turn.ending != "error":
                 unscored = ScoredTurn(turn=turn, case=case, checked=_not_scored())
                 self._record(arm, unscored)
@@ -300,8 +380,9 @@ class RunSession:
 
     def _done(self, arm: Arm, scored: ScoredTurn) -> None:
         self._turns_left -= 1
-        for observer in self._observers:
-            observer.done(arm, scored)
+        if not self._replaying:
+            for observer in self._observers:
+                observer.done(arm, scored)
 
     def _outcome(self) -> RunOutcome:
         if self._turns_left:
@@ -309,9 +390,19 @@ class RunSession:
         if self._errors:
             return RunOutcome(unfinished=_describe(self._errors))
         if self._permanent_errors:
-            refused = f"{_describe(self._permanent_errors)}. The provider would refuse the same request again"
+            refused = f"{_describe(self._permanent_errors)}. A resume would meet the same error"
             return RunOutcome(shortfall=refused)
         return RunOutcome(shortfall=_cause_if_all_bypassed(self._arms))
+
+
+def _planned_attempts(arm: Arm) -> list[Attempt]:
+    info = arm.run.info
+    return [(case_id, n + 1) for n in range(info.repetitions) for case_id in info.case_ids]
+
+
+def _turns_in(work: _CaseWork) -> int:
+    """A conversation that is still to be played counts as one; each turn that goes on adds the next."""
+    return len(work.job.arms) + len(work.to_score) + len(work.to_judge)
 
 
 class _JudgeKey(NamedTuple):

@@ -63,12 +63,16 @@ class Settings(Record):
     agent: Annotated[AgentSpec, WithJsonSchema({"type": "string"})] | None = _setting(
         None, AGENT, "AGENT", "your own agent: module:function, or a command that reads JSON"
     )
+    builtin_agent: bool = _setting(False, AGENT, "", "use the built-in agent, though the suite names its own")
     output_tools: list[str] = _setting([], AGENT, "NAME", "a tool through which your agent gives its answer")
     model: str | None = _setting(
         None, AGENT, "MODEL", "the provider's model; with no provider, a GGUF file or hub repository"
     )
     provider_model: str | None = None
     """The model that routers ask, where the user's agent names its own."""
+    user_model: str | None = _setting(
+        None, AGENT, "MODEL", "the model that plays the user in `simulate` cases (default: the judge's)"
+    )
     api: Literal["chat", "responses"] = _setting("chat", AGENT, "", "the API that the built-in agent speaks")
     temperature: NonNegativeFloat | None = _setting(None, AGENT, "T", "the chat model's temperature")
     router: str | None = _setting(
@@ -86,7 +90,7 @@ class Settings(Record):
     strict: bool = _setting(False, SCORING, "", "make every doubt a failure")
     judge: bool = _setting(True, SCORING, "", "ask a model for three votes on a turn")
     judge_turns: Literal["all", "doubted"] = _setting(
-        "all", SCORING, "", "which turns are judged: all, or those with a finding that the judge may clear"
+        "all", SCORING, "", "which turns are judged: all, or those with a doubt or a rubric"
     )
     judge_model: str | None = _setting(
         None,
@@ -138,6 +142,11 @@ class Settings(Record):
     def gate(self) -> float | None:
         """The threshold, in the variants that have one."""
         return self.threshold if self.variant in ("gated", "narrowed") else None
+
+    @property
+    def is_service(self) -> bool:
+        """Whether the agent is a deployed service, which asks no model through evalkit."""
+        return self.agent is not None and self.agent.is_service
 
     def wants_judgement(self, scored: ScoredTurn) -> bool:
         """Whether the judge is still to vote on this turn."""
