@@ -72,7 +72,7 @@ class Audit:
         """Turns with both a `correct` and an `incorrect` vote."""
         self.notes: dict[TurnKey, str] = {}
         for scored in run:
-            judgement = scored.judgement
+            judgement = scored.stage_judgement
             if judgement is None:
                 continue
             votes = [vote.label for vote in judgement.votes]

@@ -69,16 +69,20 @@ class Voter(Protocol):
         """Raises KeyError or ValueError when the answer is no vote."""
 
 
-def read_vote(voter: Voter, text: str, transcript: Transcript) -> Vote:
+def json_in(text: str) -> Json:
     """A server with no structured output may put the JSON after its reasoning, or in a code fence."""
     answer = text if text.lstrip().startswith("{") else text.split("</think>", 1)[-1]
+    return dict(json.loads(answer[answer.index("{") : answer.rindex("}") + 1]))
+
+
+def read_vote(voter: Voter, text: str, transcript: Transcript) -> Vote:
     try:
-        return voter.read(json.loads(answer[answer.index("{") : answer.rindex("}") + 1]), transcript)
+        return voter.read(json_in(text), transcript)
     except (ValueError, KeyError, RecursionError):
         return Vote(label="invalid", explanation=f"unreadable: {one_line(text, 200)}")
 
 
-def _object_of(properties: Json) -> Json:
+def object_of(properties: Json) -> Json:
     """Strict structured output wants every property required, and no others allowed."""
     return {
         "type": "object",
@@ -109,7 +113,7 @@ class FindingsVoter:
             "against": {"type": ["string", "null"]},
             "why": {"type": "string"},
         }
-        self.schema = _object_of({"findings": {"type": "array", "items": _object_of(finding)}})
+        self.schema = object_of({"findings": {"type": "array", "items": object_of(finding)}})
 
     def messages(self, transcript: Transcript) -> list[Json]:
         """What changes least comes first, so that the provider can cache it."""

@@ -3,10 +3,13 @@
 import asyncio
 import logging
 import re
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 from filelock import AsyncFileLock
 
-from evalkit.judge import exam
+from evalkit.judge import exam, rubrics
 from evalkit.judge.one_word import vote_in_one_word
 from evalkit.judge.transcript import Limits, Transcript
 from evalkit.judge.voters import FindingsVoter, PhoenixVoter, Voter, read_vote
@@ -14,6 +17,7 @@ from evalkit.models.choice import endpoint, is_local
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import QUESTIONS, IncompleteError, Json, Judgement, ScoredTurn, Turn, Usage
+from evalkit.records.verdict import RubricJudgement, RubricVotes
 from evalkit.wire import read_response
 
 VOTES = 3
@@ -22,6 +26,7 @@ TEMPERATURE = 0.7
 _SHORTER_AND_SHORTER = (Limits(), Limits(8000, 30_000), Limits(1000, 6000), Limits(200, 1000))
 _TOO_LONG = re.compile(r"context|too (long|large)|(many|maximum|exceeds?).{0,40}tokens", re.I)
 _NO_SCHEMA = re.compile(r"response_format|json_schema|structured output", re.I)
+_Answer = TypeVar("_Answer")
 _log = logging.getLogger(__name__)
 
 
@@ -80,26 +85,55 @@ class Judge:
                 self._prepared = True
         return self._note
 
-    async def judge(self, scored: ScoredTurn) -> Judgement:
-        """The votes on a turn. One that does not fit the model's context is shortened, with a note."""
+    async def judge(self, scored: ScoredTurn, stages: bool = True) -> Judgement:
+        """The turn's judgement, with new votes on its stages if asked for, and on any rubric that lacks them.
+
+        Votes that are not asked for again are kept. A turn that does not fit the model's context is
+        shortened, with a note.
+        """
         await self.prepare()
-        for limits in _SHORTER_AND_SHORTER:
-            transcript = Transcript(scored.turn, limits)
-            if limits.text and not transcript.shortened:
-                continue
-            try:
-                judgement = await self._vote_on_turn(scored.turn, transcript)
-            except ProviderError as error:
-                if _is_too_long(error):
-                    _log.debug("the turn does not fit the judge's context: %s", error)
-                    continue
-                return Judgement(note=str(error), error=not error.permanent)
-            # A judge that did not see all that the checks saw may prove a mistake, but clears no doubt.
-            saw_enough = not transcript.shortened or judgement.label == "incorrect"
-            judgement.decides = self.decides and saw_enough and not judgement.note
-            judgement.note = judgement.note or _what_was_cut(transcript, limits)
-            return judgement
-        return Judgement(note="too long for the judge, even with its longest texts cut")
+        stored = scored.judgement or Judgement(on_stages=False)
+        judgement = await self._judge_stages(scored.turn) if stages else stored
+        if self.wants_rubrics(scored):
+            return judgement.but(rubrics=await self._judge_rubrics(scored.turn, scored.rubric_sentences))
+        return judgement.but(rubrics=stored.rubrics)
+
+    def wants_rubrics(self, scored: ScoredTurn) -> bool:
+        """Whether the turn's rubrics lack votes, or have only such as this judge can improve on."""
+        stored = scored.judgement.rubrics if scored.judgement else None
+        if scored.rubric_sentences and stored and self.decides and not stored.decides:
+            return True
+        return scored.awaits_rubrics
+
+    async def _judge_stages(self, turn: Turn) -> Judgement:
+        try:
+            judgement, transcript, cuts = await _as_much_as_fits(turn, partial(self._vote_on_turn, turn))
+        except ProviderError as error:
+            return Judgement(note=_describe(error), error=_may_pass(error))
+        # A judge that did not see all that the checks saw may prove a mistake, but clears no doubt.
+        saw_enough = not transcript.shortened or judgement.label == "incorrect"
+        judgement.decides = self.decides and saw_enough and not judgement.note
+        judgement.note = judgement.note or cuts
+        return judgement
+
+    async def _judge_rubrics(self, turn: Turn, sentences: dict[str, str]) -> RubricJudgement:
+        by_name = {name: RubricVotes(sentence=sentence) for name, sentence in sentences.items()}
+        if self._provider.local:
+            return RubricJudgement(by_name=by_name, note="a local judge cannot quote; name a --judge-model")
+
+        async def ask(transcript: Transcript) -> tuple[list[str], Usage, str]:
+            return await self._three_answers(rubrics.messages(sentences, transcript), rubrics.SCHEMA)
+
+        try:
+            (answers, usage, silent_cut), transcript, cuts = await _as_much_as_fits(turn, ask)
+        except ProviderError as error:
+            return RubricJudgement(by_name=by_name, note=_describe(error), error=_may_pass(error))
+        if silent_cut:  # the rubrics themselves may be what it dropped
+            return RubricJudgement(by_name=by_name, decides=self.decides, note=silent_cut, usage=usage)
+        for answer in answers:
+            for name, vote in rubrics.read_votes(answer, sentences, transcript).items():
+                by_name[name].votes.append(vote)
+        return RubricJudgement(by_name=by_name, decides=self.decides, note=cuts, usage=usage)
 
     async def _vote_on_turn(self, turn: Turn, transcript: Transcript) -> Judgement:
         if self._one_word:
@@ -148,24 +182,27 @@ class Judge:
                 task.cancel()
 
     async def _vote(self, transcript: Transcript) -> Judgement:
-        """Three votes. It has a note only if the server did not read the whole prompt."""
-        messages = self._voter.messages(transcript)
-        answers, usage = await self._ask(messages, VOTES)
+        answers, usage, note = await self._three_answers(self._voter.messages(transcript), self._voter.schema)
+        votes = [read_vote(self._voter, answer, transcript) for answer in answers]
+        return Judgement(votes=votes, usage=usage, note=note)
+
+    async def _three_answers(self, messages: list[Json], schema: Json) -> tuple[list[str], Usage, str]:
+        """The answers, what they took, and a note if the server did not read the whole prompt."""
+        answers, usage = await self._ask(messages, schema, VOTES)
         note = _silent_cut(messages, usage)
-        missing = [self._ask(messages, 1) for _ in range(VOTES - len(answers))]
+        missing = [self._ask(messages, schema, 1) for _ in range(VOTES - len(answers))]
         for more, spent in await asyncio.gather(*missing):
             answers += more
             usage += spent
-        votes = [read_vote(self._voter, answer, transcript) for answer in answers[:VOTES]]
-        return Judgement(votes=votes, usage=usage, note=note)
+        return answers[:VOTES], usage, note
 
-    async def _ask(self, messages: list[Json], count: int) -> tuple[list[str], Usage]:
+    async def _ask(self, messages: list[Json], schema: Json, count: int) -> tuple[list[str], Usage]:
         request: Json = {"model": self._provider.model, "messages": messages, "temperature": TEMPERATURE}
         if count > 1:
             request["n"] = count
         if self._takes_schema:
-            schema = {"name": "vote", "strict": True, "schema": self._voter.schema}
-            request["response_format"] = {"type": "json_schema", "json_schema": schema}
+            named = {"name": "vote", "strict": True, "schema": schema}
+            request["response_format"] = {"type": "json_schema", "json_schema": named}
         try:
             answer, usage = await self._provider.post("/chat/completions", request)
         except RejectedError as error:
@@ -173,8 +210,45 @@ class Judge:
                 raise
             _log.debug("asking for votes without structured output: %s", error)
             self._takes_schema = False
-            return await self._ask(messages, count)
+            return await self._ask(messages, schema, count)
         return [read_response({"choices": [choice]}).text for choice in answer["choices"]], usage
+
+
+def outage_judgement(scored: ScoredTurn, stages: bool, cause: str) -> Judgement:
+    """What stands for `Judge.judge` when the judge cannot be reached, so that a resumed run asks again."""
+    stored = scored.judgement or Judgement(on_stages=False)
+    judgement = Judgement(note=cause, error=True, rubrics=stored.rubrics) if stages else stored
+    if not scored.awaits_rubrics:
+        return judgement
+    by_name = {name: RubricVotes(sentence=sentence) for name, sentence in scored.rubric_sentences.items()}
+    return judgement.but(rubrics=RubricJudgement(by_name=by_name, note=cause, error=True))
+
+
+async def _as_much_as_fits(
+    turn: Turn, ask: Callable[[Transcript], Awaitable[_Answer]]
+) -> tuple[_Answer, Transcript, str]:
+    """The answer on the longest transcript that the model takes, that transcript, and what it lacks."""
+    for limits in _SHORTER_AND_SHORTER:
+        transcript = Transcript(turn, limits)
+        if limits.text and not transcript.shortened:
+            continue
+        try:
+            return await ask(transcript), transcript, _what_was_cut(transcript, limits)
+        except ProviderError as error:
+            if not _is_too_long(error):
+                raise
+            _log.debug("the turn does not fit the judge's context: %s", error)
+            refusal = error
+    raise refusal
+
+
+def _describe(error: ProviderError) -> str:
+    return "too long for the judge, even with its longest texts cut" if _is_too_long(error) else str(error)
+
+
+def _may_pass(error: ProviderError) -> bool:
+    """Whether asking again may succeed."""
+    return not (error.permanent or _is_too_long(error))
 
 
 def _is_too_long(error: ProviderError) -> bool:

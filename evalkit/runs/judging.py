@@ -28,12 +28,13 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
     async with Pool(concurrency, settings.request_timeout, budget.add) as pool:
         model = settings.judge_model or (LOCAL_JUDGE if is_local(None) else await pool.hosted_default())
         budget.check_prices([model])
-        unjudged, undecided = _count_turns(runs)
+        unjudged, undecided, on_stages, on_rubrics = _count_turns(runs)
         if not unjudged and not undecided:
             tell("Every turn has the judge's votes already.")
             return None
         if unjudged:
-            tell(f"{_estimate(model, unjudged, settings)} If this stops, `{command}` goes on.")
+            requests = estimate_requests(model, on_stages, settings.voter, settings.trust_judge) + on_rubrics
+            tell(f"{_estimate(model, unjudged, requests)} If this stops, `{command}` goes on.")
         for run in runs:
             with run.locked():
                 run.info.provenance.judge_model = run.info.provenance.judge_model or model
@@ -50,7 +51,7 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
             return f"{error}; `{command}` goes on"
     if asked < wanted:
         return f"{budget.exhausted}, with {count(wanted - asked, 'turn')} to judge; `{command}` goes on"
-    if errors := [judgement.note for judgement in failures if judgement.error]:
+    if errors := [judgement.provider_error for judgement in failures if judgement.provider_error]:
         return f"the judge failed on {count(len(errors), 'turn')} ({errors[0]}); `{command}` asks again"
     if failures and len(failures) == asked:  # these would be refused again, so no command is advised
         return f"the judge voted on no turn that it was sent ({failures[0].note})"
@@ -71,25 +72,30 @@ def judge_command(runs: Sequence[Run], settings: Settings) -> str:
 async def _collect_votes(
     runs: Sequence[Run], judge: Judge, budget: Budget, concurrency: int
 ) -> tuple[int, list[Judgement]]:
-    """Returns how many turns the judge was asked about, and the judgements that have no votes."""
+    """Returns how many turns the judge was asked about, and the judgements that failed."""
     asked = 0
     failures = []
     redactor = Redactor()
 
+    def wants_stages(scored: ScoredTurn) -> bool:
+        return _lacks_votes(scored) or (judge.decides and _has_only_annotations(scored))
+
     def wanted(run: Run) -> Iterator[tuple[Run, ScoredTurn]]:
         for scored in run:
-            if _lacks_votes(scored) or (judge.decides and _has_only_annotations(scored)):
+            if wants_stages(scored) or judge.wants_rubrics(scored):
                 yield run, scored
 
     async def vote(item: tuple[Run, ScoredTurn]) -> None:
         nonlocal asked
         run, scored = item
         asked += 1
-        judgement = redactor.data(await judge.judge(scored))
-        if not judgement.votes:
+        judgement = redactor.data(await judge.judge(scored, wants_stages(scored)))
+        if not judgement.votes or judgement.provider_error:
             failures.append(judgement)
-        if judgement.votes or _lacks_votes(scored):  # a failure does not take the place of earlier votes
-            run.append_judgement(scored.turn, judgement)
+        if not judgement.votes and scored.judgement and scored.judgement.votes:
+            # A failure does not take the place of earlier votes.
+            judgement = scored.judgement.but(rubrics=judgement.rubrics)
+        run.append_judgement(scored.turn, judgement)
 
     for run in runs:
         with run.locked():
@@ -97,14 +103,22 @@ async def _collect_votes(
     return asked, failures
 
 
-def _count_turns(runs: Sequence[Run]) -> tuple[int, int]:
-    """How many turns await the judge, and how many have votes that are annotations alone."""
-    unjudged = undecided = 0
+def _count_turns(runs: Sequence[Run]) -> tuple[int, int, int, int]:
+    """The turns that await the judge; the others with votes that decide nothing; and of the first, those
+    that await it on their stages and on their rubrics.
+    """
+    unjudged = undecided = on_stages = on_rubrics = 0
     for run in runs:
         for scored in run:
-            unjudged += _lacks_votes(scored)
-            undecided += _has_only_annotations(scored)
-    return unjudged, undecided
+            stages, rubrics = _lacks_votes(scored), scored.awaits_rubrics
+            on_stages += stages
+            on_rubrics += rubrics
+            stored = scored.judgement.rubrics if scored.judgement else None
+            if stages or rubrics:
+                unjudged += 1
+            elif _has_only_annotations(scored) or (scored.rubric_sentences and stored and not stored.decides):
+                undecided += 1
+    return unjudged, undecided, on_stages, on_rubrics
 
 
 def _lacks_votes(scored: ScoredTurn) -> bool:
@@ -114,14 +128,13 @@ def _lacks_votes(scored: ScoredTurn) -> bool:
 
 def _has_only_annotations(scored: ScoredTurn) -> bool:
     """A note says that the turn itself was the trouble, as when it is too long, so no judge would decide."""
-    judgement = scored.judgement
+    judgement = scored.stage_judgement
     return judgement is not None and not (judgement.decides or judgement.error or judgement.note)
 
 
-def _estimate(model: str, turns: int, settings: Settings) -> str:
+def _estimate(model: str, turns: int, requests: int) -> str:
     if is_local(model):
         return f"{count(turns, 'turn')} to judge with {model}, on this machine."
-    requests = estimate_requests(model, turns, settings.voter, settings.trust_judge)
     return (
         f"{count(turns, 'turn')} to judge with {model} at {provider_name(model)}: "
         f"about {count(requests, 'model request')}."

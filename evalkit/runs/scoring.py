@@ -26,6 +26,7 @@ from evalkit.records import (
 from evalkit.stages import Scorer
 from evalkit.stages.heuristics import cues_for
 from evalkit.suites import load_cases, load_policy, load_tools, read_inline_labels
+from evalkit.suites.conversations import case_for_turn
 
 File = Path | str
 Report = Callable[[str], None]
@@ -43,6 +44,7 @@ class ScoringOptions:
     language: str | None = None
     scoring: Mapping[str, Level] = field(default_factory=dict)
     strict: bool | None = None
+    rubrics: Mapping[str, str] = field(default_factory=dict)
 
     def absolute(self) -> Self:
         """The same options, safe from a user's code that changes the working directory."""
@@ -62,6 +64,7 @@ class LogScorer:
         self._warn = warn
         self._on_broken = on_broken
         self._directory = Path.cwd()
+        self._rubrics = options.rubrics
         self._cases_file = options.absolute().cases
         tools = load_tools(options.tools) if options.tools else None
         policy = load_policy(self._find(options.policy)) if options.policy else {}
@@ -84,7 +87,12 @@ class LogScorer:
         """The turns of log or span files."""
         return self._scored(
             logs.read_log(
-                map(self._find, paths), self._setup, self._by_id, self._on_broken, self._read_labels
+                map(self._find, paths),
+                self._setup,
+                self._by_id,
+                self._on_broken,
+                self._read_labels,
+                self._warn,
             )
         )
 
@@ -127,10 +135,19 @@ class LogScorer:
 
     def _scored(self, turns: Iterable[tuple[Turn, Case | None]]) -> Iterator[ScoredTurn]:
         redactor = Redactor()
-        for turn, case in turns:
+        for turn, labels in turns:
             self._unused.pop(turn.case_id, None)
+            case = with_rubrics(case_for_turn(labels, turn) if labels else None, turn, self._rubrics)
             scored = ScoredTurn(turn=turn, case=case, checked=self._scorer.score(turn, case))
             yield redacted(scored, redactor)
+
+
+def with_rubrics(case: Case | None, turn: Turn, rubrics: Mapping[str, str]) -> Case | None:
+    """The turn's case, with a command's rubrics over its own. A turn with no case gets one for them."""
+    if not rubrics:
+        return case
+    case = case or Case(id=turn.case_id)
+    return case.but(rubrics={**case.rubrics, **rubrics})
 
 
 def log_files(paths: Iterable[Path]) -> list[Path]:
