@@ -9,11 +9,14 @@ from typing import NamedTuple
 
 from evalkit.judge.quotes import Quotable
 from evalkit.records import Call, Exchange, History, Tool, Turn
+from evalkit.records.turn import UNOBSERVED_CALLS
 
 _ESCAPED = {ord(char): f"\\u{ord(char):04x}" for char in "<\u2028\u2029\x85"}
 _LABEL = re.compile(r"^\s*(?:User|Assistant|Call|Result|Reply|Instructions|Tool)(?: \([^()]*\))?:")
 _MESSAGE_ALLOWANCE = 4
 """The request and the reply are what is graded, so they may be this many times as long as other texts."""
+_EARLIER_MESSAGES = "earlier messages"
+"""In `Exchange.unobserved`: the log starts in the middle of the conversation."""
 
 
 class Limits(NamedTuple):
@@ -55,8 +58,11 @@ class Transcript:
         self.instructions = [Line("Instructions", self._json(prompt))] if prompt else []
         self._offered = _offered_tools(turn)
         self.tools = [self._tool(tool) for tool in self._offered]
+        self._starts_late = False
         self.history = self._history(turn.history)
         self.turn = self._exchange(turn, graded=True)
+        if self._starts_late:  # inside the turn, this line would seem to account for a missing call
+            self.history.insert(0, Line("Not shown", "the start of the conversation"))
 
     @property
     def shortened(self) -> bool:
@@ -99,9 +105,14 @@ class Transcript:
     def _exchange(self, exchange: Exchange, graded: bool) -> list[Line]:
         allowance = _MESSAGE_ALLOWANCE if graded else 1
         lines = [Line("User", self._json(exchange.user, allowance))]
-        if exchange.unobserved:
+        for gap in exchange.unobserved:
             self._unrecorded = True
-            lines.append(Line("Not shown", self._json(", ".join(exchange.unobserved))))
+            if gap == _EARLIER_MESSAGES:
+                self._starts_late = True
+            elif gap == UNOBSERVED_CALLS:
+                lines.append(Line("Not shown", "calls that may have been made here"))
+            else:
+                lines.append(Line("Not shown", self._json(gap)))
         position = 0
         for step in exchange.steps:
             if step.text and (step.calls or step is not exchange.steps[-1] or exchange.reply is None):

@@ -1,4 +1,4 @@
-"""Measure a large judge, with and without the heuristics' doubts as hints. README.md gives the method.
+"""Measure a large judge. README.md gives the method.
 
 python -m experiments.judge.benchmark export KEY FOLDER       # write the requests for a model to answer
 python -m experiments.judge.benchmark replay KEY ANSWERS...   # one folder of answers for each vote
@@ -121,13 +121,16 @@ def request_id(prompt: str) -> str:
     return digest([INSTRUCTIONS, prompt], 12)
 
 
-def export(turns: list[tuple[Item, ScoredTurn]], folder: Path) -> None:
+def export(turns: list[tuple[Item, ScoredTurn]], folder: Path, hints: bool) -> None:
     plain, hinted = Recorder(), Recorder()
     asyncio.run(Judge(plain).prepare())
     asyncio.run(_judge_all(plain, turns, hints=False))
-    asyncio.run(_judge_all(hinted, turns, hints=True))
-    # A turn with no doubt makes the same request either way, so it is answered once.
-    for name, prompts in (("plain", plain.prompts), ("hints", hinted.prompts - plain.prompts)):
+    requests = {"plain": plain.prompts}
+    if hints:
+        asyncio.run(_judge_all(hinted, turns, hints=True))
+        # A turn with no doubt makes the same request either way, so it is answered once.
+        requests["hints"] = hinted.prompts - plain.prompts
+    for name, prompts in requests.items():
         size = _write_batches(prompts, folder / name, name)
         print(f"{folder / name}: {len(prompts)} requests, {size:,} characters")
     (folder / "INSTRUCTIONS.md").write_text(HOW_TO_ANSWER, encoding="utf-8")
@@ -175,15 +178,16 @@ async def _judge_all(provider, turns: list[tuple[Item, ScoredTurn]], hints: bool
     return await asyncio.gather(*(one(scored) for _, scored in turns))
 
 
-async def measure(model: str, turns: list[tuple[Item, ScoredTurn]]) -> dict:
+async def measure(model: str, turns: list[tuple[Item, ScoredTurn]], hints: bool) -> dict:
     async with Pool() as pool:
         provider = await pool.provider(model)
         exam = await Judge(provider).prepare() or f"passed ({len(exam_turns())} turns)"
         results: dict = {"judge": model, "turns": len(turns), "exam": exam}
         checked = [(item, scored.but(checked=score(scored.turn))) for item, scored in turns]
         results["checks_alone"] = _figures(checked)
-        for name, hints in (("without_hints", False), ("with_hints", True)):
-            judgements = await _judge_all(provider, turns, hints)
+        ways = ["without_hints", "with_hints"] if hints else ["without_hints"]
+        for name in ways:
+            judgements = await _judge_all(provider, turns, hints=name == "with_hints")
             judged = [
                 (item, scored.but(judgement=judgement))
                 for (item, scored), judgement in zip(checked, judgements, strict=True)
@@ -266,6 +270,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--shared", type=Path, default=HERE.parents[2] / "shared")
     parser.add_argument("--out", type=Path, default=HERE / "large.json")
+    parser.add_argument("--hints", action="store_true", help="also measure with the doubts as hints")
     commands = parser.add_subparsers(dest="command", required=True)
     exporting, replaying, running = (commands.add_parser(name) for name in ("export", "replay", "run"))
     exporting.add_argument("key", type=Path)
@@ -280,18 +285,21 @@ def main() -> None:
         replay = Replay(args.answers)
         with StandIn(brain=replay) as server:
             os.environ.update(server.env)
-            results = asyncio.run(measure(args.judge, _load(args.key)))
+            results = asyncio.run(measure(args.judge, _load(args.key), args.hints))
         if replay.missing:
             sys.exit(f"No answer to these (vote, id): {sorted(replay.missing)}")
     else:
         turns = [(item, ScoredTurn(turn=item.turn, checked=score(item.turn))) for item in sample(args.shared)]
         if args.command == "export":
             _save(turns, args.key)
-            return export(_load(args.key), args.folder)
-        results = asyncio.run(measure(args.model, turns))
+            return export(_load(args.key), args.folder, args.hints)
+        results = asyncio.run(measure(args.model, turns, args.hints))
     args.out.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
     for name in ("checks_alone", "without_hints", "with_hints"):
-        print(name, *(f"\n  {part}: {results[name][part]}" for part in ("d2t", "good_and_planted", "hard")))
+        if name in results:
+            print(name)
+            for part in ("d2t", "good_and_planted", "hard"):
+                print(f"  {part}: {results[name][part]}")
     print(f"exam: {results['exam']}\nWritten to {args.out}")
 
 

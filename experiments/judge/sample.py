@@ -13,19 +13,13 @@ from evalkit.logs import read_log, read_rows
 from evalkit.records import History, Turn
 from evalkit.records.base import Record
 
+HERE = Path(__file__).parent
 SEED = 10
-D2T_OF_EACH = 14
+D2T_OF_EACH = 17
 """Of each of three subjects, this many texts with a marked error and this many with none."""
-GOOD = {
-    "sgd": 20,
-    "korean": 13,
-    "chinese": 13,
-    "coding": 9,
-    "nemo": 5,
-    "webdancer": 3,
-    "tau2": 3,
-    "data_analysis": 2,
-}
+GOOD = {"sgd": 20, "korean": 13, "chinese": 13, "coding": 9, "nemo": 4, "webdancer": 3, "tau2": 3}
+TUNING = frozenset((HERE / "tuning.txt").read_text(encoding="utf-8").splitlines())
+"""The turns that the prompt was tuned on. They are never drawn."""
 LONGEST = 15_000
 """Characters of transcript. Longer turns are left out, to keep the benchmark cheap to answer."""
 
@@ -43,7 +37,7 @@ class Item(Record):
 def sample(shared: Path) -> list[Item]:
     """A turn with a planted fault never also appears as a good one, so the two cannot be compared."""
     data = shared / "data"
-    recipes = yaml.safe_load(Path(__file__).with_name("planted.yaml").read_text(encoding="utf-8"))
+    recipes = yaml.safe_load((HERE / "planted.yaml").read_text(encoding="utf-8"))
     items = [*_d2t(data), *_hard(shared / "conformance/hard.jsonl")]
     for source, count in GOOD.items():
         turns = good_turns(data, source)
@@ -73,7 +67,7 @@ def good_turns(data: Path, source: str) -> dict[str, Turn]:
     ordered = sorted(turns, key=_draw)
     if source != "coding":  # one turn of a conversation, since a later turn shows the earlier ones
         ordered = sorted({turns[name].case_id: name for name in ordered}.values(), key=_draw_again)
-    return {name: turns[name] for name in ordered}
+    return {name: turns[name] for name in ordered if name not in TUNING}
 
 
 def length(turn: Turn) -> int:
@@ -108,7 +102,8 @@ def _tau2_rows(data: Path) -> list[dict]:
 
 def _d2t(data: Path) -> Iterator[Item]:
     """The label is the source's own: whether its first annotator marked an error."""
-    rows = sorted(_rows(data, "d2t"), key=lambda row: _draw(row["id"]))
+    rows = [row for row in _rows(data, "d2t") if f"d2t/{row['id']}" not in TUNING]
+    rows.sort(key=lambda row: _draw(row["id"]))
     for subject in ("football", "gsmarena", "openweather"):
         for bad in (True, False):
             alike = [row for row in rows if row["id"].startswith(subject) and row["gold"]["bad"] == bad]

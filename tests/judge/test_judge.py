@@ -156,6 +156,13 @@ def test_a_long_conversation_shows_only_its_latest_exchanges():
     assert len(shown) < 110_000 and "Message 999" in shown and shown.startswith("Not shown: ")
 
 
+def test_a_late_start_is_marked_before_the_turn_and_missing_calls_inside_it():
+    late = Transcript(parcel().but(unobserved=["earlier messages"]))
+    assert render(late.history) == "Not shown: the start of the conversation"
+    assert "Not shown" not in render(late.turn) and not late.complete
+    assert "Not shown: calls" in render(Transcript(parcel().but(unobserved=["calls"])).turn)
+
+
 def test_arguments_that_a_trace_left_out_are_not_shown_as_empty():
     subject = Turn(user="Hi", steps=[Step(calls=[Call(name="look", arguments_recorded=False)])])
     assert "Call (arguments not recorded): look\n" in render(Transcript(subject).turn)
