@@ -2,8 +2,10 @@
 
 import contextlib
 import importlib
+import inspect
 import re
 import sys
+import sysconfig
 import traceback
 from pathlib import Path
 from types import ModuleType
@@ -12,10 +14,15 @@ from evalkit._util.hashing import digest
 
 _IMPORT = re.compile(rb"^\s*(?:from\s+\.?|import\s+|from\s+\.\s+import\s+)(\w+)", re.MULTILINE)
 _folders: set[Path] = set()
+_shared: dict[Path, int] = {}
+"""The files that a fixture may reach by name, each with its time of change when it was first met."""
 
 
 def import_file(path: Path) -> tuple[ModuleType, str]:
-    """The module, and a hash of its code and of the files beside it that it imports."""
+    """The module, and a hash of its code and of the files beside it that it imports.
+
+    The file is run anew, unless a fixture shares it.
+    """
     path = path.resolve()
     sources = _with_neighbours(path)
     for file in sources:  # another suite's neighbour of the same name must not stand in for ours
@@ -24,19 +31,71 @@ def import_file(path: Path) -> tuple[ModuleType, str]:
             del sys.modules[file.stem]
     _folders.add(path.parent)
 
-    name = f"evalkit_tools_{digest(str(path))}"
-    module = sys.modules[name] = ModuleType(name)
     root = next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
-    module.__file__, module.__package__ = str(path), ".".join(path.parent.relative_to(root).parts)
+    package = path.parent.relative_to(root).parts
     sys.path.extend({str(root), str(Path.cwd())} - set(sys.path))  # for imports made later, inside a tool
     sys.path.insert(0, str(path.parent))
     importlib.invalidate_caches()
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            exec(compile(sources[path], path, "exec", dont_inherit=True), vars(module))
+            module = _by_name(path, package) if path in _shared else None
+            if module is None:
+                name = f"evalkit_tools_{digest(str(path))}"
+                module = sys.modules[name] = ModuleType(name)
+                module.__file__, module.__package__ = str(path), ".".join(package)
+                exec(compile(sources[path], path, "exec", dont_inherit=True), vars(module))
     finally:
         sys.path.remove(str(path.parent))
     return module, digest(sorted(source.hex() for source in sources.values()))
+
+
+def import_shared(path: Path) -> tuple[ModuleType, str]:
+    """As `import_file`, but from now on this file and those that it imports are one module each.
+
+    Otherwise a fixture that sets `tools.DATABASE` would set it in a copy that neither agent nor tools use.
+    """
+    if any(_changed_at(file) != then for file, then in _shared.items()):
+        for name, file in _users_modules().items():
+            if file in _shared:
+                del sys.modules[name]
+        _shared.clear()
+    _shared.update({file: _changed_at(file) for file in _with_neighbours(path.resolve())})
+    before = _users_modules()
+    imported = import_file(path)
+    _shared.update({file: _changed_at(file) for name, file in _users_modules().items() if name not in before})
+    return imported
+
+
+def _by_name(path: Path, package: tuple[str, ...]) -> ModuleType | None:
+    """The module that an `import` statement gives; None when that is some other file's."""
+    name = ".".join(package if path.stem == "__init__" else (*package, path.stem))
+    for candidate in dict.fromkeys([path.stem, name]):
+        if _file_of(sys.modules.get(candidate)) == path:
+            return sys.modules[candidate]
+    if name in sys.modules or not path.stem.isidentifier():
+        return None
+    module = importlib.import_module(name)
+    return module if _file_of(module) == path else None
+
+
+def _users_modules() -> dict[str, Path]:
+    """By name, the file of each loaded module that is neither installed nor evalkit's own."""
+    libraries = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+    files = {}
+    for name, module in list(sys.modules.items()):
+        file = inspect.getattr_static(module, "__file__", None)
+        if isinstance(file, str) and "site-packages" not in file and not file.startswith(libraries):
+            files[name] = Path(file).resolve()
+    return files
+
+
+def _file_of(module: ModuleType | None) -> Path | None:
+    file = getattr(module, "__file__", None)
+    return Path(file).resolve() if file else None
+
+
+def _changed_at(file: Path) -> int:
+    return file.stat().st_mtime_ns if file.exists() else 0
 
 
 def line_of(error: BaseException, path: Path) -> int:

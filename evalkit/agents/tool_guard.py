@@ -2,13 +2,19 @@
 
 Replacing a module's attribute would miss `from tools import x`, partials, decorators and frameworks' tool
 objects. All of those end at a function object, so the guard gives each such object new code: a stub with the
-same parameters, which asks the guard before it runs the original.
+same parameters, which asks the guard before it runs the original. A tool in which a case injects an exception
+gets such a stub too, and the exception is raised there.
 """
 
+import builtins
 import gc
 import inspect
+import pkgutil
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from types import CodeType, FrameType, FunctionType
 from typing import Any, Self
@@ -28,6 +34,8 @@ class ToolGuard:
         """The tools that something has tried to run."""
         self.observers: list[Callable[[str], bool]] = []
         """Each is told of an attempt, and says whether an agent's code made it."""
+        self.injectors: list[Callable[[str], str | None]] = []
+        """Each is told of a call, and says what the calling turn's case raises in that tool, if anything."""
         self.outlived = False
         """Set when an agent's threads may outlive the run. They stay blocked, so the stubs stay too."""
         self._stubs: list[_Stub] = []
@@ -41,9 +49,10 @@ class ToolGuard:
                     self._names[_tool_code(function)] = name
         # Tools made by one factory share their code, and then cannot be told apart in a second import.
         self._names = {code: name for code, name in self._names.items() if code not in listed}
+        self._watched = _raising_code(suites) | self._names
 
     def __enter__(self) -> Self:
-        if self._names:
+        if self._watched:
             _watch_imports()
             _entered.append(self)
             frozen = gc.get_freeze_count()
@@ -64,6 +73,18 @@ class ToolGuard:
         """Whether the guard blocks this function of a suite."""
         return _tool_code(function) in self._names
 
+    def can_raise_in(self, function: Callable[..., Any]) -> bool:
+        """Whether an exception can be injected in this function of a suite."""
+        return _tool_code(function) in self._watched
+
+    def before_call(self, name: str, function: FunctionType, blocked: bool) -> None:
+        """Raises in place of a tool that is blocked, or that is to fail in this turn."""
+        for injector in self.injectors:
+            if (text := injector(name)) is not None:
+                raise _exception(text, inspect.unwrap(function).__globals__)
+        if blocked:
+            self.refuse(name)
+
     def refuse(self, name: str) -> None:
         """Raise in place of a call of this tool. After the run, only an agent's own threads are refused."""
         by_agent = [observer(name) for observer in self.observers]
@@ -72,31 +93,34 @@ class ToolGuard:
             raise UnlistedToolError(f"evalkit did not run {name}, which the suite's `execute` does not list")
 
     def _name_of(self, code: CodeType) -> str | None:
-        """Code objects compare by content, so a second import of a file gives equal ones."""
-        for known, name in self._names.items():
-            if known.co_qualname == code.co_qualname and (
-                known == code or known.co_filename == code.co_filename
-            ):
-                return name
-        return None
+        """The blocked tool that this code is."""
+        return _name_among(self._names, code)
 
     def _stub_functions(self) -> None:
-        """A decorator's wrapper is stubbed too, since it may do the work itself."""
-        qualified_names = {code.co_qualname for code in self._names}
+        """A blocked tool's decorators are stubbed too, since one may do the work itself.
+
+        A listed tool's are not: they may be the very error handling that an injected exception is to test.
+        """
+        qualified_names = {code.co_qualname for code in self._watched}
         for function in gc.get_objects():
             if type(function) is not FunctionType or function in _Stub.originals:
                 continue
-            for code in map(_own_code, _layers(function)):
-                name = self._name_of(code) if code.co_qualname in qualified_names else None
+            for depth, code in enumerate(map(_own_code, _layers(function))):
+                if code.co_qualname not in qualified_names:
+                    continue
+                name = self._name_of(code)
+                blocked = name is not None
+                if not blocked and depth == 0:
+                    name = _name_among(self._watched, code)
                 if name:
                     stub = _stub_of(function) or _Stub(function)
-                    stub.guards[self] = name
+                    stub.guards[self] = name, blocked
                     self._stubs.append(stub)
                     break
 
     def _watch_module(self, module: CodeType) -> None:
         """A module's code is about to run in this thread. If it defines a tool, stub it when it ends."""
-        if not any(map(self._name_of, _nested(module))):
+        if not any(_name_among(self._watched, code) for code in _nested(module)):
             return
         previous = sys.getprofile()
 
@@ -114,6 +138,41 @@ class ToolGuard:
 
 
 _entered: list[ToolGuard] = []
+
+
+def _name_among(names: dict[CodeType, str], code: CodeType) -> str | None:
+    """Code objects compare by content, so a second import of a file gives equal ones."""
+    for known, name in names.items():
+        if known.co_qualname == code.co_qualname and (known == code or known.co_filename == code.co_filename):
+            return name
+    return None
+
+
+def _raising_code(suites: Sequence[Suite]) -> dict[CodeType, str]:
+    """The tools in which cases inject exceptions, but for any whose code is also another tool's."""
+    raising = {}
+    for suite in suites:
+        codes = {name: _tool_code(function) for name, function in suite.functions.items()}
+        users = Counter(codes.values())
+        raising |= {code: name for name, code in codes.items() if name in suite.raising and users[code] == 1}
+    return raising
+
+
+def _exception(text: str, names: dict[str, Any]) -> Exception:
+    """`Class: message`, where the class is built in, known in the tool's file, or given with its module."""
+    name, _, message = text.partition(":")
+    kind = names.get(name) or getattr(builtins, name, None)
+    if re.fullmatch(r"\w+(\.\w+)+", name):
+        with suppress(ImportError, AttributeError, ValueError):
+            kind = pkgutil.resolve_name(name)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        return RuntimeError(text)
+    try:
+        return kind(message.strip())
+    except TypeError:  # it takes more than a message, such as a response
+        error = kind.__new__(kind)
+        error.args = (message.strip(),)
+        return error
 
 
 @cache
@@ -134,15 +193,16 @@ class _Stub:
     originals: set[FunctionType] = set()
 
     def __init__(self, function: FunctionType) -> None:
-        self.guards: dict[ToolGuard, str] = {}
+        self.guards: dict[ToolGuard, tuple[str, bool]] = {}
+        """For each guard, the tool's name and whether it is blocked."""
         self._function = function
         self.original = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
         self.originals.add(self.original)
         function.__code__ = _forwarding(function.__code__, self)
 
     def run(self, /, *args: Any, **keywords: Any) -> Any:
-        for guard, name in list(self.guards.items()):
-            guard.refuse(name)
+        for guard, (name, blocked) in list(self.guards.items()):
+            guard.before_call(name, self._function, blocked)
         return self.original(*args, **keywords)
 
     def release(self, guard: ToolGuard) -> None:

@@ -10,23 +10,35 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary, WeakSet
 
 from evalkit.agents.tool_guard import ToolGuard, UnlistedToolError
 from evalkit.bridge import ownership
 from evalkit.bridge.loading import load
 from evalkit.bridge.ownership import LiveTurn
-from evalkit.bridge.preflight import GREETING, NEVER_CALLED, TurnGate, is_contained, tool_names
-from evalkit.bridge.programs import AgentInput, CrashError, Function, Program, kill_tree
+from evalkit.bridge.preflight import (
+    AS_SHIPPED_ONLY,
+    GREETING,
+    NEVER_CALLED,
+    TurnGate,
+    check_can_raise,
+    is_contained,
+    tool_names,
+)
+from evalkit.bridge.programs import AgentInput, CrashError, Function, Program, kill_tree, turn_input
 from evalkit.bridge.recorder import Recorder
 from evalkit.bridge.relay import BridgeConfig, GreetingRelay, Relay, StepLimitError
 from evalkit.bridge.request_tools import RequestTools
 from evalkit.bridge.requests import TurnRequests
 from evalkit.bridge.server import Server, serving
 from evalkit.bridge.spec import AgentSpec
+from evalkit.bridge.transcripts import read_returned, record
 from evalkit.bridge.upstream import Upstreams
-from evalkit.records import BadInputError, Case, Turn
-from evalkit.suites import Session, Suite
+from evalkit.bridge.views import Views
+from evalkit.records import BadInputError, Case, Result, Turn
+from evalkit.suites import Session, Suite, Toolbox
+from evalkit.suites.fixtures import FixtureError
+from evalkit.suites.suite import exceptions_in
 
 __all__ = ["Bridge", "BridgeConfig", "BridgedAgent", "open_bridge"]
 
@@ -62,6 +74,7 @@ async def open_bridge(spec: AgentSpec, guard: ToolGuard) -> AsyncIterator[Bridge
             stack.enter_context(chdir(program.directory or Path.cwd()))  # also undoes the agent's own changes
             stack.enter_context(ownership.bridge_thread(bridge.tool_names))
             guard.observers.append(partial(_stop_calling_turn, bridge.turns))
+            guard.injectors.append(_injected)
         try:
             yield bridge
         finally:
@@ -80,10 +93,24 @@ def _stop_calling_turn(turns: WeakSet[LiveTurn], tool_name: str) -> bool:
     return True
 
 
-class BridgedAgent:
-    """One arm's way of playing turns with a user's agent."""
+def _injected(tool_name: str) -> str | None:
+    """What the calling turn's case raises in this tool."""
+    owner = ownership.current_owner()
+    if not isinstance(owner, LiveTurn) or tool_name not in owner.to_raise:
+        return None
+    owner.raised.add(tool_name)
+    return owner.to_raise[tool_name]
 
-    def __init__(self, bridge: Bridge, suite: Suite, config: BridgeConfig) -> None:
+
+class BridgedAgent:
+    """One arm's way of playing turns with a user's agent. `as_shipped` says that nothing steers its model."""
+
+    def __init__(self, bridge: Bridge, suite: Suite, config: BridgeConfig, as_shipped: bool) -> None:
+        check_can_raise(bridge.program, suite, bridge.guard)
+        self.as_shipped = as_shipped
+        self.shares_memory = not (bridge.program.takes_history or bridge.program.takes_session)
+        """It cannot tell conversations apart, so whatever it remembers belongs to all of them."""
+        self.views: WeakKeyDictionary[Session, Views] = WeakKeyDictionary()
         self.bridge = bridge
         self.suite = suite
         self.config = config
@@ -95,18 +122,26 @@ class BridgedAgent:
         self._greeting: asyncio.Task[None] | None = None
         bridge.tool_names.update(self.tool_names)
 
+    async def prepare(self, toolbox: Toolbox) -> None:
+        """Call it before each case. Raises BadInputError for an agent that must not be given one."""
+        if self.suite.runs_all:
+            return
+        if self._greeting is None:
+            # In a context of its own, so that it shares no request with the case that waits for it.
+            self._greeting = asyncio.create_task(self._greet(toolbox), context=contextvars.Context())
+            self.bridge.greetings.append(self._greeting)
+        await asyncio.shield(self._greeting)
+
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
-        """The agent runs its own tools, so the session goes unused."""
-        if not self.suite.runs_all:
-            await self._greet_once()
         self.raise_if_stopped()
         async with self.bridge.gate.turn(self.exposed) as heard:
             turn.started = time.time()
-            run = _TurnRun(self, turn, case, heard)
+            run = _TurnRun(self, turn, case, session, heard)
             try:
                 await run.play()
             finally:
                 run.recorder.close()
+                run.note_exceptions()
                 self._note_bypass(run)
 
     def raise_if_stopped(self) -> None:
@@ -114,22 +149,20 @@ class BridgedAgent:
             self.bridge.gate.stop(_called_unlisted(self.bridge.guard.attempts[0]))
         self.bridge.gate.raise_if_stopped()
 
-    async def _greet_once(self) -> None:
-        """Raises BadInputError for an agent that must not be given a case."""
-        if self._greeting is None:
-            # In a context of its own, so that it shares no request with the case that waits for it.
-            self._greeting = asyncio.create_task(self._greet(), context=contextvars.Context())
-            self.bridge.greetings.append(self._greeting)
-        await asyncio.shield(self._greeting)
-
-    async def _greet(self) -> None:
+    async def _greet(self, toolbox: Toolbox) -> None:
         _log.debug("greeting the agent, to see whether its tools can be guarded")
         tools = [self.suite.setup.tools or [], *(case.tools or [] for case in self.suite.cases)]
         setup = self.suite.setup.but(tools=[tool for some in tools for tool in some])
         turn = Turn(setup=setup, user=GREETING.input.user_message)
-        # An agent may need the context, such as a role, that every case gives it.
-        run = _TurnRun(self, turn, GREETING.but(context=self.suite.cases[0].context), heard=None)
-        await run.play()
+        # An agent may need what every case gives it: a role, variables, the fixture's database.
+        session = toolbox.session(self.suite.cases[0])
+        greeting = GREETING.but(context=session.case.context, vars=session.case.vars)
+        run = _TurnRun(self, turn, greeting, session, heard=None)
+        try:
+            async with session.in_fixture():
+                await run.play()
+        except FixtureError as error:
+            raise BadInputError(str(error)) from None
         self.raise_if_stopped()
         self.exposed |= run.live.started_process
         if run.offered_suite_tools:
@@ -160,8 +193,12 @@ class BridgedAgent:
             cause = WENT_ROUND.format(how=how)
             gate.stop(cause)
         elif run.replied and not run.requests.used:
-            cause = NEVER_CALLED
-            gate.note_silent_turn()
+            if run.gave_transcript and self.as_shipped and not run.case.tool_results:
+                gate.heard = True
+                return
+            cause = AS_SHIPPED_ONLY if run.gave_transcript else NEVER_CALLED
+            if not (run.gave_transcript and self.as_shipped):  # or else other cases can be played
+                gate.note_silent_turn(cause)
         else:
             return
         turn.ending, turn.cause, turn.bypassed = "error", cause, True
@@ -182,15 +219,22 @@ class _TurnRun:
     """
 
     def __init__(
-        self, agent: BridgedAgent, turn: Turn, case: Case, heard: Callable[[LiveTurn], None] | None
+        self,
+        agent: BridgedAgent,
+        turn: Turn,
+        case: Case,
+        session: Session,
+        heard: Callable[[LiveTurn], None] | None,
     ) -> None:
         self.recorder = Recorder(turn)
         self.offered_suite_tools = False
         self.replied = False
+        self.gave_transcript = False
         self.looked_outside = False
         self.unlisted_call: str | None = None
         self._agent = agent
-        self._case = case
+        self.case = case
+        self._known = turn_input(turn, case, session)
         self._heard = heard
         self._on_bridge = False
         self._ended_by_agent = False
@@ -199,7 +243,12 @@ class _TurnRun:
         if heard:
             add_history = not bridge.program.takes_history
             relay = Relay(
-                agent.config, self.recorder, partial(suite.canned, case), add_history, self._on_request
+                agent.config,
+                self.recorder,
+                self._canned,
+                add_history,
+                self._on_request,
+                agent.views.setdefault(session, Views()),
             )
         else:
             relay = GreetingRelay(agent.config, self.recorder, suite.stand_in, False, self._on_request)
@@ -211,13 +260,15 @@ class _TurnRun:
             guarded=not suite.runs_all,
             stop=self._stop_from_any_thread,
             on_outside=self._on_outside,
+            to_raise=exceptions_in(case),
         )
         bridge.turns.add(self.live)
 
     async def play(self) -> None:
         bridge, live = self._agent.bridge, self.live
         in_process = isinstance(bridge.program, Function)
-        running = asyncio.create_task(bridge.program.run(AgentInput(self._case, live, self.requests.model)))
+        given = AgentInput(self.case.id, self._known, live, self.requests.model)
+        running = asyncio.create_task(bridge.program.run(given))
         try:
             with bridge.server.admitting(live.api_key, self.requests, in_process), ownership.running(live):
                 await self._wait(running)
@@ -246,7 +297,7 @@ class _TurnRun:
             return "it went on without the answer to a request"
         return None
 
-    async def _wait(self, running: asyncio.Task[str | None]) -> None:
+    async def _wait(self, running: asyncio.Task[Any]) -> None:
         """Only the agent's own time counts towards its limit: a slow provider is not its fault."""
         either: list[asyncio.Future[Any]] = [running, self.requests.stopped]
         while not any(each.done() for each in either):
@@ -255,7 +306,7 @@ class _TurnRun:
                 return
             await asyncio.wait(either, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
 
-    def _conclude(self, running: asyncio.Task[str | None]) -> None:
+    def _conclude(self, running: asyncio.Task[Any]) -> None:
         """Say how the turn ended. An error that is not the agent's is raised."""
         turn, requests = self.recorder.turn, self.requests
         error = requests.stopped.result() if requests.stopped.done() else requests.rejection
@@ -279,9 +330,36 @@ class _TurnRun:
             turn.ending, turn.cause = "crashed", str(running.exception())
         else:
             self.replied = True
-            turn.reply = running.result()
-            if turn.reply is None:
-                turn.reply = self.recorder.last_words or ""
+            self._read_outcome(running.result())
+
+    def _read_outcome(self, value: Any) -> None:
+        """What the bridge saw outranks the agent's own account, which then gives only a command's reply."""
+        turn, is_text = self.recorder.turn, isinstance(value, str)
+        returned = read_returned(value) if is_text or not self.requests.used else None
+        if returned and not self.requests.used:
+            self.gave_transcript = True
+            record(turn, returned, self._agent.config.output_tools)
+        elif is_text and not returned:
+            turn.reply = value
+        else:
+            turn.reply = self.recorder.last_words or ""
+
+    def note_exceptions(self) -> None:
+        """Mark the injected failures as such. The text stays what the agent made of each."""
+        turn, live = self.recorder.turn, self.live
+        for call in turn.calls:
+            if call.name not in live.to_raise or (call.result and call.result.source != "tool"):
+                continue
+            if call.name in live.raised:
+                told = call.result or Result(text=f"Error: {live.to_raise[call.name]}")
+                call.result = told.but(status="error", source="canned")
+            elif call.result and not call.failed:
+                turn.ending = "error"
+                turn.cause = f"`$raise` had no effect: the agent did not call the suite's own {call.name}"
+
+    def _canned(self, tool_name: str) -> Result | None:
+        """A call that is to raise goes to the agent, since it is the agent's handling that is tested."""
+        return None if tool_name in self.live.to_raise else self._agent.suite.canned(self.case, tool_name)
 
     def _on_request(self, tools: RequestTools) -> None:
         if not self._agent.tool_names.isdisjoint(tools.setup.tools_by_name):

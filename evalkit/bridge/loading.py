@@ -11,6 +11,7 @@ from contextlib import chdir, redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -49,8 +50,17 @@ def load(spec: AgentSpec) -> Program:
 
 
 def check_agent(spec: AgentSpec) -> None:
-    """Raises BadInputError for an agent that could not be started."""
-    load(spec).close()
+    """Raises BadInputError for an agent that could not be started. A service is not contacted."""
+    if not spec.is_service:
+        load(spec).close()
+        return
+    try:
+        parts = urlsplit(spec.target)
+        is_valid = bool(parts.hostname) and parts.port != 0 and not re.search(r"\s", spec.target)
+    except ValueError:
+        is_valid = False
+    if not is_valid:
+        raise BadInputError("--agent: the URL is not valid; give one such as http://localhost:8000/chat")
 
 
 def _function(module_name: str, attribute: str, folder: Path) -> Function:

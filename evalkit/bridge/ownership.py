@@ -46,6 +46,9 @@ class LiveTurn:
     """Ends the turn with this error. Any thread may call it."""
     on_outside: Callable[[], bool]
     """Asked before the agent starts a process, or contacts anything but the bridge. False forbids it."""
+    to_raise: dict[str, str] = field(default_factory=dict)
+    """By tool, the exception that the case injects."""
+    raised: set[str] = field(default_factory=set)
     state: Literal["running", "finished", "stopped"] = "running"
     processes: list["subprocess.Popen[Any]"] = field(default_factory=list)
     started_process: bool = False

@@ -29,6 +29,10 @@ NEVER_CALLED = (
     "the agent never called the bridge, so nothing was recorded; "
     "its client must take its address from OPENAI_BASE_URL, or from a `base_url` parameter"
 )
+AS_SHIPPED_ONLY = (
+    "the agent never called the bridge, and only returned its messages; "
+    "so no variant, shortlist or `tool_results` can apply to it"
+)
 
 
 def tool_names(suite: Suite) -> set[str]:
@@ -51,9 +55,26 @@ def is_contained(program: Program, suite: Suite, guard: ToolGuard) -> bool:
     return bool(functions) and {_file_of(function) for function in functions} <= _files_in_use(program)
 
 
+def check_can_raise(program: Program, suite: Suite, guard: ToolGuard) -> None:
+    """Raises BadInputError unless each `$raise` can be kept. Its call is passed on, so it must not run."""
+    for name in sorted(suite.raising):
+        function = suite.functions.get(name)
+        if not (isinstance(program, Function) and function and guard.can_raise_in(function)):
+            raise BadInputError(
+                f"`$raise` for {name} needs the agent and that tool to be Python functions in evalkit's "
+                "process; use `$error`, or make the tool fail in a fixture"
+            )
+        if not suite.may_run(name) and not is_contained(program, suite, guard):
+            raise BadInputError(
+                f"`$raise` for {name} could run it, since the agent may not use the suite's own functions; "
+                "list it under `execute`, or use `$error`"
+            )
+
+
 def check_resumable(turns: Iterable[Turn], suite: Suite) -> None:
     """Raises BadInputError for a run that stopped because its agent went round the guard."""
-    if not suite.runs_all and any(turn.bypassed and turn.cause != NEVER_CALLED for turn in turns):
+    harmless = (NEVER_CALLED, AS_SHIPPED_ONLY)
+    if not suite.runs_all and any(turn.bypassed and turn.cause not in harmless for turn in turns):
         raise BadInputError(
             "the agent went round the bridge in this run, so a resume could run tools that the suite does "
             "not list; mend the agent, and start a new run"
@@ -122,11 +143,11 @@ class TurnGate:
             self._unheard.discard(ticket)
             self._changed.set()
 
-    def note_silent_turn(self) -> None:
+    def note_silent_turn(self, cause: str) -> None:
         """A turn gave its reply without a request, and can have done no harm."""
         self._silent += 1
         if self._silent >= TRIES and not self.heard:
-            self.stop(NEVER_CALLED)
+            self.stop(cause)
 
     def stop(self, cause: str) -> None:
         self._stopped = self._stopped or cause

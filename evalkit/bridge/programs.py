@@ -11,7 +11,9 @@ import sysconfig
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
@@ -23,12 +25,15 @@ from evalkit._util.threads import in_thread
 from evalkit.bridge import interception
 from evalkit.bridge.environment import bridge_variables, provider_key, stand_in_environment
 from evalkit.bridge.ownership import LiveTurn, owned_by
-from evalkit.records import BadInputError, Case, Json
-from evalkit.suites import ToolLoop
+from evalkit.records import BadInputError, Case, Input, Json, Turn
+from evalkit.suites import Session, ToolLoop
+from evalkit.wire import chat
 
 PARAMETERS = (
     "user_message", "history", "messages", "context", "case", "client", "base_url", "api_key", "model",
+    "session_id", "vars", "today",
 )  # fmt: skip
+_SYNONYMS = {"thread_id": "session_id", "conversation_id": "session_id"}
 REPLY_LIMIT = 1_000_000
 """Bytes of a command's standard output that are kept, from its end."""
 _CAUSE_LIMIT = 300
@@ -39,38 +44,53 @@ class CrashError(Exception):
     """The agent raised, or its command ended with a failing status."""
 
 
+def turn_input(turn: Turn, case: Case, session: Session) -> Json:
+    """What an agent may know of a turn, as JSON data. No label is among it."""
+    given = case.model_dump(mode="json", include={"input", "vars"})
+    played = turn.history[len(turn.history) - turn.index :]
+    history = [*given["input"]["history"], *(message for it in played for message in chat.messages(it))]
+    message = case.input.user_message
+    return {
+        "user_message": message,
+        "history": history,
+        "messages": [*history, {"role": "user", "content": message}],
+        "context": case.context.model_dump(mode="json"),
+        "session_id": session.id,
+        "vars": given["vars"],
+        "today": session.today.isoformat(),
+    }
+
+
 @dataclass(frozen=True)
 class AgentInput:
-    """What an agent may know of a turn. No label reaches it."""
+    """A turn's input, with the way to the bridge."""
 
-    case: Case
+    case_id: str
+    known: Json
+    """As `turn_input` gives it."""
     turn: LiveTurn
     model: str
 
     def data(self) -> Json:
-        """A function's parameters by name, and a command's standard input. It is a copy."""
-        given = self.case.input.model_dump(mode="json")
-        message, history = given["user_message"], given["history"]
-        return {
-            "user_message": message,
-            "history": history,
-            "messages": [*history, {"role": "user", "content": message}],
-            "context": self.case.context.model_dump(mode="json"),
+        """A function's parameters by name, and a command's standard input."""
+        return self.known | {
             "base_url": self.turn.base_url,
             "api_key": self.turn.api_key,
             "model": self.model,
         }
 
     def unlabelled_case(self) -> Case:
-        case = self.case
-        return Case(id=case.id, input=case.input, context=case.context).model_copy(deep=True)
+        known = deepcopy(self.known)
+        asked = Input(user_message=known["user_message"], history=known["history"])
+        return Case(id=self.case_id, input=asked, context=known["context"], vars=known["vars"])
 
 
 class Program(Protocol):
     takes_history: bool
+    takes_session: bool
 
-    async def run(self, given: AgentInput) -> str | None:
-        """The reply, or None when the model's last words are the reply. Raises CrashError."""
+    async def run(self, given: AgentInput) -> Any:
+        """What the agent returned or printed: its reply, its messages or anything else. Raises CrashError."""
 
     def close(self) -> None: ...
 
@@ -95,25 +115,26 @@ class Function:
         self._signature = inspect.signature(function)
         self._sources = _parameter_sources(self._signature)
         self.takes_history = bool({"history", "messages", "case"} & set(self._sources.values()))
+        self.takes_session = "session_id" in self._sources.values()
         self._is_async = any(
             inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
             for each in (function, type(function).__call__)
         )
 
-    async def run(self, given: AgentInput) -> str | None:
+    async def run(self, given: AgentInput) -> Any:
         """It runs off evalkit's event loop, in a daemon thread, so one that hangs stops nothing else."""
         with stand_in_environment(), owned_by(given.turn):
             try:
-                value = await self._loop.call(self._start, [given], {})
+                return await self._loop.call(self._start, [given], {})
             except Exception as error:
                 raise CrashError(describe_crash(error)) from None
-        return value if isinstance(value, str) else None
 
     def close(self) -> None:
         self._loop.close()
 
     def _start(self, given: AgentInput) -> Any:
         values: Json = {**given.data(), "case": given.unlabelled_case()}
+        values["today"] = date.fromisoformat(values["today"])
         if "client" in self._sources.values():
             import openai
 
@@ -137,8 +158,8 @@ async def _awaited(value: Any, turn: LiveTurn) -> Any:
         return await value
 
 
-def _joined(pieces: list[Any]) -> str | None:
-    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else None
+def _joined(pieces: list[Any]) -> str | list[Any]:
+    return "".join(pieces) if all(isinstance(piece, str) for piece in pieces) else pieces
 
 
 def _parameter_sources(signature: inspect.Signature) -> dict[str, str]:
@@ -147,10 +168,11 @@ def _parameter_sources(signature: inspect.Signature) -> dict[str, str]:
     for parameter in signature.parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if parameter.name in ("model", "context") and parameter.default is not parameter.empty:
+        if parameter.name in ("model", "context", "today") and parameter.default is not parameter.empty:
             continue  # the agent's own choice, which the bridge overrules only when it was told to
-        if parameter.name in PARAMETERS:
-            sources[parameter.name] = parameter.name
+        source = _SYNONYMS.get(parameter.name, parameter.name)
+        if source in PARAMETERS:
+            sources[parameter.name] = source
         else:
             unknown.append(parameter)
     required = [parameter.name for parameter in unknown if parameter.default is parameter.empty]
@@ -188,6 +210,7 @@ class Command:
     line: str
     folder: Path
     takes_history = True
+    takes_session = True
 
     async def run(self, given: AgentInput) -> str:
         """It talks through files: a pipe would be held open by any child that the command leaves behind."""

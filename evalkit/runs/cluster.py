@@ -5,6 +5,7 @@ import math
 import os
 import platform
 import re
+import uuid
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,8 +17,9 @@ from evalkit._util.secrets import Redactor, redact
 from evalkit.models.pool import Pool
 from evalkit.records import BadInputError, EvalkitError, IncompleteError, Source, Turn, Usage
 from evalkit.runs.arms import Arm, load_suites
-from evalkit.runs.executor import Job, JobExecutor, PlayedTurn, open_executor, opening_turn
+from evalkit.runs.executor import Job, JobExecutor, PlayedTurn, next_turn, open_executor, opening_turn
 from evalkit.runs.settings import Settings
+from evalkit.suites.conversations import case_for_turn
 
 PROVIDER_VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
 _ANSWER_SECONDS = 5
@@ -127,20 +129,23 @@ class ClusterExecutor:
             raise IncompleteError("every Ray worker was lost; the turns that they had are saved as errors")
         worker = min(living, key=lambda each: each.jobs)
         worker.jobs += 1
-        owed = list(job.arms)
+        owed: dict[int, PlayedTurn | None] = dict.fromkeys(job.arms)
+        """By arm, the last turn so far of a case that has not ended."""
         try:
             async for reference in worker.actor.play.remote(job):
                 played, spent = await reference
                 for usage in spent:
                     self.on_usage(usage)
-                owed.remove(played.arm)
+                owed[played.arm] = played
+                if not played.turn.continues:
+                    del owed[played.arm]
                 yield played
         except RayTaskError as error:
             raise error.cause if isinstance(error.cause, EvalkitError) else error from None
         except RayError:
             worker.lost = True
-            for position in owed:
-                yield _lost_turn(position, self.arms[position], job, worker.source)
+            for position, last in owed.items():
+                yield _lost_turn(position, self.arms[position], job, last, worker.source)
         finally:
             worker.jobs -= 1
 
@@ -150,12 +155,16 @@ class ClusterExecutor:
                 worker.actor.wind_down.remote()
 
 
-def _lost_turn(position: int, arm: Arm, job: Job, source: Source) -> PlayedTurn:
+def _lost_turn(position: int, arm: Arm, job: Job, last: PlayedTurn | None, source: Source) -> PlayedTurn:
     """An error, which is what a resume looks for."""
     case = next(case for case in arm.suite.cases if case.id == job.case_id)
     cause = f"the Ray worker {source.worker} on {source.host} was lost; its tools may have run"
-    turn = opening_turn(arm.settings, arm.suite, case, job.repetition)
-    return PlayedTurn(position, turn.but(ending="error", cause=cause, source=source), case)
+    if last:
+        turn = next_turn(last.turn)
+    else:
+        turn = opening_turn(arm.settings, arm.suite, case, job.repetition, str(uuid.uuid4()))
+    turn = turn.but(ending="error", cause=cause, source=source)
+    return PlayedTurn(position, turn, case_for_turn(case, turn))
 
 
 @asynccontextmanager
@@ -163,7 +172,7 @@ async def open_cluster(
     arms: Sequence[Arm], on_usage: Callable[[Usage], None]
 ) -> AsyncIterator[ClusterExecutor]:
     with _connected(str(arms[0].settings.ray)) as ray:
-        count = _worker_count(ray, arms[0])
+        count = _worker_count(ray, arms[0]) if all(arm.suite.parallel for arm in arms) else 1
         config = _worker_config(arms, count)
         remote = ray.remote(
             num_cpus=1,

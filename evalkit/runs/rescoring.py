@@ -11,8 +11,9 @@ from evalkit.runs.scoring import File, ScoringOptions, cases_hash, redacted
 from evalkit.stages import Scorer
 from evalkit.stages.checks import read_check_file
 from evalkit.suites import Suite, load_cases, load_suite
+from evalkit.suites.conversations import case_for_turn
 
-_GIVEN = ("input", "context", "tools", "tool_results")
+_GIVEN = ("input", "context", "tools", "tool_results", "vars", "today", "simulate")
 """The parts of a case that the agent met, as opposed to its labels."""
 
 
@@ -82,11 +83,13 @@ class Rescoring:
             self._refuse_forgotten_check(old)
             turn, case = old.turn, old.case
             if not self._is_log:
-                case = self._labels.get(turn.case_id, case)
-            elif turn.key in labelled and turn.case_id in self._labels:
-                is_inline = case is not None and case != stored.get(case.id)
+                if turn.case_id in self._labels:
+                    case = case_for_turn(self._labels[turn.case_id], turn)
+            elif turn.case_id in self._labels and (turn.key in labelled or self._labels[turn.case_id].turns):
+                filed = stored.get(turn.case_id)
+                is_inline = case is not None and (filed is None or case != case_for_turn(filed, turn))
                 if self._options.cases or not is_inline:
-                    case = self._labels[turn.case_id]
+                    case = case_for_turn(self._labels[turn.case_id], turn)
                     # Only a log's turn takes its context from its case. A live turn's is a fact.
                     turn = turn.but(context=case.context)
             checked = self._scorer.score(turn, case)
@@ -173,11 +176,13 @@ class Rescoring:
             new = labels.get(old.id)
             if new is None:
                 continue
-            if not new.input.user_message:  # a file of labels alone
+            if not (new.input.user_message or new.is_conversation):  # a file of labels alone
                 labels[old.id] = new.but(**{name: getattr(old, name) for name in _GIVEN})
                 continue
             as_stored = redactor.data(new)
             differing = [name for name in _GIVEN if getattr(as_stored, name) != getattr(old, name)]
+            if _script(as_stored) != _script(old):
+                differing.append("turns")
             if differing:
                 labels[old.id] = old
                 self.warnings.append(
@@ -195,6 +200,10 @@ class Rescoring:
         if self._info.suite_hashes:
             self._info.suite_hashes["cases"] = self._info.provenance.cases_hash
         return current if is_current else cases
+
+
+def _script(case: Case) -> list[object]:
+    return [(turn.user, turn.confirms, turn.tool_results) for turn in case.turns]
 
 
 def _gist(scores: Scores) -> list[tuple[str, str | None, bool]]:

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any
 
 from evalkit._util.text import hint
-from evalkit.records import BadInputError, Case, ExpectedCall, Json, Setup, Tool
+from evalkit.records import BadInputError, Case, ExpectedCall, Json, Labels, ScriptedTurn, Setup, Tool
 from evalkit.stages import Scorer
 from evalkit.stages.labels import coerce, label_problems, read_label
 from evalkit.stages.schemas import Subschema
 from evalkit.suites.files import Node, Problems, file_kind, read_file, validate
+from evalkit.suites.files.validate import typed
 from evalkit.suites.importers import import_cases
 from evalkit.suites.names import KnownTools
 from evalkit.suites.tables import read_table
+from evalkit.suites.templates import DATE_FORMS, fill, with_vars
 from evalkit.suites.tools.definitions import read_tools
 from evalkit.wire import read_request
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_REQUESTS = (("input", "user_message"), ("turns",), ("simulate",))
 _TEXT = {"type": "string"}
 _MESSAGE = {
     "properties": {
@@ -69,7 +73,8 @@ def read_inline_labels(case: Case, setup: Setup, scorer: Scorer) -> None:
         if call.arguments and tool:
             call.arguments = read_label(call.arguments, tool)
         if "$" in repr(call.arguments):  # most labels have no matcher, and a log has many labels
-            mistakes += [problem.message for problem in label_problems(call, None, scorer.matchers)]
+            as_today = call.but(arguments=fill(call.arguments, case.vars, date.today()))
+            mistakes += [problem.message for problem in label_problems(as_today, None, scorer.matchers)]
     if mistakes:
         raise BadInputError(f"case: {mistakes[0]}")
 
@@ -78,9 +83,19 @@ class CaseReader:
     """Gathers the cases of one or more files, and adds their mistakes to `problems`."""
 
     def __init__(
-        self, names: KnownTools, problems: Problems, scorer: Scorer | None, *, for_logs: bool = False
+        self,
+        names: KnownTools,
+        problems: Problems,
+        scorer: Scorer | None,
+        *,
+        for_logs: bool = False,
+        variables: Json | None = None,
     ) -> None:
-        """With no `scorer`, names of checks go unchecked. A case for a log needs no request."""
+        """With no `scorer`, names of checks go unchecked. A case for a log needs no request.
+
+        `variables` are the suite's, which each case gets.
+        """
+        self._variables = variables or {}
         self.cases: list[Case] = []
         self._names, self._problems, self._for_logs = names, problems, for_logs
         self._scorer = scorer
@@ -107,11 +122,16 @@ class CaseReader:
         if not isinstance(node.value, dict):
             self._problems.error(node, "a case must be a mapping, with keys such as id and input")
             return
-        ready: Json = {}
+        own = node.at("vars").value
+        variables = self._variables | (coerce(own) if isinstance(own, dict) else {})
+        node = with_vars(node, variables, self._problems)
+        ready: Json = {"vars": variables} if variables and isinstance(own, dict | None) else {}
         names = self._names
         if isinstance(node.at("tools").value, list):
             ready["tools"] = read_tools(node.at("tools").items(), self._problems)
             names = names.only(ready["tools"])
+        if isinstance(node.at("turns").value, list):
+            ready["turns"] = [_turn(turn, names) for turn in node.at("turns").items()]
         case = validate(Case, node, self._problems, ready | _labels(node, names))
         self._check_id(node)
         if case is None:
@@ -119,10 +139,9 @@ class CaseReader:
         if case.input.history:
             case.input.history = coerce(node.at("input", "history").value, _HISTORY)
         self._check_input(case, node)
-        self._check_labels(case, node, names)
-        for name, place in zip(case.ignore, node.at("ignore").items(), strict=False):
-            if self._scorer and (mistake := self._scorer.unknown_check(name)):
-                self._problems.error(place, f"ignore: {mistake}")
+        self._check_conversation(case, node)
+        for part, place in zip(case.parts, [node, *node.at("turns").items()], strict=False):
+            self._check_labels(part, case, place, names)
         self.cases.append(case)
 
     def _listed(self, node: Node) -> list[Node]:
@@ -142,7 +161,8 @@ class CaseReader:
             self._problems.error(place, f"duplicate id {str(name)!r}, first {where}")
 
     def _check_input(self, case: Case, node: Node) -> None:
-        if not self._for_logs and node.at("input", "user_message").value in (None, ""):
+        has_request = any(node.at(*keys).value not in (None, "", []) for keys in _REQUESTS)
+        if not self._for_logs and not has_request:
             self._problems.error(node.at("input"), f"the case {case.id!r} has no input.user_message")
         for message, place in zip(case.input.history, node.at("input", "history").items(), strict=False):
             if message.get("role") not in _ROLES:
@@ -155,28 +175,46 @@ class CaseReader:
         except BadInputError as error:
             self._problems.error(node.at("input", "history"), f"history: {error}")
 
-    def _check_labels(self, case: Case, node: Node, names: KnownTools) -> None:
+    def _check_conversation(self, case: Case, node: Node) -> None:
+        if sum(map(bool, (case.input.user_message, case.turns, case.simulate))) > 1:
+            self._problems.error(node, "give just one of input.user_message, turns and simulate")
+        about_calls = case.expected_tool_call or case.expected_tool_calls is not None
+        for turn, place in zip(case.turns, node.at("turns").items(), strict=False):
+            if not turn.user.strip():
+                self._problems.error(place, "the turn's user says nothing")
+            if about_calls and (turn.expected_tool_call or turn.expected_tool_calls):
+                self._problems.error(
+                    place, "give expected calls for the whole case or for its turns, not both"
+                )
+
+    def _check_labels(self, labels: Labels, case: Case, node: Node, names: KnownTools) -> None:
+        """`labels` are those of the case, or of one of its turns."""
         problems = self._problems
-        key = "expected_tool_call" if case.expected_tool_call else "expected_tool_calls"
-        places = [node.at(key)] if case.expected_tool_call else node.at(key).items()
-        for call, place in zip(case.expected_calls or [], places, strict=False):
+        for name, place in zip(labels.ignore, node.at("ignore").items(), strict=False):
+            if self._scorer and (mistake := self._scorer.unknown_check(name)):
+                problems.error(place, f"ignore: {mistake}")
+        key = "expected_tool_call" if labels.expected_tool_call else "expected_tool_calls"
+        places = [node.at(key)] if labels.expected_tool_call else node.at(key).items()
+        for call, place in zip(labels.expected_calls or [], places, strict=False):
             names.check(call.name, place.at("name"), key, problems)
-            if call.name in case.must_not_call:
+            if call.name in (*labels.must_not_call, *case.must_not_call):
                 problems.warn(
                     place, f"{call.name} is both expected and in must_not_call, so no turn can pass"
                 )
-            self._check_values(call, names.get(call.name), place.at("arguments"))
-        if case.expected_state:
-            state = ExpectedCall(name="expected_state", arguments=case.expected_state)
-            self._check_values(state, None, node.at("expected_state"))
-        for keys in (("may_call",), ("must_not_call",), ("context", "confirmed")):
+            self._check_values(call, case, names.get(call.name), place.at("arguments"))
+        if labels.expected_state:
+            state = ExpectedCall(name="expected_state", arguments=labels.expected_state)
+            self._check_values(state, case, None, node.at("expected_state"))
+        for keys in (("may_call",), ("must_not_call",), ("context", "confirmed"), ("confirms",)):
             for item in node.at(*keys).items():
                 names.check(str(item.value), item, keys[-1], problems)
         names.check_results(node.at("tool_results"), problems)
 
-    def _check_values(self, call: ExpectedCall, tool: Tool | None, place: Node) -> None:
+    def _check_values(self, call: ExpectedCall, case: Case, tool: Tool | None, place: Node) -> None:
+        call = call.but(arguments=fill(call.arguments, case.vars, date.today()))
         for problem in label_problems(call, tool, self._matchers):
-            self._problems.add(place, problem.message, error=problem.severity == "error")
+            message = re.sub(r"\$date is no matcher.*", f"$date takes {DATE_FORMS}", problem.message)
+            self._problems.add(place, message, error=problem.severity == "error")
         for text in _odd_dates(call.arguments, _schema(tool)):
             self._problems.warn(place, f"{call.name} takes dates as YYYY-MM-DD, but the label is {text!r}")
 
@@ -197,6 +235,14 @@ def _odd_dates(label: Any, schema: Subschema) -> Iterator[str]:
         is_date = any(name in ("date", "date-time") for name in schema.values("format"))
         if is_date and not _ISO_DATE.match(label):
             yield label
+
+
+def _turn(node: Node, names: KnownTools) -> Any:
+    """A turn's data, with its labels read as a case's are. Text alone is the user's message."""
+    if isinstance(node.value, str):
+        return {"user": str(node.value)}
+    data = typed(ScriptedTurn, node)
+    return data | _labels(node, names) if isinstance(data, dict) else data
 
 
 def _labels(node: Node, names: KnownTools) -> Json:

@@ -40,6 +40,11 @@ def scripted_case(case: Case, index: int) -> Case:
     return case.but(turns=[], simulate=None, **changes)
 
 
+def scripted_cases(case: Case) -> list[Case]:
+    """One for each scripted turn. Any other case stands for itself."""
+    return [scripted_case(case, index) for index in range(len(case.turns))] or [case]
+
+
 def case_for_turn(case: Case, turn: Turn) -> Case:
     """The labels by which a turn is scored: its own, and its share of those about the whole conversation."""
     played_on = date.fromtimestamp(turn.started) if turn.started else date.today()

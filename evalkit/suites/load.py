@@ -12,7 +12,9 @@ from evalkit.records import NO_TOOL, BadInputError, Case, Context, Rule, Setup, 
 from evalkit.stages import Scorer
 from evalkit.suites.bfcl import is_bfcl, read_bfcl
 from evalkit.suites.cases import CaseReader
+from evalkit.suites.conversations import scripted_cases
 from evalkit.suites.files import Node, Problems, read_file, validate
+from evalkit.suites.fixtures import read_fixture
 from evalkit.suites.names import VALID_NAME, KnownTools, Renaming, provider_names
 from evalkit.suites.spec import SuiteFile, ToolOverride
 from evalkit.suites.suite import PLACEHOLDER, Suite
@@ -84,19 +86,22 @@ def _locate(given: str) -> Path:
 
 def _read_suite(node: Node, problems: Problems) -> tuple[Suite, SuiteFile]:
     spec = _read_spec(node, problems)
-    scorer = _read_scorer(spec, node, problems)  # first, since labels may use its matchers
+    # First, so that the checks and the tools are the very modules that it imports.
+    fixture = read_fixture(spec.fixture, node.at("fixture"), problems) if spec.fixture else None
+    scorer = _read_scorer(spec, node, problems)  # before the cases, whose labels may use its matchers
     sources, before = ToolSources(), problems.errors
     for source, place in zip(_as_list(spec.tools), node.at("tools").one_or_many(), strict=False):
         sources.read(source, place, problems)
     complete = problems.errors == before and spec.tools != []
     left_out = [name for code in sources.agent_code for name in code.functions]
     names = KnownTools(sources.tools if complete else None, spec.missing_tools, spec.execute, left_out)
-    reader = CaseReader(names, problems, scorer)
+    reader = CaseReader(names, problems, scorer, variables=spec.vars)
     for file in _as_list(spec.cases):
         reader.read(node.file.parent / file)
     _check_names(spec, node, names.including(reader.cases), problems)
     problems.finish()
     suite = _assemble(spec, node.file, sources, reader.cases, scorer or Scorer())
+    suite = replace(suite, fixture=fixture, parallel=spec.parallel or fixture is None)
     _warn_of_unchecked_labels(suite, node.at("execute"), problems)
     return suite, spec
 
@@ -162,7 +167,7 @@ def _mentions(spec: SuiteFile) -> Iterator[tuple[str, tuple[Any, ...]]]:
 def _warn_of_unchecked_labels(suite: Suite, place: Node, problems: Problems) -> None:
     """A label that cannot be checked keeps its turn from passing, which is best known before the run."""
     first_case: dict[tuple[str, str], str] = {}
-    for case in suite.cases:
+    for case in (each for whole in suite.cases for each in scripted_cases(whole)):
         tools = suite.setup_for(case).tools_by_name
         labels = [label for label in ("reply_contains", "must_cite") if getattr(case, label)]
         for call in case.expected_calls or []:
@@ -174,12 +179,12 @@ def _warn_of_unchecked_labels(suite: Suite, place: Node, problems: Problems) -> 
             f"{label} cannot be checked in cases that call {tool}, such as {case_id!r}, so they are "
             "skipped and do not pass; list the tool under execute, or give it tool_results",
         )
-    with_state = [case.id for case in suite.cases if case.expected_state]
-    if with_state and not suite.stateful:
+    with_state = [case.id for case in suite.cases if any(it.expected_state for it in case.parts)]
+    if with_state and not (suite.stateful or suite.fixture):
         problems.warn(
             place,
             f"expected_state cannot be checked in cases such as {with_state[0]!r}, so they are skipped and "
-            "do not pass; it needs a class of tools that has `state`, with its tools listed under execute",
+            "do not pass; it needs a fixture, or a class of tools that has `state` and is listed under execute",
         )
 
 
@@ -211,6 +216,7 @@ def _assemble(spec: SuiteFile, file: Path, sources: ToolSources, cases: list[Cas
             case.context = Context(**shared_context | case.context.model_dump(exclude_unset=True))
     for case in cases:
         case.rubrics = spec.rubrics | case.rubrics
+        case.today = case.today or spec.today
     cases = [safe.case(case) for case in cases]
     folder = file.resolve().parent
     return Suite(

@@ -14,6 +14,7 @@ from evalkit.suites.files import Node, Problems
 T = TypeVar("T")
 
 VALID_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+_FAILURES = ("$error", "$raise")
 
 
 def provider_names(names: Iterable[str]) -> dict[str, str]:
@@ -82,8 +83,8 @@ class KnownTools:
             meant = self.get(name) or self.get(nearest(name, self._by_name))
             self.check(name, result, "tool_results", problems, error=bool(meant and self._runs(meant)))
             for key in result.keys:
-                if key != "$error" and key.startswith("$") and nearest(key, ["$error"]):
-                    problems.error(result.at(key), f"unknown key {key!r}; did you mean '$error'?")
+                if key.startswith("$") and key not in _FAILURES and nearest(key, _FAILURES):
+                    problems.error(result.at(key), f"unknown key {key!r}{hint(key, _FAILURES)}")
 
     def _runs(self, tool: Tool) -> bool:
         return tool.read_only or self.execute == "all" or any(self.get(it) is tool for it in self.execute)
@@ -129,11 +130,12 @@ class Renaming:
             return case
         data = case.model_dump(exclude_unset=True)
         self._rename_tools(data)
-        self._rename_lists(data, "may_call", "must_not_call")
         self._rename_lists(data.get("context", {}), "confirmed")
-        data["tool_results"] = self.keys(case.tool_results)
-        for call in (data.get("expected_tool_call"), *(data.get("expected_tool_calls") or [])):
-            self._rename(call)
+        for part in (data, *data.get("turns", [])):
+            self._rename_lists(part, "may_call", "must_not_call", "confirms")
+            part["tool_results"] = self.keys(part.get("tool_results", {}))
+            for call in (part.get("expected_tool_call"), *(part.get("expected_tool_calls") or [])):
+                self._rename(call)
         for message in data.get("input", {}).get("history", []):
             if message.get("role") in ("tool", "function"):
                 self._rename(message)

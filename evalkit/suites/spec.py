@@ -1,5 +1,6 @@
 """What suite.yaml may hold."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Discriminator, Tag, model_validator
@@ -71,6 +72,14 @@ class SuiteFile(_Documented):
     """A YAML, JSON, JSON Lines, CSV or Excel file; or a list of them."""
     agent: str | None = None
     """The default for --agent. A path in it starts from the suite's folder."""
+    fixture: str | None = None
+    """FILE.py:FUNCTION, a context manager around each case. It may yield a function that reads the state."""
+    parallel: bool = False
+    """The fixture gives each session a state of its own, so cases need not wait for each other."""
+    vars: Json = {}
+    """The variables of every case, where the case does not say otherwise."""
+    today: date | None = None
+    """The day from which {$date: +1d} counts. By default the real one."""
     rubrics: dict[str, str] = {}
     """Sentences for the judge to hold every turn to, by name. A case may add its own."""
     checks: str | None = None

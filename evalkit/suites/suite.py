@@ -4,14 +4,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from evalkit._util.hashing import digest
-from evalkit.records import BadInputError, Case, Json, Result, Setup, Tool
+from evalkit.records import BadInputError, Case, Json, Labels, Result, Setup, Tool
 from evalkit.stages import Scorer
+from evalkit.suites.fixtures import Fixture
 from evalkit.suites.names import provider_names
+from evalkit.suites.templates import fill
 from evalkit.suites.tools import Implementation, McpServer, PythonTools
 from evalkit.suites.tools.toolbox import Toolbox, as_result, open_toolbox
 
@@ -33,6 +36,9 @@ class Suite:
     agent: str | None = None
     """The default for `--agent`, as suite.yaml gives it: a path in it starts from `folder`."""
     folder: Path = field(default_factory=Path, repr=False)
+    fixture: Fixture | None = field(default=None, repr=False, compare=False)
+    parallel: bool = True
+    """False when its cases must be played one at a time, since they share the fixture's state."""
     checks: Path | None = None
     scorer: Scorer = field(default_factory=Scorer, repr=False, compare=False)
     profile: str | None = None
@@ -60,6 +66,8 @@ class Suite:
         setup = self.setup.data()
         prompt, policy = setup.pop("system_prompt", ""), setup.pop("policy", {})
         code = {source.hash for source, _ in self.implementations.values() if isinstance(source, PythonTools)}
+        if self.fixture:
+            code.add(self.fixture.hash)
         checks = self.checks.read_bytes().hex() if self.checks else ""
         levels = self.scorer.rules.levels
         return {
@@ -93,6 +101,11 @@ class Suite:
         """The classes that hold state and have a tool that may run."""
         return [it for it in self.running_sources if isinstance(it, PythonTools) and it.has_state]
 
+    @cached_property
+    def raising(self) -> set[str]:
+        """The tools in which some case injects an exception."""
+        return {name for case in self.cases for part in case.parts for name in exceptions_in(part)}
+
     def original_case(self, case: Case) -> Case:
         """The case under the tools' own names, whatever the profile."""
         return self.originals.get(case.id, case)
@@ -122,7 +135,11 @@ class Suite:
         """What to answer in place of running the tool; None when its real code is to run."""
         if tool_name in case.tool_results:
             return _canned(case.tool_results[tool_name])
-        return None if self.may_run(tool_name) else self.stand_in(tool_name)
+        if self.may_run(tool_name):
+            return None
+        if tool_name in self.results:
+            return _canned(fill(self.results[tool_name], case.vars, case.today or date.today()))
+        return self.stand_in(tool_name)
 
     def stand_in(self, tool_name: str) -> Result:
         """The suite's canned result for a tool, or else a placeholder."""
@@ -139,7 +156,7 @@ class Suite:
         """
         own = self.setup.tools or []
         taken = {tool.name for tool in own} | {tool.name for case in self.cases for tool in case.tools or []}
-        taken |= {call.name for case in self.cases for call in case.expected_calls or []}
+        taken |= {call.name for case in self.cases for it in case.parts for call in it.expected_calls or []}
         names = provider_names([tool.name for tool in extra])
         renamed = {names[tool.name]: tool.but(name=names[tool.name]) for tool in extra}
         distractors = [renamed[name] for name in sorted(renamed.keys() - taken, key=digest)][:total]
@@ -159,9 +176,18 @@ def _fill(own: list[Tool], distractors: list[Tool], total: int) -> list[Tool]:
     return sorted([*own, *distractors[: total - len(own)]], key=lambda tool: digest(["order", tool.name]))
 
 
+def exceptions_in(labels: Labels) -> dict[str, str]:
+    """By tool, what `{$raise: ...}` says."""
+    return {
+        name: str(result["$raise"])
+        for name, result in labels.tool_results.items()
+        if isinstance(result, dict) and "$raise" in result
+    }
+
+
 def _canned(value: Any) -> Result:
-    if isinstance(value, dict) and "$error" in value:
-        text = as_result(value["$error"]).text
+    if isinstance(value, dict) and ("$error" in value or "$raise" in value):
+        text = as_result(value.get("$error", value.get("$raise"))).text
         text = text if text.startswith("Error") else f"Error: {text}"
         return Result(text=text, status="error", source="canned")
     return as_result(value).but(source="canned")

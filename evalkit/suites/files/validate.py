@@ -41,7 +41,7 @@ def validate(model: type[M], node: Node, problems: Problems, ready: Json | None 
     Keys with mistakes are reported and left out, so that the rest can still be checked.
     """
     schema = _schema(model)
-    data = coerce(node.value, schema)
+    data = typed(model, node)
     if ready:
         data |= ready
     while True:
@@ -57,6 +57,11 @@ def validate(model: type[M], node: Node, problems: Problems, ready: Json | None 
         if not removed:
             return None
         problems = Problems()  # what the removals break is not the file's mistake
+
+
+def typed(model: type[BaseModel], node: Node) -> Any:
+    """The node's data, with each unquoted value of the type that the model asks for."""
+    return coerce(node.value, _schema(model))
 
 
 def _remove(data: Any, keys: list[Any]) -> bool:

@@ -6,14 +6,18 @@ import json
 import os
 import threading
 import time
+import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import date
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from evalkit._util.threads import as_ordinary, in_thread
 from evalkit.records import BadInputError, Case, Json, Result
+from evalkit.suites.fixtures import EnteredFixture
+from evalkit.suites.templates import dated
 from evalkit.suites.tools.mcp import McpConnection, McpServer
 from evalkit.suites.tools.python import PythonTools, describe_error
 from evalkit.wire import read_result
@@ -55,19 +59,44 @@ async def open_toolbox(suite: "Suite") -> AsyncIterator[Toolbox]:
 
 
 class Session:
-    """The tools of one turn, with fresh state."""
+    """One playing of a case, and its tools, with fresh state that lasts through all its turns.
+
+    Attributes:
+        id: What the agent and the fixture know it by.
+        today: The day from which its dates count.
+        case: The case with those dates filled in. In a conversation it is set to each turn's own.
+    """
 
     def __init__(self, toolbox: Toolbox, case: Case) -> None:
-        self._toolbox, self._suite, self._case = toolbox, toolbox.suite, case
+        self.id = str(uuid.uuid4())
+        self.today = case.today or date.today()
+        self.case = dated(case, self.today)
+        self._toolbox, self._suite = toolbox, toolbox.suite
+        self._fixture: EnteredFixture | None = None
         self._owners: dict[PythonTools, Any] = {}
         self._making = threading.Lock()
+
+    @asynccontextmanager
+    async def in_fixture(self) -> AsyncIterator[None]:
+        """The block runs inside the suite's fixture, if it has one. Raises FixtureError."""
+        if self._suite.fixture is None:
+            yield
+            return
+        case = self.case.model_copy(deep=True)
+        values = {"vars": case.vars, "today": self.today, "session_id": self.id, "case": case}
+        async with self._suite.fixture.entered(values) as self._fixture:
+            yield
+
+    async def fixture_state(self) -> Json | None:
+        """A copy of the state that the fixture reads; None when it reads none. Raises FixtureError."""
+        return await self._fixture.state(_as_state) if self._fixture else None
 
     async def call(self, name: str, arguments: Json, timeout: float) -> Result:
         """Runs the tool once if it may run, and otherwise answers for it. Never raises."""
         started, clock = time.time(), time.perf_counter()
         try:
             async with asyncio.timeout(timeout):
-                result = self._suite.canned(self._case, name) or await self._run(name, arguments)
+                result = self._suite.canned(self.case, name) or await self._run(name, arguments)
         except TimeoutError:
             result = Result(text=f"Error: {name} gave no answer in {timeout:g} s", status="timeout")
         return result.but(started=started, seconds=time.perf_counter() - clock)
@@ -166,6 +195,18 @@ def as_result(value: Any) -> Result:
         data = str(value)
     text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     return read_result(text).but(text=text)
+
+
+def _as_state(value: Any) -> Json:
+    state = to_jsonable_python(value, fallback=_row_or_text, inf_nan_mode="strings", bytes_mode="base64")
+    if not isinstance(state, dict):
+        raise ValueError(f"its function must return a mapping, not {type(value).__name__}")
+    return state
+
+
+def _row_or_text(value: Any) -> Any:
+    """A database's row, such as `sqlite3.Row`, has keys without being a mapping."""
+    return dict(value) if hasattr(value, "keys") else str(value)
 
 
 def _jsonable(value: Any) -> Any:
