@@ -150,7 +150,7 @@ def _name_among(names: dict[CodeType, str], code: CodeType) -> str | None:
 
 def _raising_code(suites: Sequence[Suite]) -> dict[CodeType, str]:
     """The tools in which cases inject exceptions, but for any whose code is also another tool's."""
-    raising = {}
+    raising: dict[CodeType, str] = {}
     for suite in suites:
         codes = {name: _tool_code(function) for name, function in suite.functions.items()}
         users = Counter(codes.values())

@@ -145,8 +145,6 @@ class _Playing:
 
     def played(self) -> PlayedTurn:
         case = case_for_turn(self._case, self._turn)
-        if self._user:
-            case = case.but(context=self._turn.context)
         return PlayedTurn(self._arm.position, self._turn, case, self._permanent_error, self._stops_run)
 
     async def _said(self, turn: Turn, reply: str | None) -> Turn | None:

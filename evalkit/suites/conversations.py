@@ -61,6 +61,8 @@ def case_for_turn(case: Case, turn: Turn) -> Case:
         "input": own.input.but(user_message=turn.user),
         "reply_contains": [*own.reply_contains, *phrases],
     }
+    if case.simulate:  # what its user confirmed is known only from the turn
+        changes["context"] = turn.context
     if is_last:
         changes["expected_action"] = own.expected_action or case.expected_action
         changes["expected_state"] = (case.expected_state or {}) | (own.expected_state or {}) or None

@@ -184,7 +184,7 @@ def _warn_of_unchecked_labels(suite: Suite, place: Node, problems: Problems) -> 
         problems.warn(
             place,
             f"expected_state cannot be checked in cases such as {with_state[0]!r}, so they are skipped and "
-            "do not pass; it needs a fixture, or a class of tools that has `state` and is listed under execute",
+            "do not pass; it needs a fixture, or a class of tools that has `state`, listed under execute",
         )
 
 
