@@ -23,6 +23,7 @@ from evalkit.wire.dialect import (
     hosted_beyond,
     named_event,
     new_response_id,
+    with_paragraph,
     without_keys,
     without_nulls,
 )
@@ -99,6 +100,7 @@ class Anthropic(Dialect):
     name = "anthropic"
     path = "/messages"
     transcript = "messages"
+    signs_output = True
 
     def events(self, request: Json, response: Json) -> Iterator[str]:
         usage = response.get("usage") or {}
@@ -118,8 +120,8 @@ class Anthropic(Dialect):
     def request(self, model: str, conversation: Conversation) -> Json:
         return {**super().request(model, conversation), "max_tokens": MAX_TOKENS}
 
-    def with_system_prompt(self, request: Json, prompt: str) -> Json:
-        return {**request, "system": prompt}
+    def with_instruction(self, request: Json, text: str) -> Json:
+        return {**request, "system": with_paragraph(request.get("system"), text)}
 
     def messages(self, exchange: Exchange) -> list[Json]:
         items: list[Json] = [{"role": "user", "content": exchange.user}] if exchange.user else []

@@ -36,6 +36,8 @@ class Dialect(ABC):
     """What `Provider.post` is given, and how the URL ends unless `url` says otherwise."""
     transcript: str
     """The request's field that holds the conversation."""
+    signs_output = False
+    """The provider signs what its model says, and may refuse a later request in which that was rewritten."""
 
     # Over HTTP
 
@@ -77,12 +79,16 @@ class Dialect(ABC):
         items = [item for exchange in exchanges for item in self.messages(exchange)]
         request = self.with_items({"model": model}, items)
         if conversation.setup.system_prompt:
-            request = self.with_system_prompt(request, conversation.setup.system_prompt)
+            request = self.with_instruction(request, conversation.setup.system_prompt)
         return self.offering(request, [self.definition(tool) for tool in conversation.setup.tools or []])
 
-    def with_system_prompt(self, request: Json, prompt: str) -> Json:
-        """For a request that has none yet."""
-        return self.with_items(request, [{"role": "system", "content": prompt}, *self.items(request)])
+    def with_instruction(self, request: Json, text: str) -> Json:
+        """The request with a paragraph at the end of its system prompt, which is made if there is none."""
+        items = self.items(request)
+        if not items or items[0].get("role") not in ("system", "developer"):
+            return self.with_items(request, [{"role": "system", "content": text}, *items])
+        prompt = {**items[0], "content": with_paragraph(items[0].get("content"), text)}
+        return self.with_items(request, [prompt, *items[1:]])
 
     @abstractmethod
     def messages(self, exchange: Exchange) -> list[Json]:
@@ -232,6 +238,15 @@ def hosted_beyond(definitions: list[Json], harmless: tuple[str, ...]) -> str | N
         if kind not in (None, "function", "custom") and not str(kind).startswith(harmless):
             return f"a tool of the type {kind!r}"
     return None
+
+
+def with_paragraph(content: str | list[Json] | None, text: str) -> str | list[Json]:
+    """A prompt, which is text or a list of text parts, with more at its end."""
+    if not content:
+        return text
+    if isinstance(content, str):
+        return f"{content}\n\n{text}"
+    return [*content, {"type": content[0].get("type", "text"), "text": text}]
 
 
 def without_keys(data: Json, *keys: str) -> Json:

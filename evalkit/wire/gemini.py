@@ -152,6 +152,7 @@ class Gemini(Dialect):
     name = "gemini"
     path = "/generateContent"
     transcript = "contents"
+    signs_output = True
 
     def serves(self, path: str) -> bool:
         return _METHOD.search(path) is not None
@@ -200,8 +201,9 @@ class Gemini(Dialect):
         """One chunk, since the SDK's automatic function calling keeps only the chunk that holds the calls."""
         yield f"data: {json.dumps(response)}\r\n\r\n"
 
-    def with_system_prompt(self, request: Json, prompt: str) -> Json:
-        return {**request, "systemInstruction": {"parts": [{"text": prompt}]}}
+    def with_instruction(self, request: Json, text: str) -> Json:
+        prompt = request.get("systemInstruction") or {}
+        return {**request, "systemInstruction": {**prompt, "parts": [*_parts(prompt), {"text": text}]}}
 
     def messages(self, exchange: Exchange) -> list[Json]:
         items: list[Json] = [{"role": "user", "parts": [{"text": exchange.user}]}] if exchange.user else []
@@ -433,7 +435,7 @@ def _without_made_up_ids(content: Json) -> Json:
 
 
 def _take_call(waiting: list[tuple[Json, str | None]], result: Json) -> Json:
-    """Remove the result's call from those waiting, each with the id that it was sent with. It may be empty."""
+    """Remove the result's call, if any, from those waiting, each with the id that it was sent with."""
     named = [place for place, (call, _) in enumerate(waiting) if call.get("name") == result.get("name")]
     exact = [place for place in named if waiting[place][1] == result.get("id")]
     return waiting.pop((exact or named)[0])[0] if named else {}

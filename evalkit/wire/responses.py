@@ -30,6 +30,7 @@ from evalkit.wire.dialect import (
     named_event,
     new_response_id,
     tool_name,
+    with_paragraph,
     without_keys,
     without_nulls,
 )
@@ -207,6 +208,12 @@ class Responses(Dialect):
     def events(self, request: Json, response: Json) -> Iterator[str]:
         for number, (kind, fields) in enumerate(_events(response)):
             yield named_event(f"response.{kind}", {"sequence_number": number, **fields})
+
+    def with_instruction(self, request: Json, text: str) -> Json:
+        """A chained request's items are kept by the provider, and its `instructions` are not."""
+        if request.get("instructions") or request.get("previous_response_id"):
+            return {**request, "instructions": with_paragraph(request.get("instructions"), text)}
+        return super().with_instruction(request, text)
 
     def results(self, response: Json, calls: list[Call]) -> list[Json]:
         """A custom tool's takes an item of its own type."""
