@@ -48,6 +48,7 @@ class Relay:
         canned: What to answer in place of a tool; None when it may run.
         add_history: The agent has no way to be handed the case's earlier messages.
         on_request: Told of each request's tools, before the model is asked.
+        views: Those of the conversation's earlier turns, which the agent may remember.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Relay:
         canned: Callable[[str], Result | None],
         add_history: bool,
         on_request: Callable[[RequestTools], None],
+        views: Views | None = None,
     ) -> None:
         self.config = config
         self._recorder = recorder
@@ -64,7 +66,7 @@ class Relay:
         self._canned = canned
         self._add_history = add_history
         self._on_request = on_request
-        self._views = Views()
+        self._views = views or Views()
         self._asides = 0
 
     async def answer(self, provider: Provider, dialect: Dialect, request: Json) -> Json:
@@ -118,7 +120,9 @@ class Relay:
         if is_step and self._add_history and self._turn.history:
             items = dialect.items(sent)
             first_user = next((n for n, item in enumerate(items) if item.get("role") == "user"), len(items))
-            earlier = [item for exchange in self._turn.history for item in dialect.messages(exchange)]
+            # The agent has seen the conversation's live turns for itself.
+            written = self._turn.history.first(len(self._turn.history) - self._turn.index)
+            earlier = [item for exchange in written for item in dialect.messages(exchange)]
             sent = dialect.with_items(sent, [*items[:first_user], *earlier, *items[first_user:]])
         return sent
 

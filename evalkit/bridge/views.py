@@ -24,6 +24,9 @@ class Patch:
 
     def applied(self, items: list[Json]) -> list[Json]:
         dialect, ids = self.dialect, {call.id for call in self.calls}
+        withheld = {key for item in (*self.hidden, *self.results) for key in dialect.call_ids(item)}
+        if any(withheld & dialect.call_ids(item) for item in items):  # it was handed them, as history
+            return items
         if ids:
             places = [place for place, item in enumerate(items) if ids & dialect.call_ids(item)]
         else:
