@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from evalkit.analysis import statistics
-from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.metrics import METRICS, metric_named
 from evalkit.analysis.pairing import pair
 from evalkit.analysis.results import Results, Row, load_results, pass_hat_k
+from evalkit.analysis.summary import comparable_rubrics
 from evalkit.records import STAGES, Json
 from evalkit.runs.folder import Run
 
@@ -61,6 +62,21 @@ class Change:
 
 
 @dataclass(frozen=True)
+class ClearChange:
+    """A case whose own plays differ by more than luck. Each pair is its passes and its plays."""
+
+    case_id: str
+    metric: str
+    """`passed`, or a rubric's."""
+    a: tuple[int, int]
+    b: tuple[int, int]
+
+    @property
+    def better(self) -> bool:
+        return self.b[0] * self.a[1] > self.a[0] * self.b[1]
+
+
+@dataclass(frozen=True)
 class TagChange:
     tag: str
     cases: int
@@ -77,11 +93,16 @@ class Comparison:
         metrics: The `Difference` in each metric that some case has in both runs.
         first_tool: Kept apart and never tested, since it favours agents that act without looking.
         pairing: The cases that the runs share, and the settings that they do not.
+        rubrics: The metrics of the rubrics that both runs have, in the same words and with the same judge.
     """
 
-    def __init__(self, a: Results, b: Results, metrics: Collection[str] = METRICS) -> None:
+    def __init__(
+        self, a: Results, b: Results, metrics: Collection[str] = METRICS, leave_out: Collection[str] = ()
+    ) -> None:
         self.a, self.b = a, b
-        self.pairing = pair(a, b)
+        self.pairing = pair(a, b, leave_out)
+        self.rubrics = comparable_rubrics(a.summary, b.summary) if a.judge == b.judge else []
+        metrics = [*metrics, *self.rubrics]
         shared = self.pairing.shared
         self.judged = {name: (len(a.values(name, shared)), len(b.values(name, shared))) for name in metrics}
         """By metric, the number of shared cases in which each run was judged."""
@@ -123,6 +144,26 @@ class Comparison:
             for case, gain in self._gains.items()
         )
         return sorted(filter(None, found), key=lambda change: (change.delta >= 0, -abs(change.delta)))
+
+    @cached_property
+    def clear_changes(self) -> list[ClearChange]:
+        """The losses first. Fisher's test on each case, at 5% for all of them together.
+
+        A case that always passed, or always failed, in both runs cannot be named, so it is not counted among
+        them (Tarone).
+        """
+        varied = []
+        for metric in ("passed", *self.rubrics):
+            for case in self.pairing.shared:
+                a, b = (run.cases[case].values(metric) for run in (self.a, self.b))
+                if a and b and len({value == 1 for value in (*a, *b)}) > 1:
+                    varied.append(ClearChange(case, metric, (a.count(1), len(a)), (b.count(1), len(b))))
+        clear = []
+        for change in varied:
+            fewer, more = (change.a, change.b) if change.better else (change.b, change.a)
+            if 2 * statistics.fisher_test(*fewer, *more) <= statistics.ALPHA / len(varied):
+                clear.append(change)
+        return sorted(clear, key=lambda change: change.better)
 
     @cached_property
     def tags(self) -> list[TagChange]:
@@ -204,6 +245,7 @@ class Comparison:
             "first_tool": self.first_tool and {**asdict(self.first_tool), "verdict": None},
             "detectable": self.detectable,
             "changed": [asdict(change) for change in self.changes],
+            "clear_changes": [asdict(change) for change in self.clear_changes],
             "tags": [asdict(tag) for tag in self.tags],
             "carrying_tag": self.carrying_tag and self.carrying_tag.tag,
             **asdict(self.pairing),
@@ -236,7 +278,7 @@ def difference(metric: str, a: ByCase, b: ByCase) -> Difference:
     """The estimate and its interval, untested. The two must share a case."""
     both = [case for case in a if case in b]
     changes = np.array([b[case] - a[case] for case in both])
-    if METRICS[metric].unit == "rate":
+    if metric_named(metric).unit == "rate":
         interval: tuple[float, float] | None = statistics.rate_difference_interval(changes)
     else:
         interval = statistics.mean_interval(changes)
@@ -252,7 +294,7 @@ def tested_differences(values: Mapping[str, tuple[Repeated, Repeated]]) -> dict[
         for name, (a, b) in values.items()
         if a.keys() & b.keys()
     }
-    deciding = [name for name in found if METRICS[name].direction]
+    deciding = [name for name in found if metric_named(name).direction]
     cases = sorted({case for name in deciding for case in values[name][0]})
     changes = np.zeros((len(cases), len(deciding)))
     for column, name in enumerate(deciding):
@@ -264,7 +306,7 @@ def tested_differences(values: Mapping[str, tuple[Repeated, Repeated]]) -> dict[
         result.p_value = float(p_value)
         clear = p_value <= statistics.ALPHA and result.excludes_zero and net * result.delta > 0
         if clear and not (name == "latency" and _could_be_drift(result)):
-            result.verdict = "better" if result.delta * METRICS[name].direction > 0 else "worse"
+            result.verdict = "better" if result.delta * metric_named(name).direction > 0 else "worse"
     return found
 
 

@@ -1,5 +1,6 @@
 """What two runs have in common, and how they were set up differently."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from evalkit._util.text import one_line
@@ -33,13 +34,13 @@ class Pairing:
     """The settings that differ, and the `prompt` and `tools` where the model was given other ones."""
 
 
-def pair(a: Results, b: Results) -> Pairing:
+def pair(a: Results, b: Results, leave_out: Collection[str] = ()) -> Pairing:
     """Raises BadInputError when the runs share no case."""
     common = sorted(a.cases.keys() & b.cases.keys())
     relabelled = set()
     if not only_profile_differs(a.run.info, b.run.info):
         relabelled = {name for name in common if a.cases[name].labels != b.cases[name].labels}
-    shared = [name for name in common if name not in relabelled]
+    shared = [name for name in common if name not in relabelled and name not in leave_out]
     if not shared:
         cause = "no id is in both"
         if common:

@@ -5,7 +5,7 @@ No conversation is kept, so a large run fits in memory.
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,16 +16,17 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from evalkit._util.text import describe_invalid
-from evalkit.analysis.metrics import METRICS, faultless_skips
+from evalkit.analysis.metrics import METRICS, RATES, faultless_skips, metric_named, rubric_values
 from evalkit.analysis.summary import Summary, TurnKey, missing_turns
 from evalkit.records import NO_TOOL, BadInputError, Case, Json, Outcome, ScoredTurn, Scores, Setup, Turn
 from evalkit.records.criteria import Criteria
+from evalkit.records.verdict import RUBRIC
 from evalkit.runs.folder import Run
 
 if TYPE_CHECKING:
     from evalkit.stages import Scorer
 
-UNDER_TEST = {"id", "description", "tags", "tools", "needs"}
+UNDER_TEST = {"id", "description", "tags", "tools", "needs", "critical", "xfail", "rubrics"}
 """Parts of a case that may differ between runs: they change neither the request nor the right answer."""
 MOST_TRIES = 8
 """The largest k of pass^k."""
@@ -59,6 +60,15 @@ class Row:
     """The prompt and tools that the model was given; None when no request reached it."""
     offered: tuple[str, ...] | None = None
     """The tools that a user's agent has, where the setup lists others of the suite's too."""
+    in_session: bool = False
+    """It is one turn of a conversation that evalkit played, which passes or fails as a whole."""
+    continues: bool = False
+
+    @property
+    def failed(self) -> bool:
+        """It failed a stage or broke a rubric."""
+        broke = (name.startswith(RUBRIC) and not value for name, value in self.values.items())
+        return self.outcome == "fail" or any(broke)
 
 
 @dataclass
@@ -66,16 +76,46 @@ class CaseResults:
     case: Case | None
     rows: list[Row] = field(default_factory=list)
 
+    @property
+    def critical(self) -> bool:
+        return self.case is not None and self.case.critical
+
+    @property
+    def xfail(self) -> str:
+        return self.case.xfail if self.case else ""
+
+    @property
+    def failed(self) -> bool:
+        return any(row.failed for row in self.rows)
+
+    @property
+    def settled(self) -> set[int]:
+        """The repetitions that ran to their end, with no error and no label left unchecked."""
+        ended = {row.repetition for row in self.rows if not row.continues}
+        return ended - {row.repetition for row in self.rows if row.outcome == "error" or row.unchecked}
+
     def values(self, metric: str, *, with_faultless: bool = False) -> list[float]:
-        """A value for each repetition that has the metric; for a conversation, the mean of its turns."""
-        by_repetition: dict[int, list[float]] = {}
+        """A value for each repetition that has the metric."""
+        return list(self.by_repetition(metric, with_faultless=with_faultless).values())
+
+    def by_repetition(self, metric: str, *, with_faultless: bool = False) -> dict[int, float]:
+        """A played conversation has the rates of its worst turn. Anything else has the mean of its turns."""
+        turns: dict[int, list[float]] = {}
+        played = False
         for row in self.rows:
+            played |= row.in_session
             value = row.values.get(metric)
             if value is None and with_faultless:
                 value = row.faultless.get(metric)
             if value is not None:
-                by_repetition.setdefault(row.repetition, []).append(value)
-        return [sum(values) / len(values) for _, values in sorted(by_repetition.items())]
+                turns.setdefault(row.repetition, []).append(value)
+        if not played:
+            return {repetition: sum(values) / len(values) for repetition, values in sorted(turns.items())}
+        measure = metric_named(metric)
+        combine: Callable[[list[float]], float] = fmean
+        if measure.unit == "rate" and measure.direction:
+            combine = min if measure.direction > 0 else max
+        return {repetition: combine(turns[repetition]) for repetition in sorted(turns.keys() & self.settled)}
 
     @property
     def judged(self) -> list[Row]:
@@ -84,10 +124,10 @@ class CaseResults:
     @property
     def attempts(self) -> list[bool]:
         """Whether each repetition passed. A conversation passes when none of its turns fails."""
-        unknown = {row.repetition for row in self.rows if row.outcome == "error" or row.unchecked}
+        settled = self.settled
         passed: dict[int, bool] = {}
         for row in self.judged:
-            if row.repetition not in unknown:
+            if row.repetition in settled:
                 passed[row.repetition] = passed.get(row.repetition, True) and row.outcome == "pass"
         return list(passed.values())
 
@@ -103,6 +143,8 @@ class CommonRules:
 
     rescored: bool = False
     """Their scorers differed, so all were scored again in memory."""
+    by_latest: bool = False
+    """Only the baseline was scored again, by the rules of the run under test."""
     dropped_files: list[str] = field(default_factory=list)
     """Users' files whose checks did not run: not every run had them, or they have changed since."""
     judge_set_aside: str = ""
@@ -134,9 +176,11 @@ class Results:
         self.cases: dict[str, CaseResults] = {}
         self.judge_coverage: set[tuple[bool, bool]] = set()
         """The kinds of turn seen: whether it has a guess to settle, and whether the judge was asked."""
+        # A turn's own case differs from turn to turn of a conversation, and by the day where it has dates.
+        whole = {case.id: case for case in self.run.cases}
         for scored in self.turns():
             self.summary.add(scored)
-            results = self.cases.setdefault(scored.turn.case_id, CaseResults(None))
+            results = self.cases.setdefault(scored.turn.case_id, CaseResults(whole.get(scored.turn.case_id)))
             results.case = results.case or scored.case
             results.rows.append(row_of(scored, self._metrics))
             if scored.checked.outcome != "error":
@@ -171,7 +215,9 @@ class Results:
 
     @property
     def missing(self) -> int:
-        return missing_turns(self.run.info, self.summary.turns)
+        """How many of its plays did not run to their end."""
+        ended = sum(not row.continues for case in self.cases.values() for row in case.rows)
+        return missing_turns(self.run.info, ended)
 
     @property
     def errors(self) -> int:
@@ -214,11 +260,30 @@ def load_results(runs: Sequence[Run], metrics: Collection[str] = METRICS) -> lis
         scorer, dropped_files = _scorer_in_common(runs)
     results = [Results(run, metrics, scorer) for run in runs]
     rescored = scorer is not None
-    rules = CommonRules(rescored, dropped_files, _unlike_judging(results, rescored))
-    for each, label in zip(results, run_labels(runs), strict=True):
+    rules = CommonRules(rescored, False, dropped_files, _unlike_judging(results, rescored))
+    _share_rules(results, rules)
+    return results
+
+
+def load_baseline(baseline: Run, run: Run) -> tuple[Results, Results]:
+    """Both runs' rates under the rules of `run`, so that a check which was edited since can fail a build."""
+    rules = run.info.scoring
+    scorer = None
+    if baseline.info.scoring.fingerprint != rules.fingerprint:
+        from evalkit.stages import Scorer
+
+        with redirect_stdout(sys.stderr):  # a user's file may print
+            scorer = Scorer(rules.files, rules.levels, rules.strict)
+    results = Results(baseline, RATES, scorer), Results(run, RATES)
+    rescored = scorer is not None
+    _share_rules(results, CommonRules(rescored, rescored, [], _unlike_judging(results, rescored)))
+    return results
+
+
+def _share_rules(results: Sequence[Results], rules: CommonRules) -> None:
+    for each, label in zip(results, run_labels([each.run for each in results]), strict=True):
         each.label = label
         each.adopt(rules)
-    return results
 
 
 def _scorer_in_common(runs: Sequence[Run]) -> tuple["Scorer", list[str]]:
@@ -275,7 +340,11 @@ def run_labels(runs: Sequence[Run]) -> list[str]:
 
 
 def labels_of(case: Case | None) -> Json | None:
-    return case.model_dump(exclude=UNDER_TEST) if case else None
+    if case is None:
+        return None
+    labels = case.model_dump(exclude=UNDER_TEST)
+    labels["turns"] = [turn.model_dump(exclude=UNDER_TEST) for turn in case.turns]
+    return labels
 
 
 def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
@@ -287,6 +356,7 @@ def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
             value = METRICS[name].measure(scored, scores)
             if value is not None:
                 values[name] = float(value)
+        values |= rubric_values(scored)
     decisions = turn.decisions
     return Row(
         repetition=turn.repetition,
@@ -304,6 +374,8 @@ def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
         unchecked=outcome == "skip" and bool(scores.unchecked),
         setup=turn.setup if turn.steps else None,
         offered=_agents_own_tools(turn),
+        in_session=bool(turn.session_id),
+        continues=turn.continues,
     )
 
 

@@ -1,6 +1,6 @@
-"""Tests and intervals. Every input has one value per case, because repetitions of a case are alike."""
+"""Tests and intervals. Those on many cases take one value for each, because its repetitions are alike."""
 
-from math import ceil, sqrt
+from math import ceil, comb, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -41,6 +41,19 @@ def sign_flip_test(differences: Floats) -> Floats:
     p_values = np.empty(len(observed))
     p_values[rising] = np.maximum.accumulate(tails[::-1])[::-1]
     return p_values
+
+
+def fisher_test(failures_a: int, plays_a: int, failures_b: int, plays_b: int) -> float:
+    """Fisher's one-sided p-value for one case: the chance that B gets this many of their failures, or more.
+
+    It is exact whatever the case's own rate is, provided that its plays are independent.
+    """
+    failures = failures_a + failures_b
+    ways = sum(
+        comb(plays_b, in_b) * comb(plays_a, failures - in_b)
+        for in_b in range(failures_b, min(failures, plays_b) + 1)
+    )
+    return ways / comb(plays_a + plays_b, failures)
 
 
 def rate_difference_interval(differences: Floats) -> tuple[float, float]:

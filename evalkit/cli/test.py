@@ -7,6 +7,7 @@ from evalkit.cli.flags import add_run_flags
 from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.reports.blocks import Note
 from evalkit.reports.terminal import log, show
+from evalkit.runs.baselines import REPETITIONS
 
 # Every case, on a local model too: a test that passed on a sample would hide the rest.
 DEFAULTS: Json = {"sample": "all", "repetitions": 1, "judge_turns": "doubted", "phoenix": False}
@@ -26,8 +27,12 @@ def run(args: argparse.Namespace) -> int:
         raise BadInputError("test runs one variant; `evalkit experiment` compares several")
     asks_for_judge = any((args.judge, args.judge_turns, args.judge_model, args.voter, args.trust_judge))
     defaults = DEFAULTS | {"judge_optional": not asks_for_judge}
+    if args.record_baseline:
+        defaults["repetitions"] = REPETITIONS
     with ci.recording_errors():
-        execution, problem = run_from_args(args, defaults, ["test", *ci.resume_flags], ci.check_baseline)
+        execution, problem = run_from_args(
+            args, defaults, ["test", *ci.resume_flags], ci.check_run, ci.plan_replays
+        )
         status = ci.report(execution.runs, problem)
     if status:
         show(saved_blocks(execution))

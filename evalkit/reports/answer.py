@@ -107,6 +107,9 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     else:
         yield Note("No winner: fewer than two runs are whole and have judged cases in common.", "warn")
         best = _best(results)
+    with_clear_changes = [each for each in runs.comparisons if each.clear_changes]
+    for comparison in with_clear_changes[:COMPARISONS_SHOWN]:
+        yield from tables.clear_change_notes(comparison, CASES_SHOWN)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
     if unranked and len(results) > 1:
         yield Note(f"Not ranked: {listing(unranked)}.", "warn")

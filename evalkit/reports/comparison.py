@@ -6,13 +6,14 @@ from typing import Literal
 
 from evalkit._util.text import clip
 from evalkit.analysis.calibration import Prediction
-from evalkit.analysis.comparison import Change, Comparison, Difference
+from evalkit.analysis.comparison import Change, ClearChange, Comparison, Difference
 from evalkit.analysis.criteria import CriterionResult
-from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.pairing import Pairing
 from evalkit.analysis.results import CommonRules
 from evalkit.records import STAGES
 from evalkit.records.criteria import Criterion
+from evalkit.records.verdict import RUBRIC
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
 from evalkit.reports.words import count, listing, percent, some
 
@@ -27,11 +28,13 @@ _SHOWN_IN_WORDS = {"prompt_hash": "prompt", "schema_hash": "tools"}
 
 def label(metric: str) -> str:
     """With its unit, for a table."""
+    if metric.startswith(RUBRIC):
+        return metric
     return _COLUMN_NAMES.get(metric, metric.replace("_", " "))
 
 
 def amount(metric: str, value: float) -> str:
-    unit = METRICS[metric].unit
+    unit = metric_named(metric).unit
     if unit == "rate":
         return percent(value)
     scale, style = _SCALES[unit]
@@ -40,7 +43,7 @@ def amount(metric: str, value: float) -> str:
 
 def signed(metric: str, value: float) -> str:
     """A rate's change is in points."""
-    scale, style = _SCALES[METRICS[metric].unit]
+    scale, style = _SCALES[metric_named(metric).unit]
     return format(value * scale, "+z" + style)
 
 
@@ -51,7 +54,7 @@ def interval(metric: str, found: Difference) -> str:
 
 
 def change_with_interval(metric: str, found: Difference) -> str:
-    unit = " points" if METRICS[metric].unit == "rate" else ""
+    unit = " points" if metric_named(metric).unit == "rate" else ""
     return f"{signed(metric, found.delta)}{unit} (95% interval {interval(metric, found)})"
 
 
@@ -59,6 +62,7 @@ def comparison_blocks(comparison: Comparison, limit: int | None) -> Iterator[Blo
     """Every table. `limit` is on the changed cases and the tags."""
     yield comparison_heading(comparison, 1)
     yield headline(comparison)
+    yield from clear_change_notes(comparison, limit)
     yield from metric_blocks(comparison)
     yield from setting_blocks(comparison)
     yield from change_blocks(comparison, limit)
@@ -81,6 +85,23 @@ def headline(comparison: Comparison) -> Note:
     if comparison.a.missing or comparison.b.missing:
         return Note(f"{words} A run is incomplete, so this holds only for the turns that ran.", "warn")
     return Note(words, TONES[passed.verdict])
+
+
+def clear_change_notes(comparison: Comparison, limit: int | None) -> Iterator[Note]:
+    """The single cases that got worse, and better, beyond noise."""
+
+    def described(change: ClearChange) -> str:
+        rubric = "" if change.metric == "passed" else f"{change.metric}, "
+        (passes_a, plays_a), (passes_b, plays_b) = change.a, change.b
+        return f"{clip(change.case_id, 60)} ({rubric}{passes_a} of {plays_a} to {passes_b} of {plays_b})"
+
+    for verdict in ("worse", "better"):
+        named = [described(each) for each in comparison.clear_changes if each.better == (verdict == "better")]
+        if named:
+            cases = some(named, limit or len(named))
+            yield Note(
+                f"{verdict.capitalize()} beyond noise in {comparison.b.label}: {cases}.", TONES[verdict]
+            )
 
 
 def metric_table(comparison: Comparison, metrics: Sequence[str]) -> Table:
@@ -172,7 +193,10 @@ def pairing_notes(pairing: Pairing, a: str, b: str) -> Iterator[Note]:
 
 
 def rules_notes(rules: CommonRules) -> Iterator[Note]:
-    if rules.rescored:
+    if rules.by_latest:
+        text = "The baseline was scored by other rules, so it was scored again in memory by this run's."
+        yield Note(text, "warn")
+    elif rules.rescored:
         text = (
             "These runs were scored by different rules, so they were scored again in memory, with each check "
             "at the most lenient of its levels. Their folders are unchanged."
@@ -200,10 +224,13 @@ def _reading_notes(comparison: Comparison) -> Iterator[Note]:
         causes = "testing many metrics"
         if "latency" in close:
             causes += " and for drift in latency"
-        names = ", ".join(close).replace("_", " ")
+        names = ", ".join(name if name.startswith(RUBRIC) else name.replace("_", " ") for name in close)
         yield Note(f"The interval leaves out 0, but not by enough to allow for {causes}: {names}.", "quiet")
     if "passed" in metrics:
         yield detectable_note(comparison)
+    both = comparison.a.summary.rubrics.keys() & comparison.b.summary.rubrics.keys()
+    if unlike := sorted(name for name in both if RUBRIC + name not in comparison.rubrics):
+        yield Note(f"Rubrics not compared, since their words or their judge differ: {some(unlike)}.", "warn")
     if "tokens" in metrics and "cost" not in metrics:
         yield Note("Cost is unknown: a model has no listed price.", "quiet")
 
@@ -221,7 +248,7 @@ def _own_rates(comparison: Comparison) -> Iterator[Block]:
     rows = []
     for name, judged in comparison.judged.items():
         is_stage = name == "passed" or name in STAGES
-        if not any(judged) or not METRICS[name].direction or not (is_stage or judged[0] != judged[1]):
+        if not any(judged) or not metric_named(name).direction or not (is_stage or judged[0] != judged[1]):
             continue
         row = [label(name)]
         for run in (a, b):

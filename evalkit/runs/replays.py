@@ -11,6 +11,8 @@ from evalkit.runs.conversations import Attempt
 from evalkit.runs.folder import Run
 
 FOLDER = "replays"
+MAX_REPLAYS = 20
+"""By default, for each case."""
 
 ReplayPlanner = Callable[[Run], list[Attempt]]
 """Given a run with its replays so far, what to play next; nothing once all is settled."""

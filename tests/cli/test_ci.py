@@ -67,13 +67,13 @@ def test_each_case_has_a_line_with_its_mismatch_and_the_kind_of_fix(ci, capsys):
 def test_a_baseline_fails_only_a_regression_beyond_noise(ci, tmp_path, failing, status):
     write_run(tmp_path / "runs/new", suite(100, range(10)))
     write_run(tmp_path / "runs/other", suite(100))
-    assert ci(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs") == status
+    assert ci(suite(100, failing, seconds=9), "--baseline", tmp_path / "runs", "--replays", 0) == status
 
 
 @pytest.mark.parametrize(("failing", "status"), [(4, 0), (5, 1)])
 def test_a_suite_too_small_to_test_fails_when_nothing_passes_any_more(ci, tmp_path, failing, status):
     write_run(tmp_path / "old", suite(5))
-    assert ci(suite(5, range(failing)), "--baseline", str(tmp_path / "old")) == status
+    assert ci(suite(5, range(failing)), "--baseline", tmp_path / "old", "--replays", 0) == status
 
 
 def planned(cases):
@@ -113,7 +113,7 @@ def planned(cases):
 def test_a_baseline_with_gaps_is_refused_before_the_first_turn(tmp_path, turns, info, message):
     old = write_run(tmp_path / "old", turns, **info)
     with pytest.raises(BadInputError, match=message):
-        flags("--baseline", old.path).check_baseline(write_run(tmp_path / "new", [], **planned(40)))
+        flags("--baseline", old.path).check_run(write_run(tmp_path / "new", [], **planned(40)))
 
 
 @pytest.mark.parametrize(("new_failures", "status"), [(0, 0), (5, 0), (6, 1)])
