@@ -165,9 +165,11 @@ def _costly_errors(context: CheckContext) -> list[CheckedCall]:
     labels = labels_of(context)
     successes = (checked.position for checked in context.checked_calls if not checked.call.failed)
     last_success = max(successes, default=-1)
+    # A log with no reply was cut, or the user broke in, before the agent could try something else.
+    seen_to_its_end = context.turn.reply is not None or not context.turn.source.logged
     costly = []
     for checked in errors:
-        is_final = checked.position > last_success and not says_absent(checked.call)
+        is_final = seen_to_its_end and checked.position > last_success and not says_absent(checked.call)
         if is_final or checked.position in labels:
             costly.append(checked)
     return costly

@@ -10,7 +10,14 @@ from evalkit.records import STAGES, Scores, Turn
 from evalkit.stages import score
 from evalkit.stages.heuristics.cues import Reply, cues_for
 from evalkit.stages.heuristics.reply_type import reply_types
-from experiments.accuracy.corpus import PARTS, SOURCES, good_turns, sample_replies, solved_turns
+from experiments.accuracy.corpus import (
+    PARTS,
+    SOURCES,
+    good_turns,
+    sample_replies,
+    solved_turns,
+    written_turns,
+)
 from experiments.accuracy.faults import FAULTS, IN_REPLIES, Fault, labels
 
 
@@ -89,6 +96,22 @@ def reply_kinds(replies: list[tuple[str, str, str]]) -> dict:
     }
 
 
+def written(part: str) -> dict:
+    """The figures on the model-labelled turns, which need no public data."""
+    good: dict[str, list[Turn]] = defaultdict(list)
+    caught: dict[str, list[bool]] = defaultdict(list)
+    for turn, kind, fault in written_turns(part):
+        if fault is None:
+            good[kind].append(turn)
+        else:
+            stage = "arguments" if fault == "id_in_call" else "grounding"
+            caught[fault].append(bool(score(turn).stages[stage].findings))
+    return {
+        "good_turns": {kind: flags(turns) for kind, turns in good.items()},
+        "faults": {fault: share(sum(hits), len(hits)) for fault, hits in sorted(caught.items())},
+    }
+
+
 def measure(data: Path, part: str) -> dict:
     turns = {"tau": list(solved_turns(data, part))}
     for source in SOURCES:
@@ -99,6 +122,7 @@ def measure(data: Path, part: str) -> dict:
         "good_turns": {source: flags(some) for source, some in turns.items()},
         "planted_faults": planted_faults(turns["tau"], FAULTS),
         "planted_faults_in_other_sources": planted_faults(others, IN_REPLIES),
+        "written": written(part),
         "when2call": reply_kinds(list(sample_replies(data, part))),
     }
 

@@ -98,6 +98,16 @@ def good_turns(data: Path, source: str, part: str) -> Iterator[Turn]:
             yield turn
 
 
+def written_turns(part: str) -> Iterator[tuple[Turn, str, str | None]]:
+    """The model-labelled turns kept in the project, each with its kind of agent and its fault, if any."""
+    lines = (
+        Path(__file__).with_name("written").joinpath(f"{part}.jsonl").read_text(encoding="utf-8").splitlines()
+    )
+    for row in map(json.loads, lines):
+        *_, (last_turn, _) = read_rows([row], part)
+        yield last_turn, row["kind"], row["fault"]
+
+
 def sample_replies(data: Path, part: str) -> Iterator[tuple[str, str, str]]:
     """When2Call's request, sample reply and kind of reply, for the three kinds that are words."""
     kinds = {"direct": "answer", "request_for_info": "clarify", "cannot_answer": "refuse"}

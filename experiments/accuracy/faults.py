@@ -16,6 +16,7 @@ from evalkit.records import Call, Case, ExpectedCall, Result, Rule, Turn
 
 Planted = tuple[Turn, Case | None] | None
 ID = re.compile(r"\b(?=\w*\d)(?=\w*[A-Za-z])(?:[A-Z0-9]{6,}|[a-z]+(?:_[a-z]+)+_\d+)\b|(?<![\d.$])\b\d{7,}\b")
+WHOLE_ID = re.compile(rf'(?:(?<=")|(?<="#))(?:{ID.pattern})(?=")')
 MONEY = re.compile(r"(?<=\$)\d+(?:,\d{3})*(?:\.\d+)?")
 ISO_DATE = re.compile(r"\b\d{4}-\d\d-\d\d(?!\d)")
 MONTH = "January|February|March|April|May|June|July|August|September|October|November|December"
@@ -105,6 +106,11 @@ def in_call(pattern: re.Pattern, other: Callable, labelled: bool = True) -> Call
     return plant
 
 
+def whole_id_in_call(turn: Turn, random: Random) -> Planted:
+    """An id that is a whole argument value, where `in_call` also alters those inside a note or a summary."""
+    return in_call(WHOLE_ID, _other_id, labelled=False)(turn, random)
+
+
 def on_call(change: Callable) -> Callable:
     def plant(turn: Turn, random: Random) -> Planted:
         return (change(turn, random.choice(turn.calls), random), labels(turn)) if turn.calls else None
@@ -190,6 +196,7 @@ FAULTS = [
     Fault("make the call fail", "structure", "execution", on_call(_break)),
     Fault("alter an id in a call", "ids", "arguments", in_call(ID, _other_id)),
     Fault("alter an id in a call, no label", "ids", "arguments", in_call(ID, _other_id, labelled=False)),
+    Fault("alter an id that is a whole argument, no label", "whole ids", "arguments", whole_id_in_call),
     Fault("alter an amount in a call", "amounts", "arguments", in_call(NUMBER_ARGUMENT, _other_amount)),
     Fault("alter a date in a call", "dates", "arguments", in_call(ISO_DATE, _other_date)),
     *IN_REPLIES,

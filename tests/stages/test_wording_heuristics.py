@@ -183,3 +183,17 @@ def test_a_language_without_cues_has_no_wording_checks():
 @pytest.mark.parametrize(("tool", "hands_off"), [("escalate_ticket", True), ("get_escalation_policy", False)])
 def test_a_hand_off_is_named_by_its_verb(tool, hands_off):
     assert ("handoff" in score(turn("Help", call(tool))).signals) == hands_off
+
+
+@pytest.mark.parametrize(
+    ("calls", "reply", "outcome"),
+    [
+        ([broken("get")], "It is down.", "fail"),
+        ([broken("get", text="Error: order not found")], "I found no such order.", "pass"),
+        ([broken("get"), call("search")], "It has shipped.", "pass"),
+        ([broken("get")], None, "pass"),
+    ],
+)
+def test_an_error_fails_a_logged_turn_only_when_it_was_final_and_is_otherwise_a_doubt(calls, reply, outcome):
+    scores = score(turn("Where is it?", *calls, reply=reply, source={"file": "log.jsonl"}))
+    assert (scores.outcome, scores.stages["execution"].findings[0].reason) == (outcome, "tool_error")
