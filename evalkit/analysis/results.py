@@ -149,6 +149,8 @@ class CommonRules:
     """Users' files whose checks did not run: not every run had them, or they have changed since."""
     judge_set_aside: str = ""
     """Why the judge's votes decide nothing here, although they do in some run's own verdicts."""
+    judges_differ: str = ""
+    """Why the judge's decisions in a run under test are unlike its baseline's. They count all the same."""
 
 
 class Results:
@@ -261,12 +263,14 @@ def load_results(runs: Sequence[Run], metrics: Collection[str] = METRICS) -> lis
     results = [Results(run, metrics, scorer) for run in runs]
     rescored = scorer is not None
     rules = CommonRules(rescored, False, dropped_files, _unlike_judging(results, rescored))
-    _share_rules(results, rules)
+    for each, label in zip(results, run_labels(runs), strict=True):
+        each.label = label
+        each.adopt(rules)
     return results
 
 
 def load_baseline(baseline: Run, run: Run) -> tuple[Results, Results]:
-    """Both runs' rates under the rules of `run`, so that a check which was edited since can fail a build."""
+    """Both runs' rates under the rules of `run`, so that a build is never judged more leniently."""
     rules = run.info.scoring
     scorer = None
     if baseline.info.scoring.fingerprint != rules.fingerprint:
@@ -274,16 +278,17 @@ def load_baseline(baseline: Run, run: Run) -> tuple[Results, Results]:
 
         with redirect_stdout(sys.stderr):  # a user's file may print
             scorer = Scorer(rules.files, rules.levels, rules.strict)
-    results = Results(baseline, RATES, scorer), Results(run, RATES)
+    before, after = Results(baseline, RATES, scorer), Results(run, RATES)
+    before.label, after.label = run_labels([baseline, run])
     rescored = scorer is not None
-    _share_rules(results, CommonRules(rescored, rescored, [], _unlike_judging(results, rescored)))
-    return results
-
-
-def _share_rules(results: Sequence[Results], rules: CommonRules) -> None:
-    for each, label in zip(results, run_labels([each.run for each in results]), strict=True):
-        each.label = label
-        each.adopt(rules)
+    unlike = _unlike_judging([before, after], rescored)
+    # The run's own verdicts always stand, so only the baseline's judge can be set aside.
+    set_aside = "" if after.judge_decided else unlike
+    after.rules = CommonRules(
+        rescored, rescored, [], set_aside, judges_differ=unlike if not set_aside else ""
+    )
+    before.adopt(after.rules)
+    return before, after
 
 
 def _scorer_in_common(runs: Sequence[Run]) -> tuple["Scorer", list[str]]:

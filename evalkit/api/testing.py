@@ -1,6 +1,7 @@
 """Each case of a suite as a pytest test."""
 
 import shlex
+import warnings
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,8 +47,8 @@ def case_tests(
     """A test function with a parameter for each case. Assign it to a name that starts with `test_`.
 
     The cases that pytest selected run together, when the first of them is reached. A case fails when a stage
-    fails or errs, or when one of its labels could not be checked. A case with `xfail` that fails is an
-    expected failure.
+    fails or errs, when it breaks a rubric, or when one of its labels could not be checked. A case with
+    `xfail` that fails is an expected failure.
 
     Args:
         suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
@@ -123,6 +124,14 @@ def _report(case_id: str, result: _CaseResult) -> None:
     if lines:
         command = shlex.join(["evalkit", "inspect", str(result.run.path), case_id])
         pytest.fail("\n".join([*lines, f"See: {command}"]), pytrace=False)
+    unjudged = {
+        f"The rubric {name} was not judged: {each.explanation}"
+        for scored in result.turns
+        for name, each in scored.rubrics.items()
+        if each.outcome == "unjudged"
+    }
+    for text in sorted(unjudged):
+        warnings.warn(printable(text), stacklevel=1)
     if all(scored.scores.outcome == "skip" for scored in result.turns):
         pytest.skip("no stage had anything to judge")
 
@@ -134,3 +143,6 @@ def _problems(scored: ScoredTurn) -> Iterator[str]:
     for stage, verdict in scored.scores.stages.items():
         if verdict.verdict in ("fail", "error") or verdict.reason == UNCHECKED_LABEL:
             yield f"{stage} ({verdict.reason or verdict.verdict}): {verdict.explanation}"
+    for name, result in scored.rubrics.items():
+        if result.outcome == "fail":
+            yield f'rubric:{name}: {result.explanation} It said "{result.quote}"'

@@ -140,7 +140,6 @@ class CiFlags:
         check = self._checks[run.path]
         if replays := stored_replays(run):
             check.replays = Results(replays, RATES)
-            check.replays.adopt(check.after.rules)
         return check
 
     def _record(self, decision: CiDecision) -> Note:

@@ -205,6 +205,12 @@ def rules_notes(rules: CommonRules) -> Iterator[Note]:
             files = listing(rules.dropped_files)
             text += f" The checks in {files} did not run: a run lacks them, or they have changed since."
         yield Note(text, "warn")
+    if rules.judges_differ:
+        yield Note(
+            f"The judge's failures in this run count, though {rules.judges_differ}. "
+            "If the baseline had the same faults, record it again.",
+            "warn",
+        )
     if rules.judge_set_aside:
         yield Note(f"The judge decides no stage in this comparison, since {rules.judge_set_aside}.", "warn")
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from evalkit._util.secrets import Redactor, redact
 from evalkit._util.threads import in_thread
 from evalkit.agents.guard import BypassError
-from evalkit.judge import Judge, estimate_requests
+from evalkit.judge import Judge, estimate_requests, outage_judgement
 from evalkit.models.pool import Pool
 from evalkit.models.sharing import Answers, sharing
 from evalkit.records import (
@@ -242,7 +242,7 @@ class RunSession:
     def _plan(self, pending: list[_CaseWork]) -> None:
         """Check that the budget can be kept, and estimate the requests at two steps a turn."""
         self._check_prices()
-        lengths = [{case.id: most_turns(case) for case in arm.suite.cases} for arm in self._arms]
+        cases = [{case.id: case for case in arm.suite.cases} for arm in self._arms]
         turns = requests = 0
         judged: Counter[_JudgeKey] = Counter()
         for work in pending:
@@ -250,7 +250,11 @@ class RunSession:
             turns += len(work.to_score) + len(work.to_judge)
             to_play = []
             for position in work.job.arms:
-                to_play += [self._arms[position].settings] * lengths[position][work.job.case_id]
+                settings, case = self._arms[position].settings, cases[position][work.job.case_id]
+                to_play += [settings] * most_turns(case)
+                # One request a turn for all its rubrics, and one for a simulated user's message.
+                has_rubrics = settings.judge and any(part.rubrics for part in case.parts)
+                requests += most_turns(case) * [has_rubrics, bool(case.simulate)].count(True)
             turns += len(to_play)
             for settings in to_play:
                 asks_router = settings.routed and ROUTERS[str(settings.router)].needs_provider
@@ -375,8 +379,8 @@ class RunSession:
                 arm.run.info.provenance.judge_model = str(arm.settings.judge_model)
                 arm.run.save_info()
             arm.run.append_judgement(scored.turn, scored.judgement)
-        if judgement.error:
-            self._errors[f"judge: {judgement.note}"] += 1
+        if judgement.provider_error:
+            self._errors[f"judge: {judgement.provider_error}"] += 1
 
     def _done(self, arm: Arm, scored: ScoredTurn) -> None:
         self._turns_left -= 1
@@ -445,24 +449,23 @@ class _Judges:
 
     async def vote(self, settings: Settings, scored: ScoredTurn, answers: Answers) -> Judgement | None:
         """None when the judge is optional and of no use."""
-        key = _judge_key(settings)
+        key, stages = _judge_key(settings), settings.wants_stage_votes(scored)
         try:
             judge = await self._prepared_in_mid_run(settings)
             if key in self._outages:
-                return Judgement(note=self._outages[key], error=True)
+                return outage_judgement(scored, stages, self._outages[key])
             if judge is None:
                 return None
             async with self._slots:
                 with sharing(answers):
-                    judgement = await judge.judge(scored)
+                    judgement = await judge.judge(scored, stages=stages)
         except BadInputError as error:
             if not settings.judge_optional:
                 raise
             self._judges[key] = None
-            self._note(f"The judge cannot be used, so doubts stay unsettled: {error}")
+            self._note(f"The judge cannot be used, so doubts and rubrics stay unsettled: {error}")
             return None
-        judgement.decides &= self._decided_before.get(key, True)
-        return judgement
+        return judgement if self._decided_before.get(key, True) else judgement.as_annotations()
 
     async def _prepared_in_mid_run(self, settings: Settings) -> Judge | None:
         """An outage during the exam must not cut short the turns in flight, whose tools would run again."""
@@ -480,7 +483,7 @@ class _Judges:
         if note is None and decided_before is False:
             note = "This run's earlier votes are annotations alone, so the rest of its votes are too."
         if note and optional:
-            self._note(f"{note} Doubts stay unsettled, and no turn is sent to it.")
+            self._note(f"{note} Doubts and rubrics stay unsettled, and no turn is sent to it.")
             return None
         if note:
             self._note(note)

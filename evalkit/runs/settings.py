@@ -149,7 +149,11 @@ class Settings(Record):
         return self.agent is not None and self.agent.is_service
 
     def wants_judgement(self, scored: ScoredTurn) -> bool:
-        """Whether the judge is still to vote on this turn."""
+        """Whether the judge is still to vote on this turn's stages or rubrics."""
+        return self.wants_stage_votes(scored) or (self.judge and scored.awaits_rubrics)
+
+    def wants_stage_votes(self, scored: ScoredTurn) -> bool:
+        """A rubric brings none, so that adding one changes no stage."""
         if not (self.judge and scored.awaits_judge):
             return False
         if self.judge_turns == "all":

@@ -1,4 +1,5 @@
 import itertools
+from math import comb
 
 import numpy as np
 import pytest
@@ -6,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalkit.analysis import statistics
+from evalkit.analysis.baseline import failures_needed
 from evalkit.analysis.results import pass_hat_k
-from experiments.statistics import calibration_simulation, compare_simulation
+from experiments.statistics import build_simulation, calibration_simulation, compare_simulation
 from experiments.statistics import pass_hat_k as tau_bench
 
 changes = st.lists(st.sampled_from([-1, -2 / 3, -1 / 3, 0, 1 / 3, 2 / 3, 1]), min_size=1, max_size=10)
@@ -76,3 +78,27 @@ def test_a_simulated_useless_confidence_is_rarely_trusted():
     found = calibration_simulation.simulate(30, slope=0, trials=25)
     assert found["called_predictive"] < 0.1
     assert found["bias_held_out"] < found["bias_where_chosen"]
+
+
+def test_the_test_of_one_case_is_fishers_on_the_lady_tasting_tea():
+    assert [statistics.fisher_test(4 - n, 4, n, 4) * 70 for n in (4, 3, 0)] == pytest.approx([1, 17, 70])
+
+
+@pytest.mark.parametrize(("baseline", "tests"), [(10, 1), (10, 100), (5, 25), (30, 2000)])
+def test_no_failure_rate_makes_unchanged_cases_break_too_often(baseline, tests):
+    def chance(failures, plays, rate):
+        return comb(plays, failures) * rate**failures * (1 - rate) ** (plays - failures)
+
+    for rate in np.linspace(0.01, 0.99, 50):
+        broken = sum(
+            chance(before, baseline, rate) * chance(now, 21, rate)
+            for before in range(baseline + 1)
+            for now in range(failures_needed(before, baseline, 21, tests) or 22, 22)
+        )
+        assert broken * tests <= 0.025
+
+
+def test_a_simulated_build_catches_one_broken_case_and_seldom_fails_otherwise():
+    broken = build_simulation.simulate(build_simulation.Scenario("", cases=30, broken_rate=0), 5)
+    assert broken["named_the_broken_case"] == broken["failed"] == 1
+    assert build_simulation.simulate(build_simulation.Scenario("", cases=30), 20)["failed"] <= 0.1

@@ -102,9 +102,12 @@ def test_a_log_scores_alike_from_a_file_and_from_memory(suite, tmp_path):
 
 def test_each_case_is_a_pytest_test(suite, stand_in, tmp_path):
     (tmp_path / "test_shop.py").write_text("import evalkit\ntest_shop = evalkit.case_tests('shop')")
+    known = [{**CASES[2], "id": "known", "xfail": "not yet"}, {**CASES[0], "id": "mended", "xfail": "was"}]
+    write_shop(suite, [*CASES, *known])
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "-v", "-k", "not cancel"]
     said = subprocess.run([*command, "--basetemp", tmp_path / "temp"], capture_output=True, text=True).stdout
     assert "test_shop[where] PASSED" in said and "test_shop[tricky] FAILED" in said
+    assert "test_shop[known] XFAIL (not yet)" in said and "test_shop[mended] XPASS" in said
     assert "selection (wrong_tool)" in said and "evalkit inspect" in said
     assert cancelled(suite) == []
 

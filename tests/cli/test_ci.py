@@ -181,3 +181,43 @@ def test_junit_holds_every_case_and_condition_whatever_their_text(ci, tmp_path):
 def test_a_mistaken_flag_is_refused_before_the_run(words, message):
     with pytest.raises(BadInputError, match=message):
         flags(*words)
+
+
+@pytest.mark.parametrize(
+    ("labels", "words", "status"),
+    [
+        ({"xfail": "no refunds yet"}, [], 0),
+        ({"xfail": "no refunds yet"}, ["--fail-under", "100%"], 0),
+        ({"critical": True}, ["--fail-under", "0.5"], 1),
+        ({"tags": ["Safety"]}, ["--fail-under", "tag:Safety=100%"], 1),
+        ({"tags": ["Safety"]}, ["--fail-under", "tag:Safety=1", "--fail-under", "tag:Safety=0"], 1),
+        ({"tags": ["other"]}, ["--fail-under", "tag:other=0,0.9"], 0),
+    ],
+)
+def test_what_a_failed_case_says_of_itself_decides_the_build(ci, labels, words, status):
+    assert ci([*suite(9), scored("odd", "selection", labels=labels)], *words) == status
+
+
+@pytest.mark.parametrize(("labels", "status"), [({"xfail": "known"}, 0), ({"critical": True}, 1), ({}, 3)])
+def test_a_case_that_got_worse_needs_replays_unless_it_is_marked(ci, tmp_path, labels, status):
+    old = write_run(tmp_path / "old", suite(10, repetitions=10), repetitions=10)
+    assert ci([*suite(9), scored("c9", "selection", labels=labels)], "--baseline", old.path) == status
+
+
+def test_junit_skips_a_known_failure_but_never_its_error(ci, tmp_path):
+    known = {"labels": {"xfail": "no refunds yet"}}
+    turns = [
+        scored("fails", "selection", **known),
+        scored("passes", **known),
+        scored("errs", error=True, **known),
+    ]
+    assert ci(turns, "--junit", tmp_path / "junit.xml") == 3
+    root = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert [[child.tag for child in case] for case in root.iter("testcase")] == [["skipped"], [], ["error"]]
+    assert root.find(".//skipped").get("message") == "known to fail: no refunds yet"
+
+
+def test_the_judges_failures_count_against_a_baseline_that_it_never_saw(ci, tmp_path, capsys):
+    old = write_run(tmp_path / "old", suite(8))
+    assert ci(suite(8, votes="fff", decides=True), "--baseline", old.path) == 1
+    assert "record it again" in " ".join(capsys.readouterr().out.split())

@@ -142,3 +142,19 @@ def test_runs_with_next_to_nothing_in_them_still_report(shop, tmp_path, turns):
     assert [shop("compare", *runs), shop("report", *runs), shop("compare", *runs, "--json")] == [0, 0, 0]
     assert "NaN" not in shop.stdout
     assert shop("calibrate", *runs) == 2
+
+
+def test_compare_names_a_single_case_that_changed_beyond_noise(shop, tmp_path):
+    def run(name, failing, unlucky):
+        turns = [each for each in suite(100, failing, repetitions=10) if each.turn.case_id != "c1"]
+        turns += [scored("c1", "selection" if n in unlucky else None, repetition=n) for n in range(1, 11)]
+        return write_run(tmp_path / name, turns).path
+
+    runs = run("old", [7], []), run("new", [], [2, 5, 6])
+    assert shop("compare", *runs) == 0
+    assert "Better beyond noise in new: c7 (0 of 10 to 10 of 10)." in shop.stdout
+    assert "Worse beyond noise" not in shop.stdout
+    shop("compare", *runs, "--json")
+    assert shop.lines[0]["clear_changes"] == [
+        {"case_id": "c7", "metric": "passed", "a": [0, 10], "b": [10, 10]}
+    ]
