@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from evalkit.analysis.comparison import Comparison as Comparison
     from evalkit.analysis.comparison import compare as compare
     from evalkit.analysis.frame import to_frame as to_frame
+    from evalkit.analysis.trend import Trend as Trend
     from evalkit.api.gating import gate as gate
     from evalkit.api.results import load_runs as load_runs
     from evalkit.api.results import score as score
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from evalkit.api.running import run as run
     from evalkit.api.running import run_variants as run_variants
     from evalkit.api.testing import case_tests as case_tests
+    from evalkit.api.trends import trend as trend
     from evalkit.records import BadInputError as BadInputError
     from evalkit.records import Case as Case
     from evalkit.records import EvalkitError as EvalkitError
@@ -31,10 +33,12 @@ _NAMES = {
     "analysis.calibration": ["calibrate"],
     "analysis.comparison": ["Comparison", "compare"],
     "analysis.frame": ["to_frame"],
+    "analysis.trend": ["Trend"],
     "api.gating": ["gate"],
     "api.results": ["load_runs", "score", "show"],
     "api.running": ["resume", "run", "run_variants"],
     "api.testing": ["case_tests"],
+    "api.trends": ["trend"],
     "records": ["BadInputError", "Case", "EvalkitError", "IncompleteError", "ScoredTurn", "Turn"],
     "runs.folder": ["Run"],
     "suites": ["Suite", "load_suite"],

@@ -39,6 +39,7 @@ def score(
     language: str | None = None,
     scoring: Mapping[str, Level] | None = None,
     strict: bool | None = None,
+    rubrics: Mapping[str, str] | None = None,
     judge: bool = False,
     judge_model: str | None = None,
     voter: Literal["evalkit", "phoenix"] | None = None,
@@ -59,6 +60,7 @@ def score(
         language: The language of the replies; by default `en`.
         scoring: `fail`, `doubt` or `off`, by the name of a check.
         strict: Make every doubt a failure. By default a stored run stays as it was, and a log is not strict.
+        rubrics: Sentences that every turn of a log is held to, by name. They need the judge.
         judge: Also ask the judge. Naming a `judge_model` or a `voter` does that too.
         judge_model: By default the provider's model or, with no provider, the local judge.
         voter: Whose prompt the judge uses.
@@ -82,7 +84,7 @@ def score(
         "max_cost": max_cost,
     }
     settings = checked_settings({name: value for name, value in given.items() if value is not None})
-    options = ScoringOptions(tools, cases, policy, checks, language, settings.scoring, strict)
+    options = ScoringOptions(tools, cases, policy, checks, language, settings.scoring, strict, rubrics or {})
     observer = ScoringObserver()
     session = ScoringSession(options, settings, observer, Path(out) if out else None)
 
@@ -170,6 +172,8 @@ class ScoringSession:
         """`settings` are the judge's. With no `out`, a log is stored only if `keep` or the judge needs it."""
         if out:
             check_free(out)
+        if options.rubrics and not settings.judge:
+            raise BadInputError("a rubric needs --judge, which sends each turn to a model")
         self.unjudged: str | None = None
         self._options = options
         self._settings = settings
@@ -202,8 +206,7 @@ class ScoringSession:
 
         scorer = self._log_scorer()
         server = connect()
-        traces = filter(_is_foreign, project.read_traces(server, name, since))
-        turns = scorer.rows(({"spans": trace} for trace in traces), name)
+        turns = project_turns(scorer, name, since)
         period = f" since {since:%Y-%m-%d %H:%M %Z}" if since else ""
         title = f"the project {name}{period}, evalkit's own traces apart"
         if not write:
@@ -247,6 +250,8 @@ class ScoringSession:
 
     def _score_runs(self, stored: list[Run]) -> list[Run]:
         """Every run's options are checked before any is written."""
+        if self._options.rubrics and (live := next((run for run in stored if run.info.suite_path), None)):
+            raise BadInputError(f"{live.shown} is a run of a suite, so put the rubric in its suite.yaml")
         targets = self._targets(stored)
         options = self._options.absolute()
         rescorings = [Rescoring(run, options) for run in stored]
@@ -293,6 +298,15 @@ class ScoringSession:
         if self._observer.reads_turns:
             for scored in run:
                 self._observer.turn(scored)
+
+
+def project_turns(scorer: LogScorer, name: str, since: datetime | None) -> Iterator[ScoredTurn]:
+    """The scored turns of a Phoenix project, oldest first."""
+    from evalkit.phoenix import project
+    from evalkit.phoenix.server import connect
+
+    traces = filter(_is_foreign, project.read_traces(connect(), name, since))
+    return scorer.rows(({"spans": trace} for trace in traces), name)
 
 
 @contextmanager

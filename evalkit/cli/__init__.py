@@ -17,6 +17,7 @@ COMMANDS = {
     "test": "PASS or FAIL for each case, for CI",
     "score": "score recorded conversations, traces, a Phoenix project or a stored run",
     "compare": "say whether runs differ by more than noise",
+    "trend": "say whether a stage or a reason is rising, over nights or days that share no case",
     "calibrate": "choose the gate's threshold",
     "inspect": "show one turn, stage by stage",
     "report": "write an HTML or Markdown report of runs",

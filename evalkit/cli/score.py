@@ -11,7 +11,7 @@ from evalkit.analysis.summary import Summary
 from evalkit.api.results import ScoringObserver, ScoringSession
 from evalkit.cli.flags import add_setting, add_settings, given_settings
 from evalkit.cli.stdout import Stdout
-from evalkit.records import BadInputError, IncompleteError, ScoredTurn
+from evalkit.records import BadInputError, EvalkitError, IncompleteError, ScoredTurn
 from evalkit.reports.blocks import Heading, Note
 from evalkit.reports.terminal import log, print_totals, show
 from evalkit.runs.folder import Run
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("a Phoenix project").add_argument
     add("--project", metavar="NAME", help="score this project, and write the verdicts on its spans")
-    add("--since", type=_moment, metavar="WHEN", help="only traces since then: 90m, 24h, 7d or a date")
+    add("--since", type=moment, metavar="WHEN", help="only traces since then: 90m, 24h, 7d or a date")
     add("--read-only", action="store_true", help="write nothing to Phoenix")
 
 
@@ -82,16 +82,7 @@ def run(args: argparse.Namespace) -> int:
             from evalkit.cli.publish import publish_runs
 
             publish_runs(runs)
-    if output.broken:
-        if session.unjudged:
-            output.warn(session.unjudged)
-        listed = f" (the first {MAX_BROKEN} are listed)" if output.broken > MAX_BROKEN else ""
-        raise BadInputError(
-            f"{count(output.broken, 'record')} could not be read{listed}; the rest were scored"
-        )
-    if session.unjudged:
-        raise IncompleteError(session.unjudged)
-    return 0
+    return output.status(0, session.unjudged)
 
 
 class Output(ScoringObserver):
@@ -133,6 +124,22 @@ class Output(ScoringObserver):
                 [Note(f"The verdicts of {changed:,} of the turns changed. They are in {run.shown}.", "quiet")]
             )
 
+    def status(self, status: int, unfinished: str | None = None) -> int:
+        """A failure, status 1, outranks what could not be read or judged. Those raise, unless it does."""
+        problems: list[EvalkitError] = []
+        if self.broken:
+            listed = f" (the first {MAX_BROKEN} are listed)" if self.broken > MAX_BROKEN else ""
+            unread = f"{count(self.broken, 'record')} could not be read{listed}; the rest were scored"
+            problems.append(BadInputError(unread))
+        if unfinished:
+            problems.append(IncompleteError(unfinished))
+        raised = problems.pop(0) if problems and status != 1 else None
+        for problem in problems:
+            self.warn(str(problem))
+        if raised:
+            raise raised
+        return status
+
     def _report_broken(self, message: str) -> None:
         self.broken += 1
         if self.broken <= MAX_BROKEN:
@@ -159,7 +166,7 @@ def _score_project(session: ScoringSession, args: argparse.Namespace) -> None:
         show([Heading("The verdicts are on the project's spans"), *filter_lines(links)])
 
 
-def _moment(text: str) -> datetime:
+def moment(text: str) -> datetime:
     """A time that long ago, or a date and time (local, unless it names its zone)."""
     try:
         if found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):

@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 Tone = Literal["plain", "good", "bad", "warn", "quiet"]
 CELL_TONES: dict[str, Tone] = {
     **dict.fromkeys(("better", "pass", "met", "up"), "good"),
-    **dict.fromkeys(("worse", "FAIL", "NOT MET", "down"), "bad"),
-    **dict.fromkeys(("ERROR", "DOUBT", "UNCHECKED", "unknown"), "warn"),
+    **dict.fromkeys(("worse", "FAIL", "NOT MET", "down", "ROSE", "BROKEN"), "bad"),
+    **dict.fromkeys(("ERROR", "DOUBT", "UNCHECKED", "UNJUDGED", "unknown"), "warn"),
     **dict.fromkeys(("within noise", "skip", "cleared", "not tested", "no price"), "quiet"),
 }
 """The words that are coloured when a table's cell holds nothing else."""

@@ -70,6 +70,8 @@ class Lines(Chart):
     x_ticks: Ticks
     y_ticks: Ticks
     marker: float | None = None
+    whiskers: Sequence[tuple[float, float, float]] = ()
+    """Intervals: the x of each, and the y of its ends."""
 
 
 @dataclass(frozen=True)
