@@ -6,7 +6,7 @@ from statistics import fmean
 
 from evalkit.analysis.calibration import Prediction, predict_failure, routed_rows
 from evalkit.analysis.comparison import Comparison, Difference
-from evalkit.analysis.metrics import METRICS
+from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.results import Results
 from evalkit.records import BadInputError, Json
 from evalkit.records.criteria import Criterion
@@ -94,7 +94,7 @@ def _against(
         return found.verdict == "better", found
     if criterion.margin is None:
         return found.verdict != "worse", found
-    largest_loss = -found.low if METRICS[criterion.metric].direction > 0 else found.high
+    largest_loss = -found.low if metric_named(criterion.metric).direction > 0 else found.high
     return largest_loss <= criterion.margin, found
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 from evalkit.analysis.metrics import METRICS
 from evalkit.analysis.results import row_of, run_labels
 from evalkit.records import Json, ScoredTurn
+from evalkit.records.verdict import RUBRIC
 from evalkit.runs.folder import Run
 
 
@@ -18,7 +19,8 @@ def to_frame(*runs: Run) -> pd.DataFrame:
     for run, label in zip(runs, run_labels(runs), strict=True):
         rows += [{"run": label, **_columns(scored)} for scored in run]
     frame = pd.DataFrame(rows)
-    return frame if frame.empty else frame.astype(dict.fromkeys([*METRICS, "confidence"], float))
+    rubrics = [column for column in frame.columns if column.startswith(RUBRIC)]
+    return frame if frame.empty else frame.astype(dict.fromkeys([*METRICS, *rubrics, "confidence"], float))
 
 
 def _columns(scored: ScoredTurn) -> Json:
@@ -41,7 +43,9 @@ def _columns(scored: ScoredTurn) -> Json:
         "doubts": list(dict.fromkeys(doubts)),
         "unchecked": scores.unchecked,
         **{name: row.values.get(name) for name in METRICS},
+        **{RUBRIC + name: row.values.get(RUBRIC + name) for name in scored.rubric_sentences},
         "prompt_tokens": sum(usage.prompt_tokens for usage in turn.usages),
+        "simulator_tokens": turn.simulator.tokens if turn.simulator else 0,
         "confidence": row.confidence,
         "steps": row.steps,
         "fallbacks": row.fallbacks,

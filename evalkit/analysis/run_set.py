@@ -115,7 +115,7 @@ def is_rankable(run: Results) -> bool:
     """The turns that a run lacks are no random sample, so the rest could flatter it."""
     summary = run.summary
     unknown = run.errors + summary.unchecked
-    return summary.judged > 0 and not run.missing and unknown <= MOST_UNKNOWN * summary.turns
+    return summary.pass_rate is not None and not run.missing and unknown <= MOST_UNKNOWN * summary.turns
 
 
 def pass_rate_interval(run: Results) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from evalkit.analysis.agreement import Agreement, labels_pass
-from evalkit.records import STAGES, UNCHECKED_LABEL, Outcome, RunInfo, ScoredTurn, Scores, Stage, Turn
+from evalkit.records import STAGES, UNCHECKED_LABEL, Outcome, RunInfo, ScoredTurn, Scores, Stage, Turn, Usage
 from evalkit.records.verdict import RUBRIC, RubricOutcome, RubricResult
 
 FAILURES_KEPT = 20
@@ -52,9 +52,35 @@ class RubricTally:
         self.examples[result.outcome] = min((turn, result), self.examples.get(result.outcome, (turn, result)))
 
 
+class Play:
+    """One playing of a case that is a conversation."""
+
+    def __init__(self) -> None:
+        self.ended = False
+        self.first_failure: Failure | None = None
+        self.outcomes: set[str] = set()
+        """Of its turns, and `unchecked` if a label could not be checked."""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """It passes when all its turns do. None when it was cut short."""
+        if not self.ended:
+            return None
+        if "error" in self.outcomes:
+            return "error"
+        if "fail" in self.outcomes:
+            return "fail"
+        return "pass" if "pass" in self.outcomes and "unchecked" not in self.outcomes else "skip"
+
+
 class Summary:
     def __init__(self, turns: Iterable[ScoredTurn] = ()) -> None:
         self.outcomes: Counter[Outcome] = Counter()
+        self.plays: dict[tuple[str, int], Play] = {}
+        """By case and repetition, the conversations that a suite's cases ask for."""
+        self._lone_turns: Counter[Outcome] = Counter()
+        self.simulator = Usage()
+        """The work of the simulated user, which is in no other figure."""
         self.stages: dict[Stage, Counter[Outcome]] = {stage: Counter() for stage in STAGES}
         self.failures = Tally()
         """A turn counts at every stage that it failed."""
@@ -77,6 +103,7 @@ class Summary:
         self.judge_errors = 0
         self.judge_notes = 0
         self.invalid_votes = 0
+        self.dropped_findings = 0
         self.decided = 0
         """The turns whose votes could fail a stage or clear a doubt."""
         self.annotated = 0
@@ -93,6 +120,8 @@ class Summary:
         self.pins: Counter[str | None] = Counter()
         """Routed steps by how the pick was held; None counts those that fell back."""
         self.refusals = 0
+        self.unheld = 0
+        """The turns that erred because the router's pick could not be imposed."""
         self.placeholders: Counter[str] = Counter()
         self.narrowed: Counter[str] = Counter()
         """Narrowed turns that need a tool: `missed` (not offered), `misused` (offered), or `chosen`."""
@@ -109,8 +138,26 @@ class Summary:
         return self.outcomes["pass"] + self.outcomes["fail"]
 
     @property
+    def cases(self) -> Counter[Outcome]:
+        """Like `outcomes`, but a conversation that a case played counts once. In a log, each turn counts."""
+        return self._lone_turns + Counter(filter(None, (play.outcome for play in self.plays.values())))
+
+    @property
+    def ended(self) -> int:
+        """The lone turns, and the conversations that ran to their end."""
+        return self.cases.total()
+
+    @property
     def pass_rate(self) -> float | None:
-        return self.outcomes["pass"] / self.judged if self.judged else None
+        """Over `cases`."""
+        cases = self.cases
+        judged = cases["pass"] + cases["fail"]
+        return cases["pass"] / judged if judged else None
+
+    @property
+    def failed_conversations(self) -> list[Failure]:
+        """The first turn that failed in each."""
+        return sorted(filter(None, (play.first_failure for play in self.plays.values())))
 
     @property
     def first_failed_stages(self) -> Counter[Stage]:
@@ -123,8 +170,15 @@ class Summary:
         scores, turn = scored.scores, scored.turn
         outcome = scores.outcome
         self.outcomes[outcome] += 1
-        self._add_verdicts(turn, scores, outcome)
+        failure = self._add_verdicts(turn, scores, outcome)
+        if turn.session_id and not turn.source.logged:
+            self._add_to_play(turn, scores, failure)
+        else:
+            self._lone_turns[outcome] += 1
+        if turn.simulator:
+            self.simulator += turn.simulator
         if outcome == "error":
+            self.unheld += "could not be held" in turn.cause
             self.first_error = self.first_error or f"{turn.case_id}: {error_cause(scored)}"
             return
         if outcome == "skip" and scores.unchecked:
@@ -141,7 +195,7 @@ class Summary:
         if scored.case and scored.case.expected_calls and any(step.narrowings for step in turn.steps):
             self._add_narrowed(scores)
 
-    def _add_verdicts(self, turn: Turn, scores: Scores, outcome: Outcome) -> None:
+    def _add_verdicts(self, turn: Turn, scores: Scores, outcome: Outcome) -> Failure | None:
         doubted = False
         for stage, verdict in scores.stages.items():
             self.stages[stage][verdict.verdict] += 1
@@ -154,12 +208,23 @@ class Summary:
         if doubted:
             self.doubted[outcome] += 1
         first = scores.failed_stage if outcome == "fail" else None
-        if first:
-            verdict = scores.stages[first]
-            reason = verdict.reason or "failed"
-            self.first_failures.add(first, reason, turn.case_id)
-            if len(self.failed_turns) < FAILURES_KEPT:
-                self.failed_turns.append(Failure(turn.key, first, reason, verdict.explanation))
+        if first is None:
+            return None
+        verdict = scores.stages[first]
+        failure = Failure(turn.key, first, verdict.reason or "failed", verdict.explanation)
+        self.first_failures.add(first, failure.reason, turn.case_id)
+        if len(self.failed_turns) < FAILURES_KEPT:
+            self.failed_turns.append(failure)
+        return failure
+
+    def _add_to_play(self, turn: Turn, scores: Scores, failure: Failure | None) -> None:
+        play = self.plays.setdefault((turn.case_id, turn.repetition), Play())
+        play.ended = play.ended or not turn.continues
+        play.outcomes.add(scores.outcome)
+        if scores.unchecked:
+            play.outcomes.add("unchecked")
+        if failure:
+            play.first_failure = min(failure, play.first_failure or failure)
 
     def _add_judgement(self, scored: ScoredTurn) -> None:
         self.awaiting_judge += scored.awaits_judge
@@ -170,6 +235,7 @@ class Summary:
             return
         self.judge[judgement.label] += 1
         self.invalid_votes += sum(vote.label == "invalid" for vote in judgement.votes)
+        self.dropped_findings += sum(len(vote.dropped) for vote in judgement.votes)
         if judgement.error:
             self.judge_errors += 1
         elif judgement.note:
@@ -231,6 +297,6 @@ def unchecked_labels(scores: Scores) -> list[str]:
     return [verdict.explanation for verdict in scores.stages.values() if verdict.reason == UNCHECKED_LABEL]
 
 
-def missing_turns(info: RunInfo, turns: int) -> int:
-    """How many of the turns that a run set out to do it lacks."""
-    return max(0, len(info.case_ids) * info.repetitions - turns)
+def missing_turns(info: RunInfo, ended: int) -> int:
+    """How many of the lone turns and whole conversations that a run set out to do it lacks."""
+    return max(0, len(info.case_ids) * info.repetitions - ended)

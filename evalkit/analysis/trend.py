@@ -224,8 +224,6 @@ class Trend:
 
 def conversation_of(turn: Turn) -> object:
     """What the turns that are alike have in common. For a suite's run that is the case, in any repetition."""
-    if turn.source.session:
-        return turn.source.session
     return (turn.case_id, turn.repetition) if turn.source.logged else turn.case_id
 
 

@@ -1,4 +1,4 @@
-"""Gathering runs, logs or a Phoenix project into the periods of a trend. `evalkit trend` takes this path too."""
+"""Runs, logs or a Phoenix project as the periods of a trend. `evalkit trend` takes this path too."""
 
 import re
 import warnings
@@ -102,7 +102,9 @@ def read_trend(
 def _runs(paths: Sequence[Path], options: ScoringOptions, notes: list[str]) -> Named:
     """Under one set of rules, so that a change of scoring never reads as the agent's."""
     if given := [name for name, value in vars(options).items() if value or value is False]:
-        raise BadInputError(f"--{given[0]} is for logs; a run has its verdicts, which `evalkit score` changes")
+        raise BadInputError(
+            f"--{given[0]} is for logs; a run has its verdicts, which `evalkit score` changes"
+        )
     runs = find_runs(paths)
     logs = [run for run in runs if not run.info.case_ids]
     for run in logs:

@@ -9,8 +9,8 @@ from evalkit.phoenix.links import turn_link
 from evalkit.records import BadInputError, ScoredTurn
 from evalkit.reports.blocks import Link, Note
 from evalkit.reports.terminal import show
-from evalkit.reports.turn import case_list_blocks, turn_blocks
-from evalkit.reports.words import some
+from evalkit.reports.turn import broken_rubrics, case_list_blocks, turn_blocks
+from evalkit.reports.words import phrases, some
 from evalkit.runs.folder import Run, find_runs
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a case's or a logged conversation's id (default: list the failed and doubted ones)",
     )
     add("--repetition", type=int, metavar="N", help="default: the first that failed or was doubted, if any")
-    add("--turn", type=int, metavar="N", help="which turn of a logged conversation")
+    add("--turn", type=int, metavar="N", help="which turn of a conversation, from 0")
     add("--full", action="store_true", help="shorten no text and no list")
     add("--json", action="store_true", help="print the stored turn")
 
@@ -72,15 +72,21 @@ def _print(run: Run, label: str, turns: list[ScoredTurn], args: argparse.Namespa
 def _urgency(scored: ScoredTurn) -> list[bool]:
     """Sorts first the turn that most needs a look."""
     scores = scored.scores
-    signs = scores.outcome == "fail", scores.outcome == "error", scores.unchecked, scores.doubted
-    return [*(not sign for sign in signs), scores.outcome != "pass"]
+    signs = scores.outcome == "fail", scores.outcome == "error", broken_rubrics(scored), scores.unchecked
+    return [*(not sign for sign in signs), not scores.doubted, scores.outcome != "pass"]
 
 
 def _listing(turns: list[ScoredTurn]) -> str:
     is_conversation = len({scored.turn.index for scored in turns}) > 1
+    is_repeated = len({scored.turn.repetition for scored in turns}) > 1
     choices = []
     for scored in sorted(turns, key=_urgency):
         turn, scores = scored.turn, scored.scores
-        flag = f"--turn {turn.index}" if is_conversation else f"--repetition {turn.repetition}"
-        choices.append(f"{flag} ({status_of(scores)}{', doubted' if scores.doubted else ''})")
+        flags = phrases(
+            f"--repetition {turn.repetition}" if is_repeated or not is_conversation else "",
+            f"--turn {turn.index}" if is_conversation else "",
+            separator=" ",
+        )
+        remarks = "doubted" if scores.doubted else "", "rubric broken" if broken_rubrics(scored) else ""
+        choices.append(f"{flags} ({phrases(status_of(scores), *remarks)})")
     return some(choices, 10)

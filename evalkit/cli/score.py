@@ -2,13 +2,17 @@
 
 import argparse
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from evalkit._util.secrets import redact
 from evalkit._util.text import clip, count
-from evalkit.analysis.summary import Summary
+from evalkit.analysis.floors import Floor, FloorTally, floors_status
+from evalkit.analysis.summary import Summary, missing_turns
 from evalkit.api.results import ScoringObserver, ScoringSession
+from evalkit.cli.ci_flags import parse_floors
 from evalkit.cli.flags import add_setting, add_settings, given_settings
 from evalkit.cli.stdout import Stdout
 from evalkit.records import BadInputError, EvalkitError, IncompleteError, ScoredTurn
@@ -35,10 +39,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     results.add_argument("--json", action="store_true", help="print a JSON line for each turn")
     add_setting(results, "phoenix", False)
 
+    results.add_argument(
+        "--fail-under",
+        action="append",
+        default=[],
+        metavar="[WHAT=]RATE",
+        help="exit with 1 under this pass rate, of turns (0.9), a stage (admission=100%%), tag:NAME or "
+        "rubric:NAME; repeatable",
+    )
+
     judge = parser.add_argument_group("the judge")
     add_setting(judge, "judge", False)
     add_setting(judge, "judge_model", help="the judge's model, or `local` (default: the provider's)")
     add_settings(judge, "voter", *_NEEDS_A_JUDGE)
+    judge.add_argument(
+        "--rubric",
+        action="append",
+        type=_rubric,
+        default=[],
+        metavar="NAME=SENTENCE",
+        help="have the judge hold every turn of a log to this sentence; repeatable",
+    )
 
     add = parser.add_argument_group("a Phoenix project").add_argument
     add("--project", metavar="NAME", help="score this project, and write the verdicts on its spans")
@@ -71,9 +92,13 @@ def run(args: argparse.Namespace) -> int:
         raise BadInputError("give either something to score (a log, a span file, a run folder) or --project")
     if not args.project and (args.since or args.read_only):
         raise BadInputError("--since and --read-only go with --project")
-    output = Output(args.stdout if args.json else None)
+    rubrics = dict(args.rubric)
+    if len(rubrics) < len(set(args.rubric)):
+        raise BadInputError("--rubric gives one name two sentences")
+    options = replace(scoring_options(args), rubrics=rubrics)
+    output = Output(args.stdout if args.json else None, parse_floors(args.fail_under))
     publishes = bool(args.phoenix) and not args.project
-    session = ScoringSession(scoring_options(args), _judge_settings(args), output, args.out, keep=publishes)
+    session = ScoringSession(options, _judge_settings(args), output, args.out, keep=publishes)
     if args.project:
         _score_project(session, args)
     else:
@@ -82,7 +107,7 @@ def run(args: argparse.Namespace) -> int:
             from evalkit.cli.publish import publish_runs
 
             publish_runs(runs)
-    return output.status(0, session.unjudged)
+    return output.status(floors_status(output.floors), session.unjudged)
 
 
 class Output(ScoringObserver):
@@ -90,16 +115,23 @@ class Output(ScoringObserver):
 
     reads_turns = True
 
-    def __init__(self, json_lines: Stdout | None = None) -> None:
+    def __init__(self, json_lines: Stdout | None = None, floors: Mapping[str, float] | None = None) -> None:
         super().__init__()
         self.broken = 0
         self.on_broken = self._report_broken
         self._json_lines = json_lines
         self._summary = Summary()
+        self._wanted = floors or {}
+        self._tally = FloorTally(self._wanted)
+        self.floors: list[Floor] = []
+        """As measured on each log or run so far."""
+        self._unchecked = self._unscored = 0
+        """The turns that the floors leave out."""
 
     @property
     def has_left(self) -> bool:
-        return self._json_lines is not None and self._json_lines.reader_left
+        """With a floor, the exit status needs every turn, whether or not they are read."""
+        return self._json_lines is not None and self._json_lines.reader_left and not self._wanted
 
     def warn(self, text: str) -> None:
         show([Note(redact(text), "warn")], log)
@@ -109,6 +141,8 @@ class Output(ScoringObserver):
 
     def turn(self, scored: ScoredTurn) -> None:
         self._summary.add(scored)
+        if self._wanted:
+            self._tally.add(scored)
         if self._json_lines:
             self._json_lines.json(scored.line() | {"source": scored.turn.source.data()})
 
@@ -123,6 +157,16 @@ class Output(ScoringObserver):
             show(
                 [Note(f"The verdicts of {changed:,} of the turns changed. They are in {run.shown}.", "quiet")]
             )
+        floors, self._tally = self._tally.floors, FloorTally(self._wanted)
+        if floors:
+            from evalkit.reports.ci import floor_results, result_lines  # slow to import
+
+            self.floors += floors
+            show([Heading("Floors"), *result_lines(floor_results(floors))])
+            self._unchecked += summary.unchecked
+            self._unscored += summary.outcomes["error"] + (
+                missing_turns(run.info, summary.ended) if run else 0
+            )
 
     def status(self, status: int, unfinished: str | None = None) -> int:
         """A failure, status 1, outranks what could not be read or judged. Those raise, unless it does."""
@@ -133,6 +177,12 @@ class Output(ScoringObserver):
             problems.append(BadInputError(unread))
         if unfinished:
             problems.append(IncompleteError(unfinished))
+        if self._unscored:
+            turns = count(self._unscored, "turn")
+            problems.append(IncompleteError(f"the floors cannot vouch for {turns} that erred or did not run"))
+        if self._unchecked:
+            turns = count(self._unchecked, "turn")
+            problems.append(BadInputError(f"the floors cannot vouch for {turns} with an unchecked label"))
         raised = problems.pop(0) if problems and status != 1 else None
         for problem in problems:
             self.warn(str(problem))
@@ -164,6 +214,13 @@ def _score_project(session: ScoringSession, args: argparse.Namespace) -> None:
     links = session.score_project(args.project, args.since, write)
     if write:
         show([Heading("The verdicts are on the project's spans"), *filter_lines(links)])
+
+
+def _rubric(text: str) -> tuple[str, str]:
+    name, _, sentence = (part.strip() for part in text.partition("="))
+    if not (re.fullmatch(r"[\w.-]+", name) and sentence):
+        raise argparse.ArgumentTypeError(f'{text!r} is not like no_dates="Never promises a refund date."')
+    return name, sentence
 
 
 def moment(text: str) -> datetime:

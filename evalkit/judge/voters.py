@@ -7,7 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from evalkit._util.text import one_line
 from evalkit.judge.transcript import Line, Transcript, render
-from evalkit.records import Json, Vote, VoteFinding
+from evalkit.records import Json, Stage, Vote, VoteFinding
 from evalkit.records.verdict import FaultKind
 
 JudgedStage = Literal["selection", "arguments", "admission", "execution", "grounding"]
@@ -137,6 +137,7 @@ class FindingsVoter:
             raise ValueError("the findings are no list")
         findings: list[VoteFinding] = []
         remarks: list[str] = []
+        dropped: list[Stage] = []
         malformed = False
         for item in answer["findings"]:
             try:
@@ -147,14 +148,18 @@ class FindingsVoter:
             claim.against = (claim.against or "").strip() or None
             if objection := _objection(claim, transcript):
                 remarks.append(f"Dropped a finding at {claim.stage}: {objection}.")
+                dropped.append(claim.stage)
             else:
                 findings.append(VoteFinding(**dict(claim), calls=_quoted_calls(claim, transcript)))
         if findings:
             reasons = [finding.why for finding in findings]
-            return Vote(label="incorrect", findings=findings, explanation=" ".join(reasons + remarks))
+            return Vote(
+                label="incorrect", findings=findings, dropped=dropped, explanation=" ".join(reasons + remarks)
+            )
         if malformed:  # it meant to name a mistake, so it must not count as clearing the turn
             raise ValueError("a finding is malformed")
-        return Vote(label="correct", explanation=" ".join(["No mistake found.", *remarks]))
+        verdict = "No mistake proved." if dropped else "No mistake found."
+        return Vote(label="correct", dropped=dropped, explanation=" ".join([verdict, *remarks]))
 
 
 def _objection(claim: _Claim, transcript: Transcript) -> str | None:

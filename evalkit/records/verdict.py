@@ -144,6 +144,8 @@ class Vote(Record):
     findings: list[VoteFinding] = []
     failed: list[Question] = []
     """The questions answered no, from a voter that gives no findings."""
+    dropped: list[Stage] = []
+    """The stage of each finding that code could not bear out. Such a vote clears no doubt there."""
     explanation: str = ""
 
 
@@ -237,11 +239,8 @@ class Judgement(Record):
         return scores.but(stages=stages)
 
     def _decide(self, stage: Stage, verdict: Verdict) -> Verdict:
-        by_vote = [
-            [finding for finding in vote.findings if finding.stage == stage]
-            for vote in self.votes
-            if vote.label != "invalid"
-        ]
+        valid = [vote for vote in self.votes if vote.label != "invalid"]
+        by_vote = [[finding for finding in vote.findings if finding.stage == stage] for vote in valid]
         accusing = [findings for findings in by_vote if findings]
         if len(accusing) >= MAJORITY:
             if verdict.by_label:
@@ -249,7 +248,10 @@ class Judgement(Record):
             # Votes word the same fault differently, so one of them speaks for all.
             named = [_as_finding(finding) for finding in accusing[0]]
             return verdict.with_findings([*verdict.findings, *named])
-        if len(by_vote) - len(accusing) >= MAJORITY:
+        unproved = sum(
+            stage in vote.dropped and not found for vote, found in zip(valid, by_vote, strict=True)
+        )
+        if len(valid) - len(accusing) - unproved >= MAJORITY:
             return verdict.with_findings(
                 [
                     finding.but(level="cleared") if finding.clearable else finding

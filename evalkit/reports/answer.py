@@ -2,15 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
+from evalkit._util.text import count
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.metrics import RATES
+from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.results import Results
 from evalkit.analysis.run_set import Ranking, RunSet, is_rankable, pass_rate_interval
 from evalkit.records import STAGES
+from evalkit.records.verdict import RUBRIC
 from evalkit.reports import comparison as tables
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
-from evalkit.reports.summary import Totals, caveats, loss_sentence, outcome_sentence, run_title, worst_stages
-from evalkit.reports.words import count, listing, percent, phrases
+from evalkit.reports.summary import (
+    Totals,
+    caveats,
+    loss_sentence,
+    outcome_sentence,
+    rubric_sentence,
+    run_title,
+    worst_stages,
+)
+from evalkit.reports.words import listing, percent, phrases
 
 COMPARISONS_SHOWN = 3
 CASES_SHOWN = 5
@@ -116,6 +126,8 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     still = best is not results[0] and worst_stages(best.summary) == worst_stages(results[0].summary)
     if loss := loss_sentence(totals_of(best), name_run=len(results) > 1, still=still):
         yield Note(loss)
+    if broken := rubric_sentence(totals_of(best), name_run=len(results) > 1):
+        yield Note(broken, "bad")
 
 
 def _best(runs: Sequence[Results]) -> Results:
@@ -163,7 +175,7 @@ def _hidden_losses(comparisons: Sequence[Comparison]) -> Iterator[Note]:
     """A pass rate that holds can hide a stage that fell."""
     losses = []
     for comparison in comparisons:
-        worse = [name.replace("_", " ") for name in comparison.named("worse") if name in RATES]
+        worse = [_in_words(name) for name in comparison.named("worse") if metric_named(name).unit == "rate"]
         if worse and comparison.pass_verdict != "worse":
             losses.append(f"{comparison.b.label} is worse than {comparison.a.label} in {listing(worse)}")
     if losses:
@@ -262,7 +274,8 @@ def _what_would_settle(tied: Sequence[Comparison]) -> str:
 def _why_unranked(results: Results) -> str:
     summary = results.summary
     if results.missing:
-        return f"only {summary.turns:,} of its {summary.turns + results.missing:,} turns ran"
+        units = "cases" if summary.plays else "turns"
+        return f"only {summary.ended:,} of its {summary.ended + results.missing:,} {units} ran"
     if results.errors and results.errors >= summary.unchecked:
         return f"{results.errors:,} of its {count(summary.turns, 'turn')} erred"
     if summary.unchecked:
@@ -288,10 +301,12 @@ def _table(runs: RunSet) -> Table:
 
 
 def _passed_cell(results: Results) -> str:
-    summary = results.summary
-    if not summary.judged:
+    summary, cases = results.summary, results.summary.cases
+    if summary.pass_rate is None:
         return "-"
-    text = f"{percent(summary.pass_rate)} of {summary.judged:,}"
+    text = f"{percent(summary.pass_rate)} of {cases['pass'] + cases['fail']:,}"
+    if summary.plays:  # the list of turns would have another length
+        return text
     return linked(text, run=results.label, outcome="pass")
 
 
@@ -300,7 +315,10 @@ def _one_comparison(comparison: Comparison) -> Iterator[Block]:
     metrics = [
         name
         for name, found in comparison.metrics.items()
-        if name == "passed" or found.verdict != "within_noise" or (name in STAGES and found.delta)
+        if name == "passed"
+        or found.verdict != "within_noise"
+        or (name in STAGES and found.delta)
+        or name.startswith(RUBRIC)
     ]
     if metrics:
         yield tables.metric_table(comparison, metrics)
@@ -310,10 +328,14 @@ def _one_comparison(comparison: Comparison) -> Iterator[Block]:
     yield from tables.change_blocks(comparison, CASES_SHOWN)
 
 
+def _in_words(metric: str) -> str:
+    return metric if metric.startswith(RUBRIC) else metric.replace("_", " ")
+
+
 def _digest_rows(comparison: Comparison) -> Iterator[list[str]]:
     for verdict in ("better", "worse"):
         if names := comparison.named(verdict):
-            yield [verdict, ", ".join(names).replace("_", " ")]
+            yield [verdict, ", ".join(map(_in_words, names))]
     lost = [tables.changed_case(comparison, change) for change in comparison.changes if change.delta < 0]
     gained = sum(change.delta > 0 for change in comparison.changes)
     cases: list[str] = [f"{gained:,} up, {len(lost):,} down"]

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from evalkit._util.text import clip
+from evalkit._util.text import clip, count
 from evalkit.analysis.audit import Audit, Disagreement, Reference
 from evalkit.reports.blocks import Block, Heading, Note, Table
-from evalkit.reports.words import count, ratio
+from evalkit.reports.words import ratio
 
 CHECKS = "the label checks"
 PEOPLE = "people"

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from evalkit._util.text import count
 from evalkit.analysis.calibration import Calibration, GatedRunCheck, Measures, Prediction, Recommendation
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.comparison import change_with_interval, pairing_notes, rules_notes
-from evalkit.reports.words import count, percent
+from evalkit.reports.words import percent
 
 COLUMNS = ["passed", "unfinished", "fell back", "latency, s"]
 HARMLESS = {"variant", "threshold", "repetitions", "suite", "cases_hash", "judge_model", "voter"}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from evalkit.analysis.calibration import Calibration, Prediction
 from evalkit.analysis.comparison import Comparison
-from evalkit.analysis.metrics import RATES
+from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.results import Results
 from evalkit.analysis.run_set import RunSet, is_rankable
 from evalkit.records import NO_TOOL, STAGES
@@ -108,7 +108,7 @@ def outcomes(runs: Sequence[Results]) -> StackedBars:
 
 
 def differences(comparison: Comparison) -> Intervals:
-    rates = {name: found for name, found in comparison.metrics.items() if name in RATES}
+    rates = {name: found for name, found in comparison.metrics.items() if metric_named(name).unit == "rate"}
     ends = [abs(end or 0) for found in rates.values() for end in (found.low, found.high)]
     reach = max(1, ceil(max(ends, default=0) * 10)) / 10
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from evalkit._util.text import count
 from evalkit.analysis.calibration import (
     DEFAULT_GAP,
     Calibration,
@@ -19,7 +20,7 @@ from evalkit.reports import comparison as tables
 from evalkit.reports.blocks import Block, Fold, Heading, Note, join
 from evalkit.reports.calibration import prediction_blocks, threshold_blocks
 from evalkit.reports.summary import REASONS_SHOWN, run_title, summary_blocks
-from evalkit.reports.words import count, percent
+from evalkit.reports.words import percent
 
 BRIEF_REASONS = 3
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from evalkit.analysis.summary import error_cause, unchecked_labels
 from evalkit.records import Call, Finding, RunInfo, ScoredTurn, Stage, Step, Turn, Verdict
+from evalkit.records.verdict import RUBRIC
 
 FIXES = {
     "not_registered": "tool list: register the tool, or correct its name in the label",
@@ -92,12 +93,15 @@ def _with_places(scored: ScoredTurn, findings: list[tuple[Stage, Finding]]) -> l
 
 
 def problems(scored: ScoredTurn) -> list[str]:
-    """A line for each thing that keeps the turn from passing: an error, a failure, an unchecked label."""
+    """A line for each thing against the turn: an error, a failure, a broken rubric, an unchecked label."""
     scores = scored.scores
     lines = [error_cause(scored)] if scores.outcome == "error" else []
     for stage, verdict in scores.stages.items():
         if verdict.verdict == "fail":
             lines.append(f"{stage}/{verdict.reason}: {verdict.explanation}")
+    for name, result in scored.rubrics.items():
+        if result.outcome == "fail":
+            lines.append(f'{RUBRIC}{name}: {result.explanation} ("{result.quote}")')
     return lines + unchecked_labels(scores)
 
 

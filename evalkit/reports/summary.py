@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from evalkit._util.text import clip
-from evalkit.analysis.summary import Summary, Tally, missing_turns
+from evalkit._util.text import clip, count
+from evalkit.analysis.summary import Failure, Summary, Tally, TurnKey, missing_turns
 from evalkit.records import STAGES, Outcome, RunInfo, Stage
 from evalkit.reports.blocks import Block, Heading, Note, Table, join, linked, linked_count
-from evalkit.reports.words import count, listing, percent, phrases, ratio, some, turn_name
+from evalkit.reports.words import listing, percent, phrases, ratio, some, turn_name
 from evalkit.runs.folder import Run
 
 REASONS_SHOWN = 5
-MAIN_ROWS = ("judge", "fell back", "offered", "chosen")
+MAIN_ROWS = ("judge", "dropped", "simulator", "fell back", "offered", "chosen")
 FEWEST_FOR_ADVICE = 5
 SIGNALS = {
     "unnecessary_call": "unnecessary call",
@@ -25,6 +25,7 @@ PINS = {
     "tool_choice": "by tool_choice",
     "constrained": "by constraining the output",
     "only_tool": "by offering that tool alone",
+    "instructed": "by offering that tool alone and asking for it",
 }
 SETTLING_DOUBTS = (
     "A doubt is a guess, and fails nothing: settle it with the judge (--judge), a label, `ignore` in the "
@@ -59,6 +60,10 @@ def summary_blocks(
     if not summary.turns:
         return
     yield _stage_table(summary, run)
+    if summary.rubrics:
+        yield _rubric_table(summary, run)
+    if summary.failed_conversations:
+        yield _conversation_table(summary.failed_conversations, run, limit)
     rows = [*_judge_rows(summary, run), *_reply_rows(summary, run), *_work(summary), *_routing(summary)]
     yield Table([row for row in rows if not brief or row[0] in MAIN_ROWS])
     if summary.failures.counts:
@@ -72,14 +77,38 @@ def summary_blocks(
 
 def outcome_sentence(totals: Totals) -> str:
     summary, run = totals.summary, totals.label
-    if not summary.judged:
+    if summary.pass_rate is None:
+        if summary.judged:
+            return "No conversation ran to its end without an error, so there is no pass rate."
         if summary.turns and summary.outcomes["error"] == summary.turns:
             return "Every turn erred, so there is no pass rate."
         return "No turn passed or failed, so there is no pass rate."
+    if summary.plays:
+        cases = summary.cases
+        judged = count(cases["pass"] + cases["fail"], "case")
+        repeated = ", counting each repetition" if any(number > 1 for _, number in summary.plays) else ""
+        return (
+            f"{cases['pass']:,} of {judged} passed ({percent(summary.pass_rate)}){repeated}. "
+            "A conversation passes when all its turns do."
+        )
     passed = summary.outcomes["pass"]
     turns = count(summary.judged, "turn" if summary.judged == summary.turns else "judged turn")
     rate = percent(summary.pass_rate)
     return join([linked_count(passed, run=run, outcome="pass"), f" of {turns} passed ({rate})."])
+
+
+def rubric_sentence(totals: Totals, *, name_run: bool = False) -> str:
+    """Which rubrics were broken, since the pass rate does not show it; empty when none was."""
+    broken = []
+    for name, tally in sorted(totals.summary.rubrics.items(), key=lambda item: -item[1].counts["fail"]):
+        if turns := tally.counts["fail"]:
+            link = linked(count(turns, "turn"), run=totals.label, rubric=f"{name}: fail")
+            broken.append(join([f"{name} in ", link]))
+    if not broken:
+        return ""
+    where = f" in {totals.label}" if name_run else ""
+    more = f" and {len(broken) - 3:,} more" if len(broken) > 3 else ""
+    return join([f"Rubrics broken{where}: ", join(broken[:3], ", "), f"{more}."])
 
 
 def worst_stages(summary: Summary) -> list[Stage]:
@@ -132,6 +161,7 @@ def caveats(runs: Sequence[Totals], *, judge_set_aside: bool = False) -> Iterato
     yield from _gaps(runs)
     yield from _doubts(runs)
     yield from _judge_caveats(runs, judge_set_aside)
+    yield from _unjudged_rubrics(runs)
     placeholders = sum((totals.summary.placeholders for totals in runs), Counter[str]())
     if placeholders:
         yield Note(
@@ -173,6 +203,39 @@ def _stage_table(summary: Summary, run: str) -> Table:
     return Table(rows, header, "lrrrrrr")
 
 
+def _rubric_table(summary: Summary, run: str) -> Table:
+    rows = []
+    for name, tally in sorted(summary.rubrics.items()):
+        kept, broken, unjudged = (
+            linked_count(tally.counts[outcome], run=run, rubric=f"{name}: {outcome}")
+            for outcome in ("pass", "fail", "unjudged")
+        )
+        judged = tally.counts["pass"] + tally.counts["fail"]
+        example = ""
+        if "fail" in tally.examples:
+            turn, result = tally.examples["fail"]
+            example = join([_linked_turn(turn_name(turn), turn, run), f': "{clip(result.quote, 80)}"'])
+        rate = percent(tally.counts["pass"] / judged if judged else None)
+        rows.append([name, join([kept, f"/{judged:,}"]), rate, broken, unjudged, example])
+    return Table(rows, ["rubric", "kept/judged", "rate", "broken", "not judged", "for example"], "lrrrr")
+
+
+def _conversation_table(failures: list[Failure], run: str, limit: int | None) -> Table:
+    rows = []
+    for failure in failures[:limit]:
+        case_id, repetition, index = failure.turn
+        name = _linked_turn(turn_name((case_id, repetition, 0)), failure.turn, run)
+        rows.append([name, f"turn {index}", failure.stage, failure.reason])
+    if more := len(failures) - len(rows):
+        rows.append([f"{more:,} more", "", "", ""])
+    return Table(rows, ["failed conversation", "first at", "stage", "reason"])
+
+
+def _linked_turn(text: str, turn: TurnKey, run: str) -> str:
+    case_id, repetition, index = turn
+    return linked(text, "turn", run=run, case=case_id, repetition=repetition, turn=index)
+
+
 def _tally_rows(tally: Tally, run: str, filter_name: str, limit: int | None) -> list[list[str]]:
     rows: list[list[str]] = []
     for stage, check in tally.commonest()[:limit]:
@@ -200,6 +263,9 @@ def _judge_rows(summary: Summary, run: str) -> Iterator[list[str]]:
         yield ["", f"agrees with the label checks on {ratio(agreement.agreed, agreement.turns)}{kappa}"]
     if summary.invalid_votes:
         yield ["", f"{count(summary.invalid_votes, 'vote')} could not be read"]
+    if summary.dropped_findings:
+        dropped = count(summary.dropped_findings, "finding")
+        yield ["dropped", f"{dropped} of the judge's, whose quotations code could not bear out"]
     if summary.annotated and summary.decided:
         yield ["", f"its votes on {count(summary.annotated, 'turn')} are annotations alone"]
     if summary.judge_notes:
@@ -233,6 +299,11 @@ def _work(summary: Summary) -> Iterator[list[str]]:
         prompt, reply, routing = (summary.tokens[key] / turns for key in ("prompt", "completion", "routing"))
         included = f", {routing:,.0f} of them for routing" if routing else ""
         yield ["tokens", f"{prompt + reply:,.0f} a turn ({prompt:,.0f} in, {reply:,.0f} out){included}"]
+    if summary.simulator.requests or summary.simulator.tokens:
+        spent = (
+            f"{count(summary.simulator.tokens, 'token')} in {count(summary.simulator.requests, 'request')}"
+        )
+        yield ["simulator", f"{spent} for the simulated user, apart from the agent's tokens and cost"]
 
 
 def _routing(summary: Summary) -> Iterator[list[str]]:
@@ -262,9 +333,10 @@ def _narrowing_advice(narrowed: Counter[str]) -> Iterator[Note]:
 
 
 def _gaps(runs: Sequence[Totals]) -> Iterator[Note]:
-    if missing := _turns(runs, _missing):
+    has_conversations = any(totals.summary.plays for totals in runs)
+    if missing := _turns(runs, _missing, "case" if has_conversations else "turn"):
         subject = "This run is incomplete" if len(runs) == 1 else "Incomplete"
-        yield Note(f"{subject}: {missing} did not run.", "warn")
+        yield Note(f"{subject}: {missing} did not {'finish' if has_conversations else 'run'}.", "warn")
     if errors := _turns(runs, lambda it: it.summary.outcomes["error"], outcome="error"):
         first = next(filter(None, (totals.summary.first_error for totals in runs)))
         yield Note(join(["Errors, left out of every rate: ", errors, f". First, {clip(first, 200)}"]), "warn")
@@ -311,8 +383,21 @@ def _judge_caveats(runs: Sequence[Totals], set_aside: bool) -> Iterator[Note]:
         yield from _about(runs, labels, remark)
 
 
+def _unjudged_rubrics(runs: Sequence[Totals]) -> Iterator[Note]:
+    causes = {}
+    for totals in runs:
+        for name, tally in totals.summary.rubrics.items():
+            if "unjudged" in tally.examples:
+                causes[name] = tally.examples["unjudged"][1].explanation
+    if causes:
+        cause = clip(next(iter(causes.values())), 200)
+        yield Note(
+            f"Not judged in every turn, so not known to be kept: {listing(list(causes))} ({cause}).", "warn"
+        )
+
+
 def _missing(totals: Totals) -> int:
-    return missing_turns(totals.run.info, totals.summary.turns) if totals.run else 0
+    return missing_turns(totals.run.info, totals.summary.ended) if totals.run else 0
 
 
 def _uses_evidence_router(totals: Totals) -> bool:
@@ -321,22 +406,22 @@ def _uses_evidence_router(totals: Totals) -> bool:
 
 
 def _gate_never_fired(totals: Totals) -> bool:
-    return bool(totals.summary.thresholds) and not totals.summary.pins[None]
+    return bool(totals.summary.thresholds) and not totals.summary.pins[None] and not totals.summary.unheld
 
 
 def _gate_always_fired(totals: Totals) -> bool:
     return bool(totals.summary.thresholds) and totals.summary.pins[None] == totals.summary.pins.total()
 
 
-def _turns(runs: Sequence[Totals], measure: Callable[[Totals], int], **query: str) -> str:
+def _turns(runs: Sequence[Totals], measure: Callable[[Totals], int], noun: str = "turn", **query: str) -> str:
     """`3 turns`, or among several runs `3 turns in a, 1 turn in b`. Empty when there are none."""
     counted = [(totals.label, turns) for totals in runs if (turns := measure(totals))]
     if len(counted) > 3:
-        text = count(sum(turns for _, turns in counted), "turn")
+        text = count(sum(turns for _, turns in counted), noun)
         return join([linked(text, "turns", **query) if query else text, f" in {len(counted)} runs"])
     parts = []
     for label, turns in counted:
-        text = count(turns, "turn")
+        text = count(turns, noun)
         text = linked(text, "turns", run=label, **query) if query else text
         parts.append(join([text, f" in {label}"]) if len(runs) > 1 else text)
     return join(parts, ", ")

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.style import Style
 from rich.text import Text
 
+from evalkit._util.text import count
 from evalkit.analysis.summary import Summary
 from evalkit.reports.blocks import CELL_TONES, Block, Heading, Link, Links, Note, Table, printable
 from evalkit.reports.summary import (
@@ -17,9 +18,9 @@ from evalkit.reports.summary import (
     failed_turn_blocks,
     loss_sentence,
     outcome_sentence,
+    rubric_sentence,
     summary_blocks,
 )
-from evalkit.reports.words import count
 from evalkit.runs.folder import Run
 
 STYLES = {"plain": "", "good": "green", "bad": "bold red", "warn": "yellow", "quiet": "dim"}
@@ -53,6 +54,8 @@ def print_totals(summary: Summary, title: str, to: Console = console, *, list_fa
     totals = Totals(summary)
     blocks: list[Block] = [Heading(f"{title}: {count(summary.turns, 'turn')}", 1)]
     blocks += [Note(text) for text in (outcome_sentence(totals), loss_sentence(totals)) if text]
+    if broken := rubric_sentence(totals):
+        blocks.append(Note(broken, "bad"))
     blocks += [*summary_blocks(totals), *caveats([totals])]
     if list_failed:
         blocks += failed_turn_blocks(summary)

@@ -5,21 +5,34 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 
-from evalkit._util.text import clip
+from evalkit._util.text import clip, count
 from evalkit.analysis.results import status_of
 from evalkit.analysis.summary import unchecked_labels
 from evalkit.records import Call, Decision, Finding, RunInfo, ScoredTurn, Stage, Step, Turn, Usage, Verdict
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.findings import advice, findings_of
 from evalkit.reports.summary import PINS, SETTLING_DOUBTS
-from evalkit.reports.words import count, phrases, some
+from evalkit.reports.words import phrases, some
 from evalkit.runs.folder import Run
 
 MARKS = {"pass": "pass", "fail": "FAIL", "skip": "skip", "error": "ERROR"}
+RUBRIC_MARKS = {"pass": "pass", "fail": "BROKEN", "unjudged": "UNJUDGED", "skip": "skip"}
 LEVEL_MARKS = {"fail": "FAIL", "doubt": "DOUBT", "cleared": "cleared"}
 FINDERS = {"exact": "", "heuristic": " (a heuristic)", "judge": ""}
 """The judge's findings name it in their explanation."""
-NOT_LABELS = {"id", "description", "tags", "input", "tools", "tool_results"}
+NOT_LABELS = {
+    "id",
+    "description",
+    "tags",
+    "input",
+    "tools",
+    "tool_results",
+    "rubrics",
+    "critical",
+    "xfail",
+    "vars",
+    "today",
+}
 SOURCES = {
     "tool": "",
     "canned": "canned",
@@ -49,36 +62,51 @@ def turn_blocks(scored: ScoredTurn, info: RunInfo, label: str, *, full: bool) ->
         yield Table([[mark, name, clip(text, limit)] for mark, name, text in rows], keeps_line_breaks=True)
     if fix := advice(scored):
         yield Note(f"Fix in the {fix}.")
-    if judgement := scored.judgement:
+    if scored.rubric_sentences:
+        yield Heading("Rubrics")
+        yield Table([[mark, name, clip(text, limit)] for mark, name, text in _rubric_rows(scored)])
+    if judgement := scored.stage_judgement:
         role = "" if judgement.decides else " (an annotation alone)"
-        yield Heading(f"Judge: {judgement.label}{role}")
+        dropped = sum(len(vote.dropped) for vote in judgement.votes)
+        remark = f", with {count(dropped, 'finding')} dropped" if dropped else ""
+        yield Heading(f"Judge: {judgement.label}{role}{remark}")
         yield Table([[label, clip(text, limit)] for label, text in votes(scored)], keeps_line_breaks=True)
 
 
 def case_list_blocks(runs: Sequence[Run], *, full: bool) -> Iterator[Block]:
-    """For each run, the ids of the cases that failed, were doubted, or have a label that was not checked."""
+    """For each run, the ids of the cases that failed, broke a rubric, were doubted, or went unchecked."""
     any_doubt = False
     for run in runs:
-        failed, doubted, unchecked = (defaultdict[str, set[str]](set) for _ in range(3))
-        for scored in run:
-            scores, case_id = scored.scores, scored.turn.case_id
-            if scores.outcome in ("fail", "error"):
-                failed[status_of(scores)].add(case_id)
-            for stage in scores.doubted:
-                for doubt in scores.stages[stage].doubts:
-                    doubted[f"{stage}/{doubt.reason}"].add(case_id)
-            if scores.outcome == "skip":
-                for why in unchecked_labels(scores):
-                    unchecked[why.removesuffix(".")].add(case_id)
-        yield Heading(f"Failed in {run.shown}")
-        yield from _case_lines(failed, full) or [Note("none")]
-        for heading, cases in (("Doubted", doubted), ("Not checked", unchecked)):
-            if cases:
+        sections = _cases_to_look_at(run)
+        for heading, cases in sections.items():
+            if cases or heading == "Failed":
                 yield Heading(f"{heading} in {run.shown}")
-                yield from _case_lines(cases, full)
-        any_doubt = any_doubt or bool(doubted)
+                yield from _case_lines(cases, full) or [Note("none")]
+        any_doubt = any_doubt or bool(sections["Doubted"])
     if any_doubt:
         yield Note(SETTLING_DOUBTS, "quiet")
+
+
+def _cases_to_look_at(run: Run) -> dict[str, Mapping[str, set[str]]]:
+    """By heading and then by cause. A conversation is listed under its first turn that failed."""
+    failed, broken, doubted, unchecked = (defaultdict[str, set[str]](set) for _ in range(4))
+    failed_sessions = set()
+    for scored in run:
+        scores, turn = scored.scores, scored.turn
+        if scores.outcome in ("fail", "error") and not turn.session_id:
+            failed[status_of(scores)].add(turn.case_id)
+        elif scores.outcome in ("fail", "error") and turn.session_id not in failed_sessions:
+            failed_sessions.add(turn.session_id)
+            failed[status_of(scores)].add(f"{turn.case_id} (turn {turn.index})")
+        elif scores.outcome == "skip":
+            for why in unchecked_labels(scores):
+                unchecked[why.removesuffix(".")].add(turn.case_id)
+        for name in broken_rubrics(scored):
+            broken[name].add(turn.case_id)
+        for stage in scores.doubted:
+            for doubt in scores.stages[stage].doubts:
+                doubted[f"{stage}/{doubt.reason}"].add(turn.case_id)
+    return {"Failed": failed, "Rubrics broken": broken, "Doubted": doubted, "Not checked": unchecked}
 
 
 def _case_lines(cases: Mapping[str, set[str]], full: bool) -> list[Note]:
@@ -90,7 +118,7 @@ def _case_lines(cases: Mapping[str, set[str]], full: bool) -> list[Note]:
 def turn_title(scored: ScoredTurn, label: str) -> str:
     turn, scores = scored.turn, scored.scores
     title = f"{turn.case_id} in {label}, repetition {turn.repetition}"
-    if turn.index:
+    if turn.index or turn.continues:
         title += f", turn {turn.index}"
     title += f": {MARKS[scores.outcome]}"
     if scores.outcome == "fail":
@@ -99,7 +127,13 @@ def turn_title(scored: ScoredTurn, label: str) -> str:
         title += ", with a label that could not be checked"
     if scores.doubted:
         title += f", doubted at {', '.join(scores.doubted)}"
+    if broken := broken_rubrics(scored):
+        title += f", breaking {some(broken, 3)}"
     return title
+
+
+def broken_rubrics(scored: ScoredTurn) -> list[str]:
+    return [name for name, result in scored.rubrics.items() if result.outcome == "fail"]
 
 
 def mark_of(verdict: Verdict) -> str:
@@ -120,6 +154,8 @@ def facts(scored: ScoredTurn, info: RunInfo) -> dict[str, str]:
         "case": scored.case.description if scored.case else "",
         "run": f"{info.id} ({info.variant} on {info.suite})",
         "time": phrases(started, _seconds(turn.seconds)),
+        "session": turn.session_id,
+        "simulated user": work(turn.simulator),
         "versions": _pairs(versions),
         "hashes": _pairs(hashes),
         "source": _pairs(turn.source.data()),
@@ -159,7 +195,7 @@ def routing(turn: Turn, step: Step, *, full: bool) -> Iterator[tuple[str, str]]:
         yield "narrowed", phrases(kept, narrowing.note, _ranking(narrowing.scores, full), separator="; ")
     shown = step.narrowings[-1].kept if step.narrowings else turn.setup.tools_by_name.keys()
     decision = step.decision
-    if decision and decision.pin == "only_tool":
+    if decision and decision.pin in ("only_tool", "instructed"):
         shown = [name for name in shown if name == decision.choice]
     if step.narrowings or turn.setup.tools is not None:
         yield "tools shown", some(shown, len(shown) if full else 12) or "none"
@@ -267,6 +303,17 @@ def _finding_rows(stage: Stage, finding: Finding) -> Iterator[tuple[str, str, st
         yield "", "  quote", finding.quote
     if finding.against:
         yield "", "  against", finding.against
+
+
+def _rubric_rows(scored: ScoredTurn) -> Iterator[tuple[str, str, str]]:
+    for name, result in scored.rubrics.items():
+        yield RUBRIC_MARKS[result.outcome], name, result.sentence
+        if result.quote:
+            yield "", "  quote", result.quote
+        if result.outcome != "pass":
+            yield "", "  why", result.explanation
+        if result.votes:
+            yield "", "  votes", ", ".join(result.votes)
 
 
 def _mark(finding: Finding | None) -> str:

@@ -3,13 +3,14 @@
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import count
 from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
-from evalkit.records import IncompleteError, Judgement, ScoredTurn
+from evalkit.records import BadInputError, IncompleteError, Judgement, ScoredTurn
 from evalkit.runs.budget import Budget, work_through
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import Settings, flag_of
@@ -17,28 +18,39 @@ from evalkit.runs.settings import Settings, flag_of
 HOSTED_CONCURRENCY = 16
 
 
+class _JudgeName(NamedTuple):
+    model: str
+    voter: str
+
+
 async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[str], None]) -> str | None:
     """Have the judge vote on each turn that lacks its votes, under one budget for all the runs.
 
+    The judge is the runs' own, unless the settings name another, which then votes on every turn anew.
     `tell` is given the estimate and the exam's result. Returns why turns are left unjudged, if any are.
     """
+    settings = _with_own_judge(runs, settings)
     budget = Budget(settings.max_tokens, settings.max_cost)
     concurrency = settings.concurrency or (1 if is_local(settings.judge_model) else HOSTED_CONCURRENCY)
     command = judge_command(runs, settings)
     async with Pool(concurrency, settings.request_timeout, budget.add) as pool:
         model = settings.judge_model or (LOCAL_JUDGE if is_local(None) else await pool.hosted_default())
         budget.check_prices([model])
-        unjudged, undecided, on_stages, on_rubrics = _count_turns(runs)
+        name = _JudgeName(model, settings.voter)
+        anew = [run for run in runs if _judge_of(run) != name and any(map(_has_votes, run))]
+        unjudged, undecided, on_stages, on_rubrics = _count_turns(runs, anew)
         if not unjudged and not undecided:
             tell("Every turn has the judge's votes already.")
             return None
+        for run in anew:
+            tell(f"{run.shown} has another judge's votes, which the new ones replace.")
         if unjudged:
             requests = estimate_requests(model, on_stages, settings.voter, settings.trust_judge) + on_rubrics
             tell(f"{_estimate(model, unjudged, requests)} If this stops, `{command}` goes on.")
         for run in runs:
-            with run.locked():
-                run.info.provenance.judge_model = run.info.provenance.judge_model or model
-                run.save_info()
+            if run not in anew:
+                with run.locked():
+                    _record_judge(run, name)
         judge = Judge(await pool.provider(model), settings.voter, settings.trust_judge)
         try:
             if note := await judge.prepare(concurrency):
@@ -46,7 +58,7 @@ async def judge_runs(runs: Sequence[Run], settings: Settings, tell: Callable[[st
             if undecided and judge.decides:
                 tell(f"The earlier votes on {count(undecided, 'turn')} decide nothing, so it votes again.")
             wanted = unjudged + (undecided if judge.decides else 0)
-            asked, failures = await _collect_votes(runs, judge, budget, concurrency)
+            asked, failures = await _collect_votes(runs, anew, judge, name, budget, concurrency)
         except IncompleteError as error:
             return f"{error}; `{command}` goes on"
     if asked < wanted:
@@ -69,8 +81,36 @@ def judge_command(runs: Sequence[Run], settings: Settings) -> str:
     return shlex.join(words)
 
 
+def _with_own_judge(runs: Sequence[Run], settings: Settings) -> Settings:
+    """The default judge may be hosted, and a run that a local one began must not be sent there unasked."""
+    own = {_judge_of(run) for run in runs if run.info.provenance.judge_model}
+    if settings.judge_model or not own:
+        return settings
+    if len(own) > 1:
+        raise BadInputError(
+            "these runs have different judges; score them one at a time, or name a --judge-model"
+        )
+    [(model, voter)] = own
+    changes = {"judge_model": model}
+    if "voter" not in settings.model_fields_set and voter != settings.voter:
+        changes["voter"] = voter
+    return settings.model_copy(update=changes)
+
+
+def _judge_of(run: Run) -> _JudgeName:
+    return _JudgeName(run.info.provenance.judge_model, run.info.settings.get("voter", "evalkit"))
+
+
+def _record_judge(run: Run, name: _JudgeName) -> None:
+    if _judge_of(run) == name:
+        return
+    run.info.provenance.judge_model = name.model
+    run.info.settings |= {"judge_model": name.model, "voter": name.voter}
+    run.save_info()
+
+
 async def _collect_votes(
-    runs: Sequence[Run], judge: Judge, budget: Budget, concurrency: int
+    runs: Sequence[Run], anew: list[Run], judge: Judge, name: _JudgeName, budget: Budget, concurrency: int
 ) -> tuple[int, list[Judgement]]:
     """Returns how many turns the judge was asked about, and the judgements that failed."""
     asked = 0
@@ -81,7 +121,7 @@ async def _collect_votes(
         return _lacks_votes(scored) or (judge.decides and _has_only_annotations(scored))
 
     def wanted(run: Run) -> Iterator[tuple[Run, ScoredTurn]]:
-        for scored in run:
+        for scored in _turns(run, anew):
             if wants_stages(scored) or judge.wants_rubrics(scored):
                 yield run, scored
 
@@ -92,8 +132,13 @@ async def _collect_votes(
         judgement = redactor.data(await judge.judge(scored, wants_stages(scored)))
         if not judgement.votes or judgement.provider_error:
             failures.append(judgement)
-        if not judgement.votes and scored.judgement and scored.judgement.votes:
-            # A failure does not take the place of earlier votes.
+        # A failure does not take the place of earlier votes, whichever judge gave them.
+        if _judge_of(run) != name:
+            if not judgement.votes:
+                return
+            _withdraw_votes(run)
+            _record_judge(run, name)
+        elif not judgement.votes and scored.judgement and scored.judgement.votes:
             judgement = scored.judgement.but(rubrics=judgement.rubrics)
         run.append_judgement(scored.turn, judgement)
 
@@ -103,13 +148,27 @@ async def _collect_votes(
     return asked, failures
 
 
-def _count_turns(runs: Sequence[Run]) -> tuple[int, int, int, int]:
+def _withdraw_votes(run: Run) -> None:
+    """So that a command which stops part of the way leaves no mixture of two judges."""
+    for scored in run:
+        if scored.judgement:
+            run.append_judgement(scored.turn, Judgement(on_stages=False))
+
+
+def _turns(run: Run, anew: list[Run]) -> Iterator[ScoredTurn]:
+    for scored in run:
+        if run in anew:
+            scored.judgement = None
+        yield scored
+
+
+def _count_turns(runs: Sequence[Run], anew: list[Run]) -> tuple[int, int, int, int]:
     """The turns that await the judge; the others with votes that decide nothing; and of the first, those
     that await it on their stages and on their rubrics.
     """
     unjudged = undecided = on_stages = on_rubrics = 0
     for run in runs:
-        for scored in run:
+        for scored in _turns(run, anew):
             stages, rubrics = _lacks_votes(scored), scored.awaits_rubrics
             on_stages += stages
             on_rubrics += rubrics
@@ -119,6 +178,10 @@ def _count_turns(runs: Sequence[Run]) -> tuple[int, int, int, int]:
             elif _has_only_annotations(scored) or (scored.rubric_sentences and stored and not stored.decides):
                 undecided += 1
     return unjudged, undecided, on_stages, on_rubrics
+
+
+def _has_votes(scored: ScoredTurn) -> bool:
+    return scored.judgement is not None and bool(scored.judgement.votes or scored.judgement.rubrics)
 
 
 def _lacks_votes(scored: ScoredTurn) -> bool:

@@ -53,7 +53,12 @@ OUTSIDE_THE_ASSUMPTION = [
 ]
 RISING = [
     *(
-        Scenario(f"unconfirmed 1, 2, 10 in {size}, {turns} turns", (size,) * 3, (turns, turns), unconfirmed=(1, 2, 10))
+        Scenario(
+            f"unconfirmed 1, 2, 10 in {size}, {turns} turns",
+            (size,) * 3,
+            (turns, turns),
+            unconfirmed=(1, 2, 10),
+        )
         for size in (40, 100, 300)
         for turns in (1, 3)
     ),

@@ -11,7 +11,7 @@ const SHORT_JSON = 80; // characters of an object or array that stays on one lin
 const DEEPEST_JSON = 20;
 const SHORT_HISTORY = 20; // exchanges
 const MOST_HIGHLIGHTS = 50;
-const MENUS = { run: "Run", outcome: "Outcome", stage: "Failed stage", reason: "Reason", doubt: "Doubt", tag: "Tag", tool: "Tool" };
+const MENUS = { run: "Run", outcome: "Outcome", stage: "Failed stage", reason: "Reason", doubt: "Doubt", rubric: "Rubric", tag: "Tag", tool: "Tool" };
 const FILTER_NAMES = { first: "first failure", passed: "passed at", skipped: "skipped at", erred: "erred at" };
 const FINDERS = { exact: "an exact check", heuristic: "a heuristic", judge: "the judge" };
 const byId = (id) => document.getElementById(id);
@@ -232,16 +232,19 @@ function turnName(turn) {
   const parts = [];
   if (runs.length > 1) parts.push(runs[turn.run]);
   if (turn.repetition !== 1) parts.push(`repetition ${turn.repetition}`);
-  if (turn.index) parts.push(`turn ${turn.index}`);
+  if (turn.index || turn.continues) parts.push(`turn ${turn.index}`);
   return parts.join(", ");
 }
+
+const brokenRubrics = (turn) => (pool[turn.rubrics] ?? []).filter((rubric) => rubric.outcome === "fail");
 
 function outcomeBadges(turn) {
   const [outcome, detail] = facet(turn, "outcome");
   const words = { pass: "passed", error: "error", fail: facet(turn, "first")[1], skip: detail };
   const doubts = facet(turn, "doubt").filter((doubt) => doubt !== "any");
   const kind = detail === "unchecked" ? detail : outcome;
-  return [badge(kind, kind === "unchecked" ? "label not checked" : words[outcome]), doubts.map((doubt) => badge("doubt", `doubt: ${doubt}`))];
+  const broken = brokenRubrics(turn).map((rubric) => badge("fail", `rubric: ${visible(rubric.name)}`));
+  return [badge(kind, kind === "unchecked" ? "label not checked" : words[outcome]), broken, doubts.map((doubt) => badge("doubt", `doubt: ${doubt}`))];
 }
 
 function definitions(pairs) {
@@ -313,6 +316,11 @@ function findingView(finding) {
   );
 }
 
+function brokenRubricView({ name: rubric, sentence, explanation, quote, votes }) {
+  const head = element("div", { class: "speaker" }, element("b", {}, name(`rubric:${rubric}`)), "broken, by the judge");
+  return element("div", { class: "finding fail" }, head, textBlock(explanation), definitions([["rubric", sentence], ["quote", quote], ["votes", votes.join(", ")]]));
+}
+
 function historyOf(turn) {
   const exchanges = [];
   for (let link = turn.history; link !== null; link = pool[link][0]) exchanges.push(pool[pool[link][1]]);
@@ -322,7 +330,9 @@ function historyOf(turn) {
 function turnView(turn, words, side = "") {
   const stages = pool[turn.stages];
   const findings = pool[turn.findings];
-  const everywhere = [...quotationsOf(findings, "against"), ...words.map((quote) => ({ quote, kind: "search" }))];
+  const broken = brokenRubrics(turn);
+  const rubrics = () => definitions(pool[turn.rubrics].map((it) => [name(`${it.name}: ${it.outcome}`), `${it.sentence}\n${it.explanation}`]));
+  const everywhere = [...quotationsOf(findings, "against"), ...quotationsOf(broken, "quote"), ...words.map((quote) => ({ quote, kind: "search" }))];
   const stageBadges = stages.map(([stage, mark]) => badge(mark.toLowerCase(), `${stage}: ${mark.toLowerCase()}`));
   const troubles = new Set(stages.filter(([, mark]) => mark === "ERROR" || mark === "UNCHECKED").map(([, , why]) => why));
   const history = historyOf(turn);
@@ -341,12 +351,14 @@ function turnView(turn, words, side = "") {
     [...troubles].map((why) => element("div", { class: "finding doubt" }, textBlock(why))),
     findings.slice(0, 5).map(findingView),
     findings.length > 5 && fold(`${number(findings.length - 5)} more findings`, () => findings.slice(5).map(findingView)),
+    broken.map(brokenRubricView),
     turn.advice !== undefined && element("p", { class: "advice" }, `Fix in the ${pool[turn.advice]}.`),
     pool[turn.prompt] && fold("System prompt", () => textBlock(pool[turn.prompt], everywhere)),
     turn.earlier > 0 && fold(`${number(turn.earlier)} earlier in this conversation${kept}`, earlier, evidenceIsEarlier && history.length <= SHORT_HISTORY),
     conversation,
     turn.ending !== undefined && element("div", { class: "finding" }, textBlock(`Ended by ${pool[turn.ending]}`)),
     turn.expected !== undefined && fold("Expected", () => textBlock(pool[turn.expected], [], true), findings.some((it) => it.by === "exact")),
+    turn.rubrics !== undefined && fold("Rubrics", rubrics),
     judge && fold(`Judge: ${judge.label}${judge.decides ? "" : " (an annotation alone)"}`, () => definitions(judge.votes.map(([label, text]) => [label, text || "no finding"]))),
     fold("Verdicts, routing and versions", () => [definitions(stages.map(([stage, , why]) => [stage, why])), steps(), definitions(turn.facts.map((id) => pool[id]))]),
   );
@@ -387,7 +399,7 @@ function showChange(query) {
 function rowView(turn, query) {
   const findings = pool[turn.findings].filter((finding) => finding.level !== "cleared");
   const trouble = pool[turn.stages].find(([, mark]) => mark === "ERROR" || mark === "UNCHECKED");
-  const why = (findings.find((finding) => finding.level === "fail") ?? findings[0])?.explanation ?? trouble?.[2] ?? "";
+  const why = (findings.find((finding) => finding.level === "fail") ?? findings[0])?.explanation ?? trouble?.[2] ?? brokenRubrics(turn)[0]?.explanation ?? "";
   const excerpt = (kind, text) => text && element("div", { class: `excerpt ${kind}` }, visible(text.slice(0, 300)));
   const head = element("div", { class: "row-head" }, element("b", {}, name(turn.case)), outcomeBadges(turn), element("span", { class: "quiet" }, name(turnName(turn))));
   return element("li", {}, element("a", { href: address(turn, query) }, head, excerpt("", pool[pool[turn.exchange].user]), excerpt("quiet", withLineBreaks(why))));

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from evalkit.analysis.results import Results, first_tools
 from evalkit.records import Exchange, History, Json, ScoredTurn, Scores, Turn
 from evalkit.reports.findings import advice, findings_of
-from evalkit.reports.turn import execution, expectations, facts, mark_of, routing, votes, work
+from evalkit.reports.turn import broken_rubrics, execution, expectations, facts, mark_of, routing, votes, work
 
 MOST_BYTES = 60_000_000
 """Of the turns' JSON. A browser takes about a second to read this much."""
@@ -45,7 +45,7 @@ def page_turns(runs: Sequence[Results]) -> PageTurns:
         if encoder.size <= MOST_BYTES:
             encoder.add(position, scored)
         candidate = _Candidate((position, *scored.turn.key), scores.outcome, _sampled_size(scored.turn))
-        kinds.setdefault((position, *_kind(scores)), []).append(candidate)
+        kinds.setdefault((position, *_kind(scores, broken_rubrics(scored))), []).append(candidate)
     if encoder.size <= MOST_BYTES:
         return PageTurns(encoder.json(), "")
     chosen = _sample(kinds)
@@ -63,9 +63,9 @@ def _turns(runs: Sequence[Results]) -> Iterator[tuple[int, ScoredTurn]]:
             yield position, scored
 
 
-def _kind(scores: Scores) -> tuple[str, tuple[str, ...]]:
-    """Its outcome, and every reason that it failed or was doubted for."""
-    reasons = []
+def _kind(scores: Scores, broken: list[str]) -> tuple[str, tuple[str, ...]]:
+    """Its outcome, and every reason that it failed or was doubted for, and every rubric that it broke."""
+    reasons = list(broken)
     for stage, verdict in scores.stages.items():
         if verdict.reason:
             reasons.append(f"{stage}/{verdict.reason}")
@@ -150,6 +150,7 @@ class _Encoder:
             "case": turn.case_id,
             "repetition": turn.repetition,
             "index": turn.index,
+            "continues": turn.continues,
             "facets": self._stored(_facets(scored, scores)),
             "exchange": self._exchange(turn),
             "history": self._history(turn.history),
@@ -165,6 +166,7 @@ class _Encoder:
             "advice": advice(scored),
             "ending": None if turn.ending == "finished" else f"{turn.ending}: {turn.cause}",
             "judge": _judge(scored),
+            "rubrics": [{"name": name, **result._asdict()} for name, result in scored.rubrics.items()],
         }
         encoded.update({key: self._stored(value) for key, value in optional.items() if value})
         self._turns.append(self._counted(_dump(encoded)))
@@ -239,8 +241,9 @@ def _facets(scored: ScoredTurn, scores: Scores) -> dict[str, list[str]]:
         add("signal", *scores.signals)
         if turn.ending != "finished":
             add("signal", "cut_off")
-        if scored.judgement:
-            add("judge", scored.judgement.label)
+        if scored.stage_judgement:
+            add("judge", scored.stage_judgement.label)
+        add("rubric", *(f"{name}: {result.outcome}" for name, result in scored.rubrics.items()))
         if tools := first_tools(scored):
             add("expected", tools[0])
             add("chosen", tools[1])
@@ -248,7 +251,7 @@ def _facets(scored: ScoredTurn, scores: Scores) -> dict[str, list[str]]:
 
 
 def _judge(scored: ScoredTurn) -> Json | None:
-    judgement = scored.judgement
+    judgement = scored.stage_judgement
     if judgement is None:
         return None
     return {"label": judgement.label, "decides": judgement.decides, "votes": votes(scored)}
