@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from evalkit.models.choice import PROVIDER_VARIABLES
 from evalkit.records import home
 from tests.support.provider import StandIn
 from tests.support.shop import Commands
@@ -15,7 +16,7 @@ pytest_plugins = ["tests.support.phoenix"]
 @pytest.fixture(autouse=True)
 def no_real_services(monkeypatch):
     """A developer's own key or Phoenix is never used by a test."""
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_API_KEY"):
+    for name in (*PROVIDER_VARIABLES, "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_API_KEY"):
         monkeypatch.delenv(name, raising=False)
 
 

@@ -6,9 +6,9 @@ from typing import Protocol
 from evalkit.agents.guard import BypassError, refusal
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
-from evalkit.agents.wire import Wire
 from evalkit.records import Case, Turn
 from evalkit.suites import Session
+from evalkit.wire.dialect import Dialect
 
 
 class Agent(Protocol):
@@ -24,7 +24,7 @@ class Loop:
     """Runs the calls of a step one after another, each past the admission guard."""
 
     variant: Variant
-    wire: Wire
+    dialect: Dialect
     max_steps: int
     tool_timeout: float
     temperature: float | None
@@ -42,11 +42,11 @@ class Loop:
 
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         self.raise_if_stopped()
-        request = self.wire.request(self.variant.provider.model, turn)
+        request = self.dialect.request(self.variant.provider.model, turn)
         if self.temperature is not None:
-            request["temperature"] = self.temperature
+            request = self.dialect.with_temperature(request, self.temperature)
         for _ in range(self.max_steps):
-            response, step = await self.variant.respond(self.wire, request, turn)
+            response, step = await self.variant.respond(self.dialect, request, turn)
             turn.steps.append(step)
             if not step.calls:
                 turn.reply = step.text
@@ -60,5 +60,5 @@ class Loop:
             if self.guard.attempts:  # a result that the guard has spoilt must not count against the model
                 turn.ending, turn.cause = "error", self._cause()
                 return
-            request = self.wire.continued(request, response, step)
+            request = self.dialect.continued(request, response, step)
         turn.ending, turn.cause = "step_limit", f"no reply after {self.max_steps} steps"

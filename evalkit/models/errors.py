@@ -1,6 +1,8 @@
 """What can go wrong with a model request. This module does not load the SDK."""
 
-from evalkit.records import BadInputError
+from typing import Any
+
+from evalkit.records import BadInputError, Step
 
 
 class ProviderError(Exception):
@@ -21,6 +23,22 @@ class RejectedError(ProviderError):
         self.param = param
 
 
+class MalformedCallError(ProviderError):
+    """The model wrote a call that the provider could not accept. The model failed, so it is not asked again.
+
+    `generation` is what the model wrote, where the provider says. `step` is that as a record, and `pin`
+    is how the model was being held to a router's pick, if it was.
+    """
+
+    permanent = True
+
+    def __init__(self, message: str, generation: str = "") -> None:
+        super().__init__(message)
+        self.generation = generation
+        self.step = Step(text=generation)
+        self.pin: Any = None
+
+
 class TransientError(ProviderError):
     """A rate limit, server fault, time-out or broken connection. `code` is None when nothing answered."""
 
@@ -32,3 +50,7 @@ class TransientError(ProviderError):
 
 class NotServedError(BadInputError):
     """The provider has no such model or endpoint."""
+
+
+class NeedsResponsesError(NotServedError):
+    """The model does not take this request through Chat Completions, and the provider points to Responses."""

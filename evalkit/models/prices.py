@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from evalkit.models.choice import model_name
 from evalkit.records import Usage
 
 
@@ -28,7 +29,7 @@ def _price(model: str, prompt: int, cached: int, completion: int) -> float | Non
     usage = genai_prices.Usage(input_tokens=prompt, cache_read_tokens=cached, output_tokens=completion)
     for provider in (None, "openai"):  # the name alone does not identify OpenAI's embedding models
         try:
-            return float(genai_prices.calc_price(usage, model, provider_id=provider).total_price)
+            return float(genai_prices.calc_price(usage, model_name(model), provider_id=provider).total_price)
         except LookupError:
             continue
     return None

@@ -1,7 +1,8 @@
 """Whether, and when, a model request is sent again. Every retry of evalkit's is decided here.
 
-`is_transient` says which statuses are worth another attempt. `Retrier` makes the attempts, and stops the run
-when the provider is down. `Throttle` sends fewer requests at once under a rate limit.
+`is_transient` says which statuses are worth another attempt, once `failures` has found no lasting cause.
+`Retrier` makes the attempts, and stops the run when the provider is down. `Throttle` sends fewer
+requests at once under a rate limit.
 """
 
 import asyncio
@@ -35,15 +36,13 @@ LISTING_RETRIES = 2
 OUTAGE = 8
 """This many requests given up on in a row stop the run."""
 LONGEST_WAIT = 300
-"""Seconds, whatever the provider asks for."""
+"""Seconds. A rate limit that asks for more is a used-up quota, and stops the run."""
 _backoff = wait_random_exponential(multiplier=0.1, max=15)
 _log = logging.getLogger(__name__)
 
 
-def is_transient(status: int, message: str) -> bool:
+def is_transient(status: int) -> bool:
     """Whether the same request may succeed later: a time-out, a conflict, a rate limit or a server fault."""
-    if status == 429 and "request too large" in message.lower():  # it alone is over the limit for a minute
-        return False
     return status in (408, 409, 429) or status >= 500
 
 

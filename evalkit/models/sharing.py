@@ -16,6 +16,7 @@ class Answer(NamedTuple):
     usage: Usage
 
 
+_ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id")
 Answers = dict[tuple[str, int], Answer]
 _scope: ContextVar[tuple[Answers, Counter[str]] | None] = ContextVar("sharing", default=None)
 
@@ -40,7 +41,7 @@ async def shared(url: str, body: Json, send: Callable[[], Awaitable[Answer]]) ->
     if scope is None:
         return await send()
     answers, sent = scope
-    said = {name: _without_ids(body[name]) for name in ("messages", "input") if name in body}
+    said = {name: _without_ids(body[name]) for name in ("messages", "input", "contents") if name in body}
     request = digest([url, body | said], 32)
     sent[request] += 1
     key = request, sent[request]
@@ -54,5 +55,5 @@ def _without_ids(value: object) -> object:
     if isinstance(value, list):
         return [_without_ids(item) for item in value]
     if isinstance(value, dict) and value.get("type") != "item_reference":
-        return {k: _without_ids(v) for k, v in value.items() if k not in ("id", "call_id", "tool_call_id")}
+        return {k: _without_ids(v) for k, v in value.items() if k not in _ID_KEYS}
     return value

@@ -26,6 +26,8 @@ class Provenance(Record):
     prompt_hash: str = ""
     schema_hash: str = ""
     policy_hash: str = ""
+    left_out: list[str] = []
+    """Parameters that the provider rejected, and that were therefore not sent."""
 
 
 class ScoringRules(Record):

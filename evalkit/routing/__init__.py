@@ -2,6 +2,14 @@
 
 from evalkit.routing.narrower import Narrower, make_narrower
 from evalkit.routing.options import RoutingOptions
-from evalkit.routing.routers import ROUTERS, Router, make_router
+from evalkit.routing.routers import ROUTERS, Router, default_router, make_router
 
-__all__ = ["ROUTERS", "Narrower", "Router", "RoutingOptions", "make_narrower", "make_router"]
+__all__ = [
+    "ROUTERS",
+    "Narrower",
+    "Router",
+    "RoutingOptions",
+    "default_router",
+    "make_narrower",
+    "make_router",
+]

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import random
+import re
 import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import uvicorn
@@ -16,6 +18,9 @@ from evalkit.records import NO_TOOL, Step, Tool
 from tests.support import wire_types
 from tests.support.brain import Brain, exam_answer
 from tests.support.request_reader import read_request
+
+_BASE = re.compile(r"^/(v1|v1beta/openai|openai/v1|openai/deployments/[^/]+)/")
+"""OpenAI's and Anthropic's, Gemini's, and Azure's two."""
 
 
 def refusal(status, message, **fields):
@@ -43,7 +48,11 @@ class StandIn:
     fault_rate: float = 0.2
     strict: bool = True
     """Whether requests are checked against the SDK's types, and kept in `requests`."""
+    quirk: Callable = lambda path, body: None
+    """Sees each request first, and may give a response of its own."""
     requests: list = field(default_factory=list)
+    seen: list = field(default_factory=list)
+    """The URL and headers of each of `requests`."""
     count: int = 0
     in_flight: int = 0
     peak: int = 0
@@ -54,7 +63,7 @@ class StandIn:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
         self.env = {"OPENAI_BASE_URL": self.url, "OPENAI_API_KEY": self.key}
-        app = Starlette(routes=[Route("/v1/{path:path}", self._handle, methods=["POST"])])
+        app = Starlette(routes=[Route("/{path:path}", self._handle, methods=["POST"])])
         config = uvicorn.Config(
             app, log_level="critical", timeout_keep_alive=60, timeout_graceful_shutdown=0.1
         )
@@ -69,7 +78,7 @@ class StandIn:
         return [body for each, body in self.requests if each == path]
 
     async def _handle(self, request):
-        path, raw = request.path_params["path"], await request.body()
+        path, raw = _BASE.sub("", request.url.path), await request.body()
         self.count += 1
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
@@ -86,7 +95,8 @@ class StandIn:
         body = json.loads(raw)
         if self.strict:
             self.requests.append((path, body))
-        if objection := self._objection(path, body, len(raw)):
+            self.seen.append((request.url, request.headers))
+        if objection := self.quirk(path, body) or self._objection(path, body, len(raw)):
             return objection
         answer = self._answer(path, {k: v for k, v in body.items() if k not in self.ignores})
         left_out = {"usage"} if path != "decisions" and not self.counts_tokens else None

@@ -1,15 +1,19 @@
 """Routers say which tool comes next, or that none does. One module each."""
 
+import logging
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
-from evalkit.records import BadInputError
+from evalkit.models.completions import Completer
+from evalkit.models.errors import NotServedError, ProviderError
+from evalkit.records import BadInputError, Conversation, IncompleteError, Setup, Tool
 from evalkit.routing.routers.base import Router
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
 
-__all__ = ["ROUTERS", "Router", "make_router"]
+__all__ = ["ROUTERS", "Router", "default_router", "make_router"]
+_log = logging.getLogger(__name__)
 
 
 class RouterEntry(NamedTuple):
@@ -37,3 +41,30 @@ def make_router(name: str, provider: "Provider | None" = None) -> Router:
     router_class = resolve_name(f"{__name__}.{entry.location}")
     router: Router = router_class(provider) if entry.needs_provider else router_class()
     return router
+
+
+async def default_router(provider: "Provider") -> str:
+    """`decisions` where the provider has that API, else `embedding`. One small question finds out.
+
+    A provider that is failing altogether stops the run, or a passing fault would choose its router.
+    """
+    tools = [Tool(name="clock", description="Tell the time.")]
+    question = Conversation(user="What time is it?", setup=Setup(tools=tools))
+    try:
+        await make_router("decisions", provider).decide(question, tools)
+    except NotServedError as error:
+        _log.debug("no Decisions API: %s", error)
+        return "embedding"
+    except (ProviderError, BadInputError) as error:  # a key may lack the scope for this API alone
+        await _check_answers(provider, question.user)
+        _log.warning("The Decisions API cannot be used, so the router is `embedding`: %s", error)
+        return "embedding"
+    return "decisions"
+
+
+async def _check_answers(provider: "Provider", question: str) -> None:
+    try:
+        await Completer(provider).complete([{"role": "user", "content": question}])
+    except ProviderError as error:
+        if not error.permanent:
+            raise IncompleteError(f"the provider is failing, so no router was chosen: {error}") from None

@@ -17,6 +17,8 @@ from evalkit.routing.english import NO_TOOL_EXAMPLES
 from evalkit.routing.routers.base import Router, decision
 from evalkit.routing.routers.logprobs.prompt import MAX_EXAMPLES, prompt_for
 from evalkit.routing.routers.logprobs.token_probabilities import name_probabilities
+from evalkit.wire import read_response
+from evalkit.wire.apis import CHAT
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider
@@ -71,11 +73,10 @@ class LogprobsRouter(Router):
         names = [tool.name for tool in tools]
         reply = NO_TOOL if _REPLY in names else _REPLY
         answer = await self._ask(prompt_for(conversation, tools, reply))
-        choice = answer.body["choices"][0]
-        tokens = (choice.get("logprobs") or {}).get("content")
-        if not tokens and choice.get("message", {}).get("content"):
+        tokens = CHAT.logprobs(answer.body)
+        if not tokens and read_response(answer.body).text:
             raise BadInputError(f"{self.provider.model} returns no logprobs; choose another --router")
-        shares = name_probabilities(tokens or [], [*names, reply])
+        shares = name_probabilities(tokens, [*names, reply])
         return {NO_TOOL if name == reply else name: share for name, share in shares.items()}, answer.usage
 
     async def _ask(self, messages: list[Json]) -> "Answer":
@@ -84,7 +85,7 @@ class LogprobsRouter(Router):
             limits = self._limits
             body = {"model": self.provider.model, "messages": messages, "temperature": 0, "logprobs": True}
             try:
-                return await self.provider.post("/chat/completions", body | limits)
+                return await self.provider.post(CHAT.path, body | limits)
             except RejectedError as error:
                 said = f"{error.param} {error}"
                 if "max_tokens" in said and "max_tokens" in limits and "max_completion_tokens" in said:
