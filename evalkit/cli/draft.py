@@ -16,6 +16,9 @@ from evalkit.runs.folder import find_runs, holds_runs
 from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
 from evalkit.suites import to_yaml
 
+_Played = tuple[str, int, str]
+"""Tells conversations apart: a case's id, the repetition and the session."""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -23,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("id", nargs="?", metavar="TURN", help="the id that `score` shows (default: every failed turn)")
     add("--doubted", action="store_true", help="draft the doubted turns as well as the failed ones")
     add("--turn", type=int, metavar="N", help="which turn of that conversation, from 0")
+    add("--conversation", action="store_true", help="write a log's earlier turns as `turns`, not as history")
     add("--repetition", type=int, metavar="N", help="which repetition of that conversation")
     add("--project", metavar="NAME", help="read from this Phoenix project")
     add("--span", metavar="ID", help="with --project: any span of the turn's trace")
@@ -33,16 +37,43 @@ def run(args: argparse.Namespace) -> int:
     if bool(args.source) == bool(args.project) or bool(args.project) != bool(args.span):
         raise BadInputError("give either a log, span file or run folder, or --project with --span")
     output = Output()
+    conversations: dict[_Played, list[ScoredTurn]] = {}
+
+    def noted(scored: ScoredTurn) -> ScoredTurn:
+        if scored.turn.session_id or args.conversation:
+            conversations.setdefault(_played(scored.turn), []).append(scored)
+        return scored
+
     with args.stdout.reserved():  # the user's checks may print
-        chosen = _choose(_read(args, output), args, output)
+        chosen = _choose(map(noted, _read(args, output)), args, output)
     names: set[str] = set()
     redactor = Redactor()  # a run of format 1 was stored as it came
     for scored in chosen:
-        case = redactor.data(draft_case(scored))
+        earlier = _before(scored, conversations.get(_played(scored.turn)))
+        case = redactor.data(draft_case(scored, earlier))
         if case["id"] not in names:  # a run repeats each case
             names.add(case["id"])
             args.stdout.write(f"# {printable(redactor.text(_comment(scored)))}\n{to_yaml([case])}")
     return 0
+
+
+def _played(turn: Turn) -> _Played:
+    return turn.case_id, turn.repetition, turn.session_id
+
+
+def _before(scored: ScoredTurn, conversation: list[ScoredTurn] | None) -> list[ScoredTurn] | None:
+    """The turns that end this one's history, in order. A sub-agent's are not among them."""
+    if conversation is None:
+        return None
+    history = scored.turn.history
+    by_depth = {len(each.turn.history): each for each in conversation if not _is_aside(each.turn)}
+    earlier = []
+    for depth in reversed(range(len(history))):
+        each = by_depth.get(depth)
+        if each is None or not each.turn.user or each.turn.user != history[depth].user:
+            break
+        earlier.append(each)
+    return earlier[::-1]
 
 
 def _read(args: argparse.Namespace, output: Output) -> Iterable[ScoredTurn]:

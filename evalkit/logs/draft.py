@@ -1,30 +1,54 @@
 """A turn written as a case: what the agent met as the input, and what it did as the labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from evalkit.logs.turns import LOG
-from evalkit.records import Call, Exchange, Json, Result, ScoredTurn
+from evalkit.records import Call, Exchange, Json, Result, ScoredTurn, Turn
 from evalkit.wire import chat
 from evalkit.wire.content import dumped, parsed
 
 _NOT_RECORDED = Result(text="(not recorded)")
 
 
-def draft_case(scored: ScoredTurn) -> Json:
-    """The case as data that a suite loads as it is."""
+def draft_case(scored: ScoredTurn, earlier: Sequence[ScoredTurn] | None = None) -> Json:
+    """The case as data that a suite loads as it is.
+
+    With `earlier`, the scored turns before this one, it is a conversation that plays them all again.
+    """
     turn = scored.turn
-    history = [message for exchange in turn.history for message in chat.messages(_answered(exchange))]
+    written = turn.history[: max(len(turn.history) - len(earlier or ()), 0)]
+    history = [message for exchange in written for message in chat.messages(_answered(exchange))]
     suffix = f"-{turn.index}" if turn.index else ""
     if turn.variant == LOG and turn.repetition != 1:
         suffix += f"-r{turn.repetition}"
-    case = {
-        "id": f"{turn.case_id}{suffix}-draft",
-        "tags": ["draft"],
-        "input": {"user_message": turn.user} | ({"history": history} if history else {}),
-        "context": turn.context.data(),
-        "tool_results": _canned_results(turn.calls),
-    }
-    return {key: value for key, value in case.items() if value} | {"expected_tool_calls": _labels(turn.calls)}
+    case: Json = {"id": f"{turn.case_id}{suffix}-draft", "tags": ["draft"]}
+    if scored.case:
+        case |= scored.case.model_dump(mode="json", include={"vars", "today"})
+    asked = {"history": history} if history else {}
+    if earlier is None:
+        case |= {"input": {"user_message": turn.user} | asked, "context": turn.context.data()}
+        return _given(case | {"tool_results": _canned_results(turn.calls)}) | _expected(turn)
+    played = [*earlier, scored]
+    context = played[0].turn.context
+    turns = []
+    for before, each in zip([played[0], *earlier], played, strict=True):
+        confirms = [name for name in each.turn.context.confirmed if name not in before.turn.context.confirmed]
+        # A played conversation's tools run again, on its fixture. A log's are not at hand.
+        results = (
+            each.case.tool_results if each.case and turn.session_id else _canned_results(each.turn.calls)
+        )
+        said = _given({"user": each.turn.user, "confirms": confirms, "tool_results": results})
+        turns.append(said | _expected(each.turn))
+    return _given(case | {"input": asked, "context": context.data(), "turns": turns})
+
+
+def _given(fields: Json) -> Json:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _expected(turn: Turn) -> Json:
+    return {"expected_tool_calls": _labels(turn.calls)}
 
 
 def _labels(calls: list[Call]) -> list[Json]:

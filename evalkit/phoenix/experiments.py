@@ -1,6 +1,9 @@
-"""A run as an experiment: its suite's project and dataset, and an experiment run for each turn."""
+"""A run as an experiment: its suite's project and dataset, and an experiment run for each case played.
 
-from collections.abc import AsyncIterator
+A conversation's experiment run leads to its last turn, and carries the verdicts of the turn that decides it.
+"""
+
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -16,7 +19,18 @@ from evalkit.records import Call, Case, Input, Json, RunInfo, ScoredTurn, Turn
 from evalkit.runs.folder import Run
 
 _RECORDED = " (recorded)"
-_DESCRIPTIVE = {"id", "description", "tags", "context", "tool_results", "needs"}
+_DESCRIPTIVE = {
+    "id",
+    "description",
+    "tags",
+    "context",
+    "tool_results",
+    "needs",
+    "critical",
+    "xfail",
+    "vars",
+    "today",
+}
 """The fields of a case that are neither its input nor a label."""
 _CALLS_SHOWN = 6
 _RUNS = """query ($id: ID!, $after: String) { node(id: $id) { ... on Experiment {
@@ -83,6 +97,45 @@ class Examples:
         return examples
 
 
+class Conversations:
+    """What publishing a turn needs to know of the rest of its played conversation."""
+
+    def __init__(self, turns: Iterable[ScoredTurn] = ()) -> None:
+        self._finished: set[str] = set()
+        self._deciding: dict[str, ScoredTurn] = {}
+        for scored in turns:
+            turn = scored.turn
+            if not turn.session_id:
+                continue
+            if not turn.continues and turn.ending != "error":
+                self._finished.add(turn.session_id)
+            rival = self._deciding.setdefault(turn.session_id, scored)
+            self._deciding[turn.session_id] = min(rival, scored, key=_precedence)
+
+    def is_shown(self, scored: ScoredTurn) -> bool:
+        """Of a conversation that a resume would replace, only the error is shown, with its history."""
+        return not scored.turn.continues or scored.turn.session_id in self._finished
+
+    def deciding(self, scored: ScoredTurn) -> ScoredTurn:
+        """The turn whose verdicts are its conversation's."""
+        return self._deciding.get(scored.turn.session_id, scored)
+
+    def earlier_exchanges(self, turn: Turn) -> int | None:
+        """As `TraceBuilder` takes it."""
+        if turn.session_id not in self._finished:
+            return None
+        return len(turn.history) if turn.index else 0
+
+
+def _precedence(scored: ScoredTurn) -> tuple[int, int]:
+    """An error decides, then the first failure, then a label that went unchecked, then the last turn."""
+    scores, index = scored.scores, scored.turn.index
+    for rank, applies in enumerate((scores.outcome == "error", scores.outcome == "fail", scores.unchecked)):
+        if applies:
+            return rank, index
+    return (3 if scores.outcome == "pass" else 4), -index
+
+
 def _earlier_exchanges(turns: list[tuple[int, int]]) -> dict[int, int]:
     """From the index and history's length of each turn of a conversation; empty when it has one turn."""
     found = {}
@@ -101,7 +154,7 @@ def has_cases(run: Run) -> bool:
 
 def example_id(turn: Turn) -> str:
     name = str(storable(turn.case_id or "turn"))
-    return f"{name} (turn {turn.index + 1})" if turn.index else name
+    return f"{name} (turn {turn.index + 1})" if turn.index and not turn.session_id else name
 
 
 def suite_name(info: RunInfo) -> str:
@@ -186,10 +239,16 @@ async def upload_dataset(client: Client, name: str, cases: dict[str, Case]) -> t
 
 
 def _example(key: str, case: Json) -> Json:
+    asked = case.get("input", {})
+    if "turns" in case:
+        asked = asked | {"turns": [turn["user"] for turn in case["turns"]]}
+    if "simulate" in case:
+        asked = asked | {"simulate": case["simulate"]}
+    no_labels = {"input", "simulate", "tools", *_DESCRIPTIVE}
     return {
         "id": key,
-        "input": case.get("input", {}),
-        "output": {name: case[name] for name in case if name not in {"input", "tools", *_DESCRIPTIVE}},
+        "input": asked,
+        "output": {name: case[name] for name in case if name not in no_labels},
         "metadata": {name: case[name] for name in case if name in _DESCRIPTIVE},
     }
 
@@ -352,13 +411,14 @@ class ExperimentRuns:
         await for_each(self._write_run, [turn for turn in missing if not self._run_of(turn)])
         return len(missing)
 
-    async def write_evaluations(self, turns: list[ScoredTurn]) -> int:
+    async def write_evaluations(self, turns: list[ScoredTurn], conversations: Conversations) -> int:
         """Returns how many were missing or out of date."""
         now = datetime.now(UTC).isoformat()
         changed: list[tuple[StoredRun, Annotation]] = []
         for scored in turns:
             if run := self._run_of(scored.turn):
-                changed += [(run, evaluation) for evaluation in _changes(run, evaluations(scored))]
+                wanted = evaluations(conversations.deciding(scored))
+                changed += [(run, evaluation) for evaluation in _changes(run, wanted)]
         rows = [
             {"experiment_run_id": run.id, "start_time": now, "end_time": now, **evaluation.fields()}
             for run, evaluation in changed

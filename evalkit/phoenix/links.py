@@ -94,7 +94,8 @@ class Tally:
         threshold = self.info.provenance.threshold if self.info else None
         return _USUAL_THRESHOLD if threshold is None else threshold
 
-    def count(self, scored: ScoredTurn) -> ScoredTurn:
+    def count(self, scored: ScoredTurn, deciding: ScoredTurn | None = None) -> ScoredTurn:
+        """`deciding` is the turn whose outcome is that of this one's conversation."""
         turn, scores = scored.turn, scored.scores
         outcome = scores.outcome
         self.counts["all turns"] += 1
@@ -108,8 +109,9 @@ class Tally:
         self.counts["judged incorrect"] += bool(scored.judgement and scored.judgement.label == "incorrect")
         if turn.confidence is not None:
             self.counts["low confidence"] += turn.confidence < self.threshold
-        if outcome in ("pass", "fail"):
-            self.rates.add(storable(turn.case_id), outcome == "pass")
+        of_case = deciding.scores.outcome if deciding and turn.session_id else outcome
+        if of_case in ("pass", "fail") and not turn.continues:
+            self.rates.add(storable(turn.case_id), of_case == "pass")
         return scored
 
     def filters(self, url: str, project_id: str) -> list[Filter]:

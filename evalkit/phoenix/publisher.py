@@ -11,6 +11,7 @@ from evalkit.phoenix import verdicts
 from evalkit.phoenix.annotations import AnnotationStore, BySpan
 from evalkit.phoenix.client import Client, LostError, PhoenixError, batches, for_each
 from evalkit.phoenix.experiments import (
+    Conversations,
     ExperimentRuns,
     ExperimentTarget,
     has_cases,
@@ -83,7 +84,8 @@ class LivePublisher:
 
     def add(self, run: Run, scored: ScoredTurn) -> None:
         """Send, in the background, a turn that is already in its run's folder. Call it in the event loop."""
-        if self._queued_bytes > _QUEUE_BYTES or not has_cases(run):
+        # A conversation waits for `finish`: until it has ended, a resume may replace any of its turns.
+        if self._queued_bytes > _QUEUE_BYTES or not has_cases(run) or scored.turn.session_id:
             return
         self._take(run, [scored.turn.key])
         self._queues[run][scored.turn.key] = scored
@@ -165,17 +167,22 @@ class _RunWriter:
         self._project = target.project["id"]
         self._experiment = ExperimentRuns(client, run.info, target)
         self._annotations = AnnotationStore(client, self._project)
+        self._conversations = Conversations()
 
     async def complete(self, run: Run) -> Published:
         """Go through the folder until a whole pass finds nothing to write."""
         failure = PhoenixError(f"{self._client} does not keep all that it accepts")
+        if any(case.is_conversation for case in run.cases):
+            self._conversations = Conversations(run)
         for _ in range(_PASSES):
             tally = Tally(self._info)
             written = 0
             try:
                 await self._annotations.wait()  # or this pass would take those in the queue for lost
                 await self._experiment.refresh()
-                for batch in batches(map(tally.count, run), _BATCH, _size, _QUEUE_BYTES):
+                shown = filter(self._conversations.is_shown, run)
+                counted = (tally.count(each, self._conversations.deciding(each)) for each in shown)
+                for batch in batches(counted, _BATCH, _size, _QUEUE_BYTES):
                     written += await self.write(batch)
             except LostError as error:
                 if isinstance(failure, LostError):
@@ -197,12 +204,15 @@ class _RunWriter:
         wanted: BySpan = {}
         for scored in turns:
             earlier = self._target.examples.earlier_exchanges.get(scored.turn.key)
+            if scored.turn.session_id:
+                earlier = self._conversations.earlier_exchanges(scored.turn)
             spans = TraceBuilder(self._info, scored, self._target.run_name, earlier).spans()
             traces[trace_id(self._info, scored.turn)] = spans
             wanted |= _annotations_of(scored, spans)
 
         # An experiment run is the only way to its trace, so an earlier attempt goes before its run does.
-        plain = [scored.turn for scored in turns]
+        last = [scored for scored in turns if not scored.turn.continues]
+        plain = [scored.turn for scored in last]
         await for_each(self._remove_trace, await self._experiment.replaced_traces(plain))
         written = await self._experiment.write_runs(plain)
 
@@ -210,7 +220,8 @@ class _RunWriter:
         removed, outdated = await self._remove_old_verdicts(traces, stored)
         missing = _without(traces, stored)
         queued = await self._write_spans(missing, stored)
-        written += removed + len(missing) + await self._experiment.write_evaluations(turns)
+        written += removed + len(missing)
+        written += await self._experiment.write_evaluations(last, self._conversations)
         # An annotation that arrives before its span is put off for ten seconds.
         await self._wait_for(queued)
 

@@ -62,7 +62,9 @@ class _Child(NamedTuple):
 
 
 def trace_id(info: RunInfo, turn: Turn) -> str:
-    """A turn that erred is run again, so each such attempt has its own."""
+    """A turn that erred is run again, and so is its whole conversation. Each such attempt has its own."""
+    if turn.session_id:
+        return digest([info.id, turn.key, turn.session_id], 32)
     return digest([info.id, turn.key, turn.started if turn.ending == "error" else None], 32)
 
 

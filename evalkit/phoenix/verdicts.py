@@ -60,6 +60,8 @@ def evaluations(scored: ScoredTurn) -> list[Annotation]:
     scores = scored.scores
     stage, reason, explanation = _first_failure(scores)
     if scores.outcome == "fail":
+        if scored.turn.session_id:
+            reason = f"turn {scored.turn.index}, {reason}"
         passed = _annotation("passed", stage, f"{reason}: {explanation}")._replace(score=0.0)
     else:
         passed = _annotation("passed", scores.outcome, explanation)

@@ -29,7 +29,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
 del COLUMNS["context"]
 
 _SYNONYMS = {"arguments": "expected_arguments", "expected_args": "expected_arguments", "case_id": "id"}
-_TEXTS = {"id", "description", "user_message", "expected_tool", "role", "phase", "environment"}
+_TEXTS = {"id", "description", "xfail", "user_message", "expected_tool", "role", "phase", "environment"}
 _WORDS = {"match_mode", "order", "expected_action"}
 _NAMES = {"tags", "may_call", "must_not_call", "confirmed", "needs", "ignore"}
 _PHRASES = {"reply_contains", "reply_excludes", "must_cite"}
@@ -56,7 +56,7 @@ def read_table(path: Path, problems: Problems, *, needs_message: bool) -> Node |
         return None
     columns = [_column(cell) for cell in header]
     is_goldens = _GOLDEN_COLUMNS.issubset(columns)
-    if needs_message and not is_goldens and "user_message" not in columns:
+    if needs_message and not is_goldens and {"user_message", "turns", "simulate"}.isdisjoint(columns):
         unknown = ", ".join(repr(cell) for cell in header if cell and _column(cell) not in COLUMNS)
         advice = f"; rename the one that holds the user's words: {unknown}" if unknown else ""
         problems.error(Node(None, path, line), f"no column is named user_message{advice}")

@@ -20,7 +20,8 @@ _ALWAYS_CHECKED = {"is-valid-openai-tools-call", "is-valid-openai-function-call"
 def recognises(file: Node) -> bool:
     if "tests" in file.keys:
         return True
-    return any({"vars", "assert"} & set(test.keys) and "input" not in test.keys for test in _tests(file))
+    ours = {"input", "turns", "simulate"}  # evalkit's own cases have `vars` too
+    return any({"vars", "assert"} & set(test.keys) and ours.isdisjoint(test.keys) for test in _tests(file))
 
 
 def _tests(file: Node) -> list[Node]:
