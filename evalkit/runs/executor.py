@@ -16,7 +16,6 @@ from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
 from evalkit.agents.wire import WIRES
 from evalkit.bridge.spec import AgentSpec
-from evalkit.models.choice import is_local
 from evalkit.models.errors import ProviderError
 from evalkit.models.pool import Pool
 from evalkit.models.provider import Provider
@@ -285,8 +284,8 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
             if spec and spec.is_service:
                 from evalkit.bridge.service import check_service, open_service
 
-                names_model = settings.model and not is_local(settings.model)
-                check_service(spec.target, suite, _is_as_shipped(settings) and not names_model)
+                is_untouched = settings.model is None and settings.temperature is None
+                check_service(spec.target, suite, _is_as_shipped(settings) and is_untouched)
                 service = open_service(spec.target, settings.agent_timeout, settings.output_tools)
                 return await stack.enter_async_context(service)
             variant = await _variant(settings, suite, pool)

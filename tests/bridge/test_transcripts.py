@@ -132,7 +132,10 @@ def test_a_services_failure_is_never_sent_again(run, service, status, ending):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"execute": "[order_status]"}, "execute: all"), ({"variant": "gated"}, "only as shipped")],
+    [
+        ({"execute": "[order_status]"}, "execute: all"),
+        ({"variant": "gated", "router": "embedding"}, "only as shipped"),
+    ],
 )
 def test_no_case_goes_to_a_service_that_would_need_holding_back_or_steering(run, service, options, message):
     with pytest.raises(BadInputError, match=message):

@@ -13,7 +13,7 @@ from evalkit.records import BadInputError, IncompleteError
 from evalkit.runs.folder import Run
 from evalkit.suites import load_suite, to_yaml
 from evalkit.suites.load import BUNDLED
-from tests.support.helpdesk import Clerk
+from tests.support.helpdesk import Clerk, HelpdeskModel
 
 BOOKING = ["I want 3 days off from tomorrow.", {"user": "Yes.", "confirms": ["request_leave"]}]
 BALANCE = "How many days are left?"
@@ -47,8 +47,15 @@ class Desk:
 
 
 @pytest.fixture
+def stand_in(monkeypatch, no_backoff):
+    with HelpdeskModel(Clerk()) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
 def desk(stand_in, tmp_path, monkeypatch):
-    stand_in.brain = Clerk()
     monkeypatch.setenv("HELPDESK_DB", "")
     return Desk(tmp_path)
 

@@ -7,30 +7,49 @@ from datetime import date, timedelta
 from evalkit.agents import simulated_user
 from evalkit.records import NO_TOOL
 from tests.support.brain import Brain
+from tests.support.provider import StandIn
+
+
+class HelpdeskModel(StandIn):
+    """Shows its brain the whole request, where other brains see only the last turn."""
+
+    def _answer(self, path, body):
+        self.brain.messages = body.get("messages") or body["input"]
+        return super()._answer(path, body)
 
 
 class Clerk(Brain):
     """It knows only what the request holds, so an agent that forgets makes it forget."""
 
+    messages = ()
+
+    def _texts(self, role):
+        return [it["content"] for it in self.messages if isinstance(it, dict) and it.get("role") == role]
+
+    def route(self, conversation, tools):
+        return (
+            None if conversation.steps else ("request_leave" if "Yes" in conversation.user else NO_TOOL, 0.9)
+        )
+
     def pick(self, conversation, tools):
-        call = None if conversation.steps else self._call(conversation)
+        call = None if conversation.steps or not tools else self._call(conversation)
         return call[0] if call and call[0] in {tool.name for tool in tools} else NO_TOOL
 
     def arguments(self, conversation, tool):
         return self._call(conversation)[1]
 
     def reply(self, conversation):
-        prompt = conversation.setup.system_prompt
+        prompt = "".join(self._texts("system"))
         if prompt == simulated_user.REVIEW:
             return self.review(conversation.user)
         if prompt == simulated_user.PROMPT:
             return self.as_user(conversation.user)
-        told = [call.result for it in (*conversation.history, conversation) for call in it.calls]
+        told = self._texts("tool")
         if not told or not (conversation.calls or "again" in conversation.user):
             return "Which one, and shall I go ahead?"
-        if told[-1].status != "ok":
+        if "error" in told[-1].lower():
             return "Sorry, that failed."
-        facts = json.loads(told[-1].text)
+        facts = json.loads(told[-1])
         return ", ".join(f"{name} is {value}" for name, value in facts.items() if name != "text") + "."
 
     def as_user(self, scene):
@@ -40,8 +59,8 @@ class Clerk(Brain):
         return "OK"
 
     def _call(self, conversation):
-        prompt, user = conversation.setup.system_prompt, conversation.user
-        said = " ".join(it.user for it in (*conversation.history, conversation))
+        prompt, user = "".join(self._texts("system")), conversation.user
+        said = " ".join(self._texts("user"))
         employee = re.search(r"employee (E\d)", prompt)
         if re.search(r"left|balance|try again", user):
             return "get_balance", {"employee": employee[1]}
