@@ -106,7 +106,7 @@ def guard(tools):
         name: own[name] for name in (*LISTED, "cancel", "refund", "cached", "later", "pieces", "later_pieces")
     }
     functions |= {name: getattr(own["Desk"], name) for name in ("close", "reset", "purge")}
-    return ToolGuard([SimpleNamespace(functions=functions, may_run=LISTED.__contains__)])
+    return ToolGuard([SimpleNamespace(raising=set(), functions=functions, may_run=LISTED.__contains__)])
 
 
 REFERENCES = {
