@@ -35,6 +35,10 @@ class Usage(Record):
     prompt_tokens: int = 0
     cached_tokens: int = 0
     completion_tokens: int = 0
+    host: str = ""
+    """The provider that answered: its host, or `local`."""
+    left_out: tuple[str, ...] = ()
+    """Parameters that the provider rejects, such as `temperature`, and that were therefore not sent."""
 
     @property
     def tokens(self) -> int:
@@ -45,6 +49,8 @@ class Usage(Record):
         return Usage(
             model=self.model or other.model,
             started=self.started or other.started,
+            host=self.host or other.host,
+            left_out=tuple(sorted({*self.left_out, *other.left_out})),
             **{name: getattr(self, name) + getattr(other, name) for name in amounts},
         )
 
@@ -108,7 +114,7 @@ class Decision(Record):
     probabilities: dict[str, float] = {}
     note: str = ""
     threshold: float | None = None
-    pin: Literal["tool_choice", "constrained", "only_tool"] | None = None
+    pin: Literal["tool_choice", "constrained", "only_tool", "instructed"] | None = None
     """How the choice was imposed on the chat model; None when the step fell back to the model's own pick."""
     usage: Usage = Field(default_factory=Usage)
 
@@ -122,6 +128,8 @@ class Step(Record):
     text: str = ""
     calls: list[Call] = []
     usage: Usage | None = None
+    cut: Literal["length", "content_filter"] | None = None
+    """Why the provider ended the answer early: its token limit, or its filter."""
 
     def is_delegation(self, call: Call) -> bool:
         """Whether routing answered this call itself, to pick a sub-agent. It does not count as a call."""
@@ -303,8 +311,8 @@ class Turn(Conversation):
     """The day from which its case's dates were counted, where it has any."""
     simulator: Usage | None = None
     """The simulated user's work for this turn. It is no part of the agent's."""
-    ending: Literal["finished", "step_limit", "crashed", "timeout", "error"] = "finished"
-    """`crashed` and `timeout` are the agent's failures; `error` is evalkit's or the provider's."""
+    ending: Literal["finished", "step_limit", "crashed", "timeout", "malformed_call", "error"] = "finished"
+    """`error` is evalkit's failure or the provider's. With `malformed_call` it rejected the model's call."""
     cause: str = ""
     """Why the turn did not finish."""
     state: Json | None = None
