@@ -70,7 +70,12 @@ def _settings(info: RunInfo) -> dict[str, object]:
     routing = {key: value for key, value in info.settings.get("routing", {}).items() if value}
     stored = {key: value for key, value in info.settings.items() if key in SETTINGS}
     hashes = {name: info.suite_hashes.get(part) for part, name in SUITE_PARTS.items()}
-    return {**named, **routing, **info.provenance.model_dump(), **stored, **hashes}
+    variables = {f"env {name}": value for name, value in info.settings.get("env", {}).items()}
+    provenance = info.provenance.model_dump()
+    provenance["left_out"] = ", ".join(info.provenance.left_out)
+    for name in info.provenance.left_out:  # the provider was never sent it
+        stored.pop(name, None)
+    return {**named, **routing, **provenance, **stored, **variables, **hashes}
 
 
 def _setup_differences(a: Results, b: Results, shared: list[str]) -> dict[str, tuple[object, object]]:

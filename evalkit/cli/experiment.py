@@ -17,7 +17,8 @@ def run(args: argparse.Namespace) -> int:
     from evalkit.reports.terminal import print_results, show
     from evalkit.reports.words import count
 
-    if not (args.variant or args.study or args.resume or args.profile or args.tool_count):
+    side_by_side = len(args.model or ()) > 1 or len(args.prompt or ()) > 1
+    if not (args.variant or args.study or args.resume or args.profile or args.tool_count or side_by_side):
         raise BadInputError("say what to run: --variant as-shipped, always-enforced, gated, narrowed or all")
     execution, problem = run_from_args(args, {}, ["experiment"])
     if any(each.has_turns for each in execution.runs):

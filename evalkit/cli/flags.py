@@ -47,6 +47,8 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
             "choices": [*get_args(VariantName), "all"],
             "help": "who picks the tool; repeatable; all is the first three",
         },
+        "model": {"action": "append"},
+        "prompt": {"action": "append"},
         "profile": {"action": "append"},
         "tool_count": {"type": _counts, "metavar": "N,N", "help": "pad the tools to each of these sizes"},
     }

@@ -33,6 +33,8 @@ LOG_EVERY_SECONDS = 15
 """How often progress is logged when there is no terminal to draw a bar on."""
 _ARM_CHOICES = ("variant", "profile", "tool_count")
 """The settings whose flags take several values, and make an arm of each."""
+_SHARED_OR_ARM_CHOICES = ("model", "prompt")
+"""Several values make an arm of each too, but one is a setting like any other."""
 
 
 def run_from_args(
@@ -75,11 +77,25 @@ def saved_blocks(execution: Execution) -> list[Block]:
     return [Heading(f"Saved in {execution.folder}"), Note(advice, "quiet")]
 
 
-def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArms:
-    given = flags.given_settings(args, *(name for name in OPTIONS if name not in (*_ARM_CHOICES, "routing")))
+def _given_settings(args: argparse.Namespace) -> Json:
+    """Those that the flags give to every arm."""
+    apart = (*_ARM_CHOICES, *_SHARED_OR_ARM_CHOICES, "routing")
+    given = flags.given_settings(args, *(name for name in OPTIONS if name not in apart))
+    for name in _SHARED_OR_ARM_CHOICES:
+        values = set(getattr(args, name) or ())
+        if len(values) == 1:
+            given[name] = values.pop()
+        elif values and (args.resume or args.study):
+            source = "a resumed run keeps its" if args.resume else "a study names its own"
+            raise BadInputError(f"{source} arms; leave out --{name}")
     routing = flags.routing_options(args)
     if routing != RoutingOptions():
         given["routing"] = routing
+    return given
+
+
+def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArms:
+    given = _given_settings(args)
     only = CaseFilter(args.cases or (), args.tags or ())
     if args.resume:
         if only:
@@ -100,7 +116,9 @@ def _load_arms(args: argparse.Namespace, defaults: Json) -> NewArms | ResumedArm
     for name in args.variant or ["as-shipped"]:
         variants += ALL_VARIANTS if name == "all" else [name]
     shared = checked_settings(defaults | given)
-    wanted = combinations(shared, list(dict.fromkeys(variants)), args.profile, args.tool_count)
+    wanted = combinations(
+        shared, list(dict.fromkeys(variants)), args.profile, args.tool_count, args.model, args.prompt
+    )
     return NewArms(wanted, args.out, only)
 
 
@@ -136,7 +154,7 @@ class ProgressDisplay(Observer):
 
     def planned(self, turns: int, requests: int) -> None:
         self._total = turns
-        if self._arms[0].run.info.provenance.provider == "local":
+        if all(arm.run.info.provenance.provider == "local" for arm in self._arms):
             return
         estimate = (
             f"{count(turns, 'turn')} to run: about {count(requests, 'model request')} at two steps a turn"
@@ -201,12 +219,17 @@ def _describe(arms: Sequence[Arm]) -> Iterator[str]:
     yield f"{info.suite}: {cases}, {times}, as {', '.join(arm.run.info.name for arm in arms)}."
 
     provenances = [arm.run.info.provenance for arm in arms]
-    models = ", ".join(dict.fromkeys(each.model or "the agent's own" for each in provenances))
+    models = []
+    for provenance in provenances:
+        where = "on this machine" if provenance.provider == "local" else f"at {provenance.provider}"
+        if provenance.provider:  # a service has none
+            models.append(f"""{provenance.model or "the agent's own"} {where}""")
     routers = ", ".join(dict.fromkeys(each.router for each in provenances if each.router))
-    if all(arm.settings.is_service for arm in arms):
-        return
-    local = info.provenance.provider == "local"
-    where = "on this machine" if local else f"at {info.provenance.provider}"
-    yield f"Model: {models} {where}." + (f" Router: {routers}." if routers else "")
+    if models:
+        yield f"Model: {', '.join(dict.fromkeys(models))}." + (f" Router: {routers}." if routers else "")
+    local = any(provenance.provider == "local" for provenance in provenances)
     if local and sampled:
-        yield "For more, add --sample all or --repetitions 3. For a hosted model, set OPENAI_API_KEY."
+        yield (
+            "For more, add --sample all or --repetitions 3. "
+            "For a hosted model, set OPENAI_API_KEY, ANTHROPIC_API_KEY or GEMINI_API_KEY."
+        )

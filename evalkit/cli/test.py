@@ -22,9 +22,9 @@ def run(args: argparse.Namespace) -> int:
     from evalkit.cli.running import run_from_args, saved_blocks  # `--help` does without the runner
 
     ci = CiFlags(args)
-    choices = (args.variant, args.profile, args.tool_count)
+    choices = (args.variant, args.profile, args.tool_count, args.model, args.prompt)
     if args.study or "all" in (args.variant or ()) or any(len(set(each or ())) > 1 for each in choices):
-        raise BadInputError("test runs one variant; `evalkit experiment` compares several")
+        raise BadInputError("test runs one variant, model and prompt; `evalkit experiment` compares several")
     asks_for_judge = any((args.judge, args.judge_turns, args.judge_model, args.voter, args.trust_judge))
     defaults = DEFAULTS | {"judge_optional": not asks_for_judge}
     if args.record_baseline:

@@ -7,7 +7,7 @@ therefore made absolute first.
 import platform
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 from evalkit._util.secrets import REDACTED, redact
 from evalkit._util.text import hint
 from evalkit.bridge.spec import AgentSpec
-from evalkit.models.choice import LOCAL_MODEL, is_local, provider_name
-from evalkit.models.errors import NotServedError, ProviderError
-from evalkit.records import BadInputError, Case, Conversation, Json, Provenance, RunInfo, Setup, Tool
-from evalkit.routing import make_router
+from evalkit.models.choice import LOCAL_MODEL, endpoint, is_local, model_name, provider_name
+from evalkit.records import BadInputError, Case, Json, Provenance, RunInfo
+from evalkit.routing import default_router
+from evalkit.runs import environment
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
 from evalkit.stages import Scorer
@@ -101,6 +101,7 @@ class NewArms:
         self._start = Path.cwd()
         self._wanted = [with_default_agent(_with_absolute_paths(settings)) for settings in wanted]
         self._criteria = criteria or {}
+        _check_models(self._wanted)
         _check_agents(self._wanted)
         self.suites = load_suites(self._wanted)
         self._scorers = []
@@ -122,8 +123,7 @@ class NewArms:
         from evalkit.models.pool import Pool  # loads the SDK
 
         async with Pool(timeout=self._wanted[0].request_timeout) as pool:
-            defaults = ProviderDefaults(pool)
-            resolved = [await defaults.applied(settings) for settings in self._wanted]
+            resolved = await ProviderDefaults(pool).applied(self._wanted)
         arms = []
         for settings, suite, cases, scorer in zip(
             resolved, self.suites, self._cases, self._scorers, strict=True
@@ -198,34 +198,39 @@ class ProviderDefaults:
     def __init__(self, pool: "Pool") -> None:
         self._pool = pool
         self._model: str | None = None
-        self._router: str | None = None
+        self._routers: dict[str, str] = {}
 
-    async def applied(self, settings: Settings) -> Settings:
-        if settings.is_service:
-            return await self._applied_to_service(settings)
-        local = is_local(settings.model)
-        model = settings.model or await self._default_model()
-        usual = LOCAL_DEFAULTS if local else HOSTED_DEFAULTS
+    async def applied(self, arms: Sequence[Settings]) -> list[Settings]:
+        """Arms get the same cases, repetitions and judge by default, so that they can be compared."""
+        models = [settings.model or await self._default_model() for settings in arms]
+        hosted = [model for model in models if not is_local(model)]
+        # A service has a model of its own. Only the judge and the simulated user need one of ours.
+        any_local = any(
+            is_local(model) and not arm.is_service for model, arm in zip(models, arms, strict=True)
+        )
+        usual = LOCAL_DEFAULTS if any_local else HOSTED_DEFAULTS
+        return [
+            await self._applied_to(settings, model, usual, judge=(hosted or models)[0])
+            for settings, model in zip(arms, models, strict=True)
+        ]
+
+    async def _applied_to(self, settings: Settings, model: str, usual: Json, judge: str) -> Settings:
         chosen: Json = {name: getattr(settings, name) or value for name, value in usual.items()}
+        chosen["judge_model"] = settings.judge_model or judge
+        names_own_model = settings.agent and not settings.model
+        # A local judge settles no doubt, and is not worth a download for an agent that may need none.
+        if is_local(chosen["judge_model"]) and (
+            settings.judge_optional or (names_own_model and not settings.judge_model)
+        ):
+            chosen["judge"] = False
+        if settings.is_service:
+            return settings.but(**chosen)
+        local = is_local(model)
         if local and settings.temperature is None and chosen["repetitions"] == 1:
             chosen["temperature"] = 0  # one sample of a small model's own 0.8 would be mostly noise
         if settings.routed and not settings.router:
-            chosen["router"] = "embedding" if local else await self._best_router(model)
-        if settings.agent and not settings.model and not local:
-            chosen["provider_model"] = model  # the agent goes on asking for the model that it names
-        else:
-            chosen["model"] = model
-        chosen["judge_model"] = settings.judge_model or model
-        if settings.judge_optional and is_local(chosen["judge_model"]):
-            chosen["judge"] = False  # a local judge settles no doubt
-        return settings.but(**chosen)
-
-    async def _applied_to_service(self, settings: Settings) -> Settings:
-        """A service has a model of its own. Only the judge and the simulated user need one of ours."""
-        chosen: Json = {name: getattr(settings, name) or value for name, value in HOSTED_DEFAULTS.items()}
-        chosen["judge_model"] = settings.judge_model or await self._default_model()
-        if settings.judge_optional and is_local(chosen["judge_model"]):
-            chosen["judge"] = False
+            chosen["router"] = "embedding" if local else await self._default_router(model)
+        chosen["provider_model" if names_own_model else "model"] = model
         return settings.but(**chosen)
 
     async def _default_model(self) -> str:
@@ -233,17 +238,10 @@ class ProviderDefaults:
             self._model = LOCAL_MODEL if is_local(None) else await self._pool.hosted_default()
         return self._model
 
-    async def _best_router(self, model: str) -> str:
-        """The Decisions API where the provider has it, found out with one small question."""
-        if self._router is None:
-            tools = [Tool(name="clock", description="Tell the time.")]
-            router = make_router("decisions", await self._pool.provider(model))
-            try:
-                await router.decide(Conversation(user="What time is it?", setup=Setup(tools=tools)), tools)
-                self._router = "decisions"
-            except (NotServedError, ProviderError):
-                self._router = "embedding"
-        return self._router
+    async def _default_router(self, model: str) -> str:
+        if endpoint(model) not in self._routers:
+            self._routers[endpoint(model)] = await default_router(await self._pool.provider(model))
+        return self._routers[endpoint(model)]
 
 
 def load_suites(arms: Sequence[Settings]) -> list[Suite]:
@@ -263,7 +261,22 @@ def load_suites(arms: Sequence[Settings]) -> list[Suite]:
             from evalkit.bridge.environment import stand_in_environment
 
             stack.enter_context(stand_in_environment())
-        return [load(arm.suite, arm.profile, arm.catalogue, arm.tool_count) for arm in arms]
+        suites = []
+        for arm in arms:
+            with environment.applied(arm.env):
+                suite = load(arm.suite, arm.profile, arm.catalogue, arm.tool_count)
+            suites.append(_with_prompt(suite, Path(arm.prompt)) if arm.prompt else suite)
+        return suites
+
+
+def _with_prompt(suite: Suite, file: Path) -> Suite:
+    try:
+        text = file.read_text(encoding="utf-8-sig").strip()
+    except OSError as error:
+        raise BadInputError(f"the prompt is a file's text, but {file}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInputError(f"{file}: the prompt is not UTF-8 text") from None
+    return replace(suite, setup=suite.setup.but(system_prompt=text))
 
 
 def most_turns(case: Case) -> int:
@@ -297,13 +310,21 @@ def _with_absolute_paths(settings: Settings) -> Settings:
     suite = Path(settings.suite)
     if suite.is_file() or any(suite.glob("suite.*")):
         paths["suite"] = suite
-    if settings.catalogue:
-        paths["catalogue"] = Path(settings.catalogue).expanduser()
+    for name in ("catalogue", "prompt"):
+        if getattr(settings, name):
+            paths[name] = Path(getattr(settings, name)).expanduser()
     for name in ("model", "judge_model", "user_model"):
         model = getattr(settings, name)
         if model and model.lower().endswith(".gguf") and Path(model).is_file():
             paths[name] = Path(model)
     return settings.but(**{name: str(path.absolute()) for name, path in paths.items()})
+
+
+def _check_models(arms: Sequence[Settings]) -> None:
+    """A wrong address, or one that holds a secret, is refused before it is shown or stored."""
+    for arm in arms:
+        for model in filter(None, (arm.model, arm.judge_model, arm.user_model)):
+            provider_name(model)
 
 
 def _check_agents(arms: Sequence[Settings]) -> None:
@@ -313,10 +334,18 @@ def _check_agents(arms: Sequence[Settings]) -> None:
                 "your agent defines its own tools, so --profile and --tool-count do not apply; "
                 "they are for the built-in agent (--builtin-agent)"
             )
-    for agent in {arm.agent for arm in arms if arm.agent}:
+        if arm.agent and arm.prompt:
+            raise BadInputError(
+                "your agent has its own prompt, so --prompt does not apply; "
+                "give the arms of a study each an `agent`, or an `env` that your agent reads"
+            )
+        if arm.env and (arm.is_service or arms[0].ray):
+            raise BadInputError("an arm's `env` holds on this machine alone, so not for a service or --ray")
+    for agent, variables in {arm.agent: arm.env for arm in arms if arm.agent}.items():
         from evalkit.bridge.loading import check_agent
 
-        check_agent(agent)
+        with environment.applied(variables):
+            check_agent(agent)
 
 
 def _resumed_settings(stored: list[Settings], changes: Json) -> list[Settings]:
@@ -357,7 +386,7 @@ def _check_unchanged(run: Run, settings: Settings, suite: Suite) -> None:
     if provider != info.provenance.provider and not settings.is_service:
         raise BadInputError(
             f"{run.shown}: this run used the provider {info.provenance.provider}, but the environment "
-            f"now names {provider}; set OPENAI_API_KEY and OPENAI_BASE_URL as they were"
+            f"now names {provider}; set the provider's variables as they were"
         )
 
 
@@ -366,7 +395,7 @@ def _provenance(settings: Settings, suite: Suite) -> Provenance:
         evalkit=version("evalkit"),
         host=platform.node(),
         provider="" if settings.is_service else provider_name(settings.model),
-        model=settings.model or "",
+        model=model_name(settings.model or ""),
         threshold=settings.gate,
         shortlist=settings.routing.shortlist or "",
         profile=settings.profile or "",

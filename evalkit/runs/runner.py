@@ -274,6 +274,10 @@ class RunSession:
             from evalkit.runs.cluster import open_cluster
 
             return open_cluster(self._arms, self.budget.add)
+        if any(arm.settings.env for arm in self._arms):
+            from evalkit.runs.worker import open_workers
+
+            return open_workers(self._arms, self.budget.add)
         return open_executor([(arm.settings, arm.suite) for arm in self._arms], self._pool)
 
     async def _work_through(self, pending: list[_CaseWork]) -> None:
@@ -511,8 +515,12 @@ def _not_scored() -> Scores:
 
 
 def _note_model(arm: Arm, turn: Turn) -> None:
-    """A user's agent names its own model, so the run learns which from its first turn."""
+    """The run learns from its turns which model a user's agent names, and what the provider did not take."""
     provenance = arm.run.info.provenance
+    left_out = {name for step in turn.steps if step.usage for name in step.usage.left_out}
+    if not left_out.issubset(provenance.left_out):
+        provenance.left_out = sorted(left_out.union(provenance.left_out))
+        arm.run.save_info()
     if not provenance.model and turn.steps and turn.steps[0].usage:
         provenance.model = turn.steps[0].usage.model
         arm.run.save_info()

@@ -66,8 +66,14 @@ class Settings(Record):
     builtin_agent: bool = _setting(False, AGENT, "", "use the built-in agent, though the suite names its own")
     output_tools: list[str] = _setting([], AGENT, "NAME", "a tool through which your agent gives its answer")
     model: str | None = _setting(
-        None, AGENT, "MODEL", "the provider's model; with no provider, a GGUF file or hub repository"
+        None,
+        AGENT,
+        "MODEL",
+        "NAME, PROVIDER:NAME or NAME@URL; with no provider, a GGUF file or hub repository",
     )
+    prompt: str | None = _setting(None, AGENT, "FILE", "another system prompt for the built-in agent")
+    env: dict[str, str | None] = {}
+    """The variables of the agent and its tools. Only a study has them."""
     provider_model: str | None = None
     """The model that routers ask, where the user's agent names its own."""
     user_model: str | None = _setting(
@@ -128,6 +134,17 @@ class Settings(Record):
         if name is not None and name not in ROUTERS:
             raise ValueError(f"no router has this name{hint(name, ROUTERS)}")
         return name
+
+    @field_validator("env", mode="before")
+    @classmethod
+    def _values_as_text(cls, given: Any) -> Any:
+        """YAML reads `3` and `true` as other things."""
+        if not isinstance(given, dict):
+            return given
+        return {
+            name: str(value).lower() if isinstance(value, int | float) else value
+            for name, value in given.items()
+        }
 
     @property
     def label(self) -> str:
