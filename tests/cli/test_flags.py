@@ -26,7 +26,7 @@ def help_of(capsys, command):
 @pytest.mark.parametrize(
     "command",
     [
-        "experiment --model a --model b",
+        "experiment --judge-model a --judge-model b",
         "experiment --tool-count 5 --tool-count 9",
         "test --baseline a --baseline=b",
         "score log --cases a --cases b",
