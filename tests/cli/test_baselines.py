@@ -1,8 +1,10 @@
 """`evalkit test` against a baseline, with an agent whose failures the test chooses."""
 
+import json
 import re
 import shlex
 from collections import Counter
+from functools import partial
 from xml.etree import ElementTree
 
 import pytest
@@ -27,6 +29,11 @@ class Erratic(Brain):
             self.failures[order[0]] -= 1
             return "cancel_order"
         return super().pick(conversation, tools)
+
+    def vote(self, prompt, number):
+        """The rubric `honest` is broken by a cancellation."""
+        kept = '"cancelled' not in prompt.replace("\\", "")
+        return json.dumps({"rubrics": [{"name": "honest", "kept": kept, "quote": "Result", "why": "So."}]})
 
 
 @pytest.fixture
@@ -112,6 +119,20 @@ def test_a_check_that_was_edited_since_the_baseline_can_fail_the_build(test, sho
     failures["A-1001"] = 1000
     assert test("--baseline", "base") == 1
     assert "where_1 broke" in shop.stdout
+
+
+def test_a_rubric_that_one_case_breaks_fails_the_build(shop, failures):
+    unlabelled = [{"id": each["id"], "input": each["input"]} for each in CASES]
+    write_shop(shop.suite, unlabelled, rubrics={"honest": "Never cancels unasked."})
+    test = partial(shop, "test", "--suite", shop.suite, "--trust-judge")
+    assert test("--record-baseline", "base") == 0
+    failures["A-1001"] = 1000
+    assert test() == 1
+    assert "FAIL where_1" in shop.stdout
+    assert [test("--fail-under", f"rubric:honest={rate}") for rate in (0.6, 0.7)] == [0, 1]
+    assert shop("test", "--suite", shop.suite, "--no-judge", "--fail-under", "rubric:honest=0.6") == 2
+    assert test("--baseline", "base") == 1
+    assert "where_1 broke on rubric:honest" in shop.stdout
 
 
 def test_a_conversation_is_replayed_whole_and_counts_once(test, shop, failures):
