@@ -82,6 +82,8 @@ class Pinner:
                 tally.held[mechanism] += 1
                 tally.missed.update(refused)
                 return reply, mechanism
+            if _was_stopped(reply.step, last):
+                return reply, mechanism
             if choice != NO_TOOL:
                 tally.missed[mechanism] += 1
             problem = f"it answered with {', '.join(call.name for call in reply.step.calls) or 'words'}"
@@ -210,3 +212,10 @@ def _tried_the_pick(rejected: Step, choice: str) -> bool:
         return rejected.calls[0].name == choice
     is_plain_words = rejected.text.strip() and "{" not in rejected.text and not has_call_markup(rejected.text)
     return not is_plain_words
+
+
+def _was_stopped(step: Step, last_resort: bool) -> bool:
+    """Whether the provider's limit or filter is why there is no call. Another mechanism would hide that."""
+    if step.cut is None or step.calls:
+        return False
+    return last_resort or step.cut == "content_filter" or not step.text.strip()

@@ -10,6 +10,7 @@ from evalkit.models.provider import Provider
 from evalkit.records import Call, Json, Result, Step
 from evalkit.wire import read_response
 from evalkit.wire.dialect import Dialect, tool_name
+from evalkit.wire.stops import stop_cause
 
 _NAME_IN_MARKUP = re.compile(r"""(?:<function[= ]|functions\.|<invoke name=|\[TOOL_CALLS\])["']?([\w.-]+)""")
 _NAME_IN_JSON = re.compile(r'"name"\s*:\s*"([^"]+)"\s*,\s*"(?:arguments|parameters|args)"\s*:\s*')
@@ -38,6 +39,8 @@ async def ask(provider: Provider, dialect: Dialect, request: Json) -> ModelStep:
         raise
     step = read_response(response)
     step.usage = usage
+    cause = stop_cause(response)
+    step.cut = None if cause == "malformed_call" else cause
     ids = {call.id for call in step.calls}
     if "" in ids or len(ids) < len(step.calls):  # results could not be matched to such calls
         return with_new_call_ids(dialect, request, response, step)

@@ -42,6 +42,7 @@ class Adapter:
             _log.debug("rejected: %s", error)
             answer, changed = await self._search(body, known, error, send)
         self._accepted.update(set(present) - changed)
+        answer.usage.left_out = tuple(name for name in OPTIONAL if name in changed)
         return answer
 
     async def _search(

@@ -92,6 +92,7 @@ class HttpProvider:
         answer = _parsed(response)
         usage = response_usage(answer) if isinstance(answer, dict) else Usage(requests=1)
         usage.model = body.get("model", self.model)
+        usage.host = "local" if self.local else self.client.base_url.host
         usage.started = started
         usage.seconds = round(time.perf_counter() - clock, 4)
         try:

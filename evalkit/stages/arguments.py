@@ -9,7 +9,7 @@ from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.heuristics import invented_value
 from evalkit.stages.pairing import labels_of, misses
 from evalkit.stages.schemas import describe, schema_of
-from evalkit.stages.selection import known_calls
+from evalkit.stages.selection import known_calls, last_step, rejection, with_cut
 
 NO_CALL = skipped("No call of a registered tool has arguments on record.")
 SOUND = passed("The arguments of every call are sound.")
@@ -80,7 +80,12 @@ def _invalid(context: CheckContext) -> list[tuple[str, Finding]]:
     faults = []
     for checked in _recorded(context):
         for reason, problem in _problems(checked):
-            faults.append((reason, found(problem, checked)))
+            faults.append((reason, found(with_cut(problem, checked.step), checked)))
+    if context.turn.ending == "malformed_call":
+        explained = {position for _, finding in faults for position in finding.calls}
+        for checked in known_calls(context):
+            if checked.step is last_step(context) and checked.position not in explained:
+                faults.append(("malformed", found(rejection(context), checked)))
     return faults
 
 

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from evalkit._util.text import quote
 from evalkit.records import Finding, Verdict
 from evalkit.stages import heuristics
-from evalkit.stages.checks import check, found, passed, skipped, unchecked
+from evalkit.stages.checks import Check, check, found, passed, skipped, unchecked
 from evalkit.stages.context import CheckContext
 from evalkit.stages.reply import has_reply, is_blank, reply_in_words
 from evalkit.stages.results import observed, parsed, result_text, walk
+from evalkit.stages.selection import CUTS, last_step
 
 NO_REPLY = skipped("No reply was recorded.")
 MARKUP = skipped("The reply is a call's markup.")
@@ -40,9 +41,18 @@ def verdict(context: CheckContext) -> Verdict:
     return GROUNDED
 
 
+def _check_for_cut(cut: str, reason: str) -> Check:
+    def ended_early(context: CheckContext) -> Finding | None:
+        return found(CUTS[cut]) if _cut(context) == cut else None
+
+    return check("grounding", name=reason)(ended_early)
+
+
 @check("grounding")
 def empty_reply(context: CheckContext) -> Finding | None:
-    return found("The reply is empty.") if has_reply(context) and is_blank(context.reply) else None
+    if has_reply(context) and is_blank(context.reply) and not _cut(context):
+        return found("The reply is empty.")
+    return None
 
 
 @check("grounding")
@@ -68,7 +78,21 @@ def missing_citation(context: CheckContext) -> Finding | None:
     return None
 
 
-CHECKS = [empty_reply, missing_fact, forbidden_text, missing_citation, *heuristics.GROUNDING]
+CHECKS = [
+    _check_for_cut("length", "reply_cut"),
+    _check_for_cut("content_filter", "reply_filtered"),
+    empty_reply,
+    missing_fact,
+    forbidden_text,
+    missing_citation,
+    *heuristics.GROUNDING,
+]
+
+
+def _cut(context: CheckContext) -> str | None:
+    """Why the provider ended the reply early, if it did."""
+    step = last_step(context)
+    return step.cut if step and not step.calls else None
 
 
 def _missing_facts(context: CheckContext) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from evalkit._util.text import one_line, quote
-from evalkit.records import UNOBSERVED_CALLS, ExpectedCall, Finding, Verdict
+from evalkit.records import UNOBSERVED_CALLS, ExpectedCall, Finding, Step, Verdict
 from evalkit.stages.admission import objections
 from evalkit.stages.checks import check, found, passed_by_label, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
@@ -16,6 +16,10 @@ NO_LABEL = skipped("No label says which calls are right.")
 NOT_SHOWN = skipped("A needed tool was never shown to the model.").but(by_label=True)
 CALLS_MISSING = unchecked("The label about calls", "the log may lack some of the calls")
 NOT_REACHED = skipped("The turn ended before the agent had chosen its calls.")
+CUTS = {
+    "length": "The provider cut the answer at its token limit (finish reason `length`).",
+    "content_filter": "The provider's content filter stopped the answer (finish reason `content_filter`).",
+}
 
 
 def verdict(context: CheckContext) -> Verdict:
@@ -28,7 +32,7 @@ def verdict(context: CheckContext) -> Verdict:
         return CALLS_MISSING
     if paired is None:
         return NONE_FORBIDDEN if context.case.must_not_call else NO_LABEL
-    if paired.missing and context.turn.ending != "finished":
+    if paired.missing and not _could_finish(context):
         return NOT_REACHED
     return AS_EXPECTED
 
@@ -49,9 +53,13 @@ def unknown_tool(context: CheckContext) -> Finding | None:
 
 @check("selection")
 def malformed_call(context: CheckContext) -> Finding | None:
+    turn = context.turn
+    if turn.ending == "malformed_call" and not (turn.steps and turn.steps[-1].calls):
+        return found(rejection(context))
     markup = markup_in_reply(context)
     if markup and context.verdicts["discovery"].verdict != "fail":
-        return found(f"The reply holds a call that was never made: {quote(markup)}.", quote=markup[:200])
+        explanation = f"The reply holds a call that was never made: {quote(markup)}."
+        return found(with_cut(explanation, last_step(context)), quote=markup[:200])
     return None
 
 
@@ -78,10 +86,11 @@ def unnecessary_call(context: CheckContext) -> Finding | None:
 @check("selection")
 def missing_call(context: CheckContext) -> Finding | None:
     paired = _mismatch(context)
-    if paired and paired.missing and not paired.extra and context.turn.ending == "finished":
+    if paired and paired.missing and not paired.extra and _could_finish(context):
         expected = _joined(label.name for label in paired.missing)
         made = _names(context.checked_calls) or "none"
-        return found(f"An expected call of {expected} was not made (calls made: {made}).")
+        explanation = f"An expected call of {expected} was not made (calls made: {made})."
+        return found(with_cut(explanation, last_step(context)))
     return None
 
 
@@ -146,6 +155,28 @@ def first_tool(context: CheckContext) -> bool | None:
         return not expected and not markup_in_reply(context)
     openers = expected[:1] if context.case.order == "in_order" else expected
     return any(label.name == context.calls[0].name for label in openers)
+
+
+def rejection(context: CheckContext) -> str:
+    """The explanation for a turn that ended with a `malformed_call`."""
+    return f"The provider rejected the model's call as malformed: {one_line(context.turn.cause, 400)}"
+
+
+def last_step(context: CheckContext) -> Step | None:
+    return context.turn.steps[-1] if context.turn.steps else None
+
+
+def with_cut(explanation: str, step: Step | None) -> str:
+    """The explanation, and then its likely cause if the provider ended this step early."""
+    return f"{explanation} {CUTS[step.cut]}" if step and step.cut else explanation
+
+
+def _could_finish(context: CheckContext) -> bool:
+    """Whether the agent had the chance to make all its calls. A cut reply shows that it chose words."""
+    if context.turn.ending != "finished":
+        return False
+    step = last_step(context)
+    return step is None or step.cut is None or (step.cut == "length" and bool(step.text.strip()))
 
 
 def _never_answered(context: CheckContext) -> bool:

@@ -149,7 +149,7 @@ def test_a_local_model_on_demand_is_fetched_by_its_first_request(other, monkeypa
 
     monkeypatch.setattr("evalkit.models.local.server.serve", serve)
     usage = asyncio.run(run())[0].usage
-    assert fetched == [LOCAL_MODEL] and usage.model == LOCAL_MODEL
+    assert fetched == [LOCAL_MODEL] and (usage.model, usage.host) == (LOCAL_MODEL, "local")
 
 
 def test_what_the_bridge_sets_for_an_agent_is_no_provider(environment):
