@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 
 from evalkit._util.text import quote
+from evalkit.models.completions import Completer
 from evalkit.models.errors import ProviderError
 from evalkit.models.provider import Provider
 from evalkit.records import Simulation, Usage
-from evalkit.wire import read_response
 
 DONE, AGREES, STRAYED = "[DONE]", "[YES]", "[STRAYED]"
 MAX_LENGTH = 2000
@@ -50,7 +50,7 @@ class SimulatedUser:
     """The user of one conversation."""
 
     def __init__(self, provider: Provider, simulation: Simulation, temperature: float | None = None) -> None:
-        self._provider = provider
+        self._model = Completer(provider)
         self._simulation = simulation
         self._temperature = temperature
         self._said: list[str] = []
@@ -120,14 +120,12 @@ class SimulatedUser:
 
     async def _ask(self, instructions: str, scene: str) -> str:
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": scene}]
-        request = {"model": self._provider.model, "messages": messages}
-        sampling = {} if self._temperature is None else {"temperature": self._temperature}
         try:
-            response, usage = await self._provider.post("/chat/completions", request | sampling)
+            texts, usage = await self._model.complete(messages, temperature=self._temperature)
         except ProviderError as error:
             raise SimulatorError(f"the simulated user failed: {error}") from None
         self._spent = self._spent + usage if self._spent else usage
-        return read_response(response).text.strip()
+        return texts[0].strip() if texts else ""
 
 
 def _letters_and_digits(text: str) -> str:

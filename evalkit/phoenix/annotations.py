@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Iterable
 from dataclasses import dataclass, field
 
 from evalkit.phoenix.client import Client, PhoenixError, batches, optional
-from evalkit.phoenix.verdicts import IDENTIFIER, STAGE_NAMES, Annotation
+from evalkit.phoenix.verdicts import IDENTIFIER, STAGE_NAMES, Annotation, is_among
 from evalkit.records import Json
 
 BySpan = dict[str, list[Annotation]]
@@ -75,7 +75,7 @@ class AnnotationStore:
             if key in missing:
                 if by_a_person(row) or missing[key] == _annotation(row):
                     del missing[key]
-            elif is_ours(row) and row["name"] not in keep:
+            elif is_ours(row) and not is_among(row["name"], keep):
                 changes.delete.append(row)
         for (span_id, _, _), annotation in missing.items():
             changes.write.setdefault(span_id, []).append(annotation)

@@ -14,7 +14,7 @@ from evalkit.phoenix.client import Client, PhoenixError, for_each, optional
 from evalkit.phoenix.links import BASELINE
 from evalkit.phoenix.spans import storable
 from evalkit.phoenix.traces import trace_id
-from evalkit.phoenix.verdicts import EVALUATION_NAMES, Annotation, evaluations
+from evalkit.phoenix.verdicts import EVALUATION_NAMES, Annotation, evaluations, is_among, rubric_annotations
 from evalkit.records import Call, Case, Input, Json, RunInfo, ScoredTurn, Turn
 from evalkit.runs.folder import Run
 
@@ -33,6 +33,8 @@ _DESCRIPTIVE = {
 }
 """The fields of a case that are neither its input nor a label."""
 _CALLS_SHOWN = 6
+_RUBRIC_OUTCOMES = ("fail", "unjudged", "pass", "skip")
+"""The first that any of its turns has is a conversation's."""
 _RUNS = """query ($id: ID!, $after: String) { node(id: $id) { ... on Experiment {
   runs(first: 200, after: $after) {
     pageInfo { hasNextPage endCursor }
@@ -103,6 +105,7 @@ class Conversations:
     def __init__(self, turns: Iterable[ScoredTurn] = ()) -> None:
         self._finished: set[str] = set()
         self._deciding: dict[str, ScoredTurn] = {}
+        self._rubrics: dict[str, dict[str, Annotation]] = {}
         for scored in turns:
             turn = scored.turn
             if not turn.session_id:
@@ -111,6 +114,10 @@ class Conversations:
                 self._finished.add(turn.session_id)
             rival = self._deciding.setdefault(turn.session_id, scored)
             self._deciding[turn.session_id] = min(rival, scored, key=_precedence)
+            worst = self._rubrics.setdefault(turn.session_id, {})
+            for new in rubric_annotations(scored):
+                old = worst.get(new.name, new)
+                worst[new.name] = min(old, new, key=lambda each: _RUBRIC_OUTCOMES.index(each.label))
 
     def is_shown(self, scored: ScoredTurn) -> bool:
         """Of a conversation that a resume would replace, only the error is shown, with its history."""
@@ -119,6 +126,11 @@ class Conversations:
     def deciding(self, scored: ScoredTurn) -> ScoredTurn:
         """The turn whose verdicts are its conversation's."""
         return self._deciding.get(scored.turn.session_id, scored)
+
+    def evaluations(self, last: ScoredTurn) -> list[Annotation]:
+        """Those of the deciding turn, but a rubric is broken if any turn broke it."""
+        by_name = {each.name: each for each in evaluations(self.deciding(last))}
+        return list((by_name | self._rubrics.get(last.turn.session_id, {})).values())
 
     def earlier_exchanges(self, turn: Turn) -> int | None:
         """As `TraceBuilder` takes it."""
@@ -417,7 +429,7 @@ class ExperimentRuns:
         changed: list[tuple[StoredRun, Annotation]] = []
         for scored in turns:
             if run := self._run_of(scored.turn):
-                wanted = evaluations(conversations.deciding(scored))
+                wanted = conversations.evaluations(scored)
                 changed += [(run, evaluation) for evaluation in _changes(run, wanted)]
         rows = [
             {"experiment_run_id": run.id, "start_time": now, "end_time": now, **evaluation.fields()}
@@ -464,7 +476,7 @@ def _changes(run: StoredRun, wanted: list[Annotation]) -> list[Annotation]:
     for name, stored in run.evaluations.items():
         if stored.kind == "HUMAN":
             by_name.pop(name, None)
-        elif name in EVALUATION_NAMES:
+        elif is_among(name, EVALUATION_NAMES):
             by_name.setdefault(name, stored.withdrawn())
     return [evaluation for name, evaluation in by_name.items() if run.evaluations.get(name) != evaluation]
 

@@ -8,7 +8,7 @@ from evalkit.phoenix.client import Client, batches
 from evalkit.phoenix.experiments import find_experiment, read_runs, suite_name
 from evalkit.phoenix.server import Phoenix
 from evalkit.phoenix.traces import root_id, trace_id
-from evalkit.phoenix.verdicts import OUR_NAMES
+from evalkit.phoenix.verdicts import OUR_NAMES, is_among
 from evalkit.records import Json
 from evalkit.runs.folder import Run
 
@@ -88,5 +88,5 @@ def _owner(span_id: str, parents: dict[str, str], roots: dict[str, TurnKey]) -> 
 def _human_annotation(row: Json, child: str = "") -> HumanAnnotation:
     result = row["result"] or {}
     label = result.get("label") or None
-    on_ours = row["name"] in OUR_NAMES
+    on_ours = is_among(row["name"], OUR_NAMES)
     return HumanAnnotation(row["name"], label, result.get("score"), result.get("explanation"), on_ours, child)

@@ -17,6 +17,7 @@ from evalkit.phoenix.spans import storable
 from evalkit.phoenix.traces import root_id
 from evalkit.phoenix.verdicts import STAGE_NAMES
 from evalkit.records import STAGES, Json, RunInfo, ScoredTurn, Turn, home
+from evalkit.records.verdict import RUBRIC
 from evalkit.runs.folder import Run
 
 BASELINE = "as-shipped"
@@ -49,7 +50,7 @@ class Filter(NamedTuple):
     """A link to some of a project's turns."""
 
     name: str
-    """`failed`, a stage, `doubted`, `errors`, `judged incorrect`, `low confidence` or `all turns`."""
+    """Such as `failed`, a stage, `doubted`, `errors`, `rubric:NAME` or `all turns`."""
     turns: int
     url: str
 
@@ -106,7 +107,11 @@ class Tally:
         self.counts["failed"] += outcome == "fail"
         self.counts["doubted"] += bool(scores.doubted)
         self.counts["errors"] += outcome == "error"
-        self.counts["judged incorrect"] += bool(scored.judgement and scored.judgement.label == "incorrect")
+        judgement = scored.stage_judgement
+        self.counts["judged incorrect"] += bool(judgement and judgement.label == "incorrect")
+        self.counts.update(
+            RUBRIC + name for name, result in scored.rubrics.items() if result.outcome == "fail"
+        )
         if turn.confidence is not None:
             self.counts["low confidence"] += turn.confidence < self.threshold
         of_case = deciding.scores.outcome if deciding and turn.session_id else outcome
@@ -117,6 +122,8 @@ class Tally:
     def filters(self, url: str, project_id: str) -> list[Filter]:
         """The filters that show something."""
         conditions = dict(_BY_ANNOTATION)
+        for name in sorted(name for name in self.counts if name.startswith(RUBRIC)):
+            conditions[name] = f"annotations[{storable(name)!r}].label=='fail'"
         if self.info:
             conditions |= _BY_VERDICT_SPAN
             unsure = f"metadata['confidence']<{self.threshold!r}"

@@ -12,6 +12,7 @@ from evalkit.phoenix.links import Filter, Tally
 from evalkit.phoenix.server import Phoenix
 from evalkit.phoenix.verdicts import JUDGE_NAMES, root_annotations
 from evalkit.records import BadInputError, Json, ScoredTurn
+from evalkit.records.verdict import RUBRIC
 
 _TRACES_A_PAGE = 50
 _TRACE_OF_SPAN = """query ($id: ID!, $filter: String!) { node(id: $id) { ... on Project {
@@ -60,15 +61,19 @@ def write_verdicts(phoenix: Phoenix, project: str, turns: Iterable[ScoredTurn]) 
         store = AnnotationStore(client, project_id)
         runner.run(store.configure())
         for batch in batches(map(tally.count, turns), 150):
-            judged = [scored for scored in batch if scored.judgement]
-            unjudged = [scored for scored in batch if not scored.judgement]
-            runner.run(_annotate(store, judged, keep=set()))
-            runner.run(_annotate(store, unjudged, keep=JUDGE_NAMES))
+            judged = [scored for scored in batch if scored.stage_judgement]
+            unjudged = [scored for scored in batch if not scored.stage_judgement]
+            # Each scoring may ask about other rubrics, so those of an earlier one stay.
+            runner.run(_annotate(store, judged, keep={RUBRIC}))
+            runner.run(_annotate(store, unjudged, keep={RUBRIC, *JUDGE_NAMES}))
     return tally.filters(phoenix.url, project_id)
 
 
 async def _annotate(store: AnnotationStore, turns: list[ScoredTurn], keep: set[str]) -> None:
-    wanted = {scored.turn.source.span_id: root_annotations(scored) for scored in turns}
+    wanted = {
+        scored.turn.source.span_id: [each for each in root_annotations(scored) if each.label != "unjudged"]
+        for scored in turns
+    }
     changes = await store.compare(wanted, keep)
     await store.apply(changes)
     await store.wait(changes.write)

@@ -1,16 +1,18 @@
 """Verdicts as Phoenix shows them: evaluations of an experiment run, and annotations of a span."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from evalkit._util.text import clip
 from evalkit.phoenix.spans import storable
 from evalkit.records import STAGES, Decision, Finding, Json, Judgement, ScoredTurn, Scores, Verdict, Vote
+from evalkit.records.verdict import RUBRIC
 
 STAGE_NAMES = {stage: f"{number}_{stage}" for number, stage in enumerate(STAGES, 1)}
 """Numbered, because Phoenix sorts them by name."""
 PASSED_FIRST = "0_passed"
 """`passed` again, under a name that sorts first: the compare page has room for three names."""
-EVALUATION_NAMES = {*STAGE_NAMES.values(), PASSED_FIRST, "passed", "first_tool", "judge"}
+EVALUATION_NAMES = {*STAGE_NAMES.values(), PASSED_FIRST, "passed", "first_tool", "judge", RUBRIC}
 JUDGE_NAMES = {"judge", "judge_vote"}
 OUR_NAMES = {
     *EVALUATION_NAMES,
@@ -56,6 +58,11 @@ OUTDATED = Annotation(
 )
 
 
+def is_among(name: str, names: Collection[str]) -> bool:
+    """Whether an annotation has one of these names. RUBRIC among them stands for every rubric's."""
+    return name in names or (RUBRIC in names and name.startswith(RUBRIC))
+
+
 def evaluations(scored: ScoredTurn) -> list[Annotation]:
     scores = scored.scores
     stage, reason, explanation = _first_failure(scores)
@@ -65,20 +72,25 @@ def evaluations(scored: ScoredTurn) -> list[Annotation]:
         passed = _annotation("passed", stage, f"{reason}: {explanation}")._replace(score=0.0)
     else:
         passed = _annotation("passed", scores.outcome, explanation)
-    return [*_common(scores, scored.judgement), passed, passed._replace(name=PASSED_FIRST)]
+    return [
+        *_common(scores, scored.stage_judgement),
+        *rubric_annotations(scored),
+        passed,
+        passed._replace(name=PASSED_FIRST),
+    ]
 
 
 def root_annotations(scored: ScoredTurn) -> list[Annotation]:
     scores = scored.scores
     stage, reason, explanation = _first_failure(scores)
-    annotations = _common(scores, scored.judgement)
+    annotations = _common(scores, scored.stage_judgement) + rubric_annotations(scored)
     annotations.append(_annotation("failed_stage", stage))
     annotations.append(_annotation("failure_reason", reason, explanation))
     if doubted := scores.doubted:
         doubts = [f"{stage}: {describe(scores.stages[stage])}" for stage in doubted]
         annotations.append(_annotation("doubted", doubted[0], "\n".join(doubts)))
-    if scored.judgement:
-        for number, vote in enumerate(scored.judgement.votes, 1):
+    if scored.stage_judgement:
+        for number, vote in enumerate(scored.stage_judgement.votes, 1):
             annotation = _annotation("judge_vote", vote.label, _describe_vote(vote), "LLM")
             annotations.append(annotation._replace(identifier=str(number)))
     return annotations
@@ -151,6 +163,14 @@ def _common(scores: Scores, judgement: Judgement | None) -> list[Annotation]:
     annotations += _first_tool(scores)
     if judgement:
         annotations.append(_judge(judgement))
+    return annotations
+
+
+def rubric_annotations(scored: ScoredTurn) -> list[Annotation]:
+    annotations = []
+    for name, result in scored.rubrics.items():
+        explanation = _with_quotations(f"{result.sentence}\n{result.explanation}", result.quote, None)
+        annotations.append(_annotation(storable(RUBRIC + name), result.outcome, explanation, "LLM"))
     return annotations
 
 

@@ -286,6 +286,8 @@ class Source(Record):
     line: str = ""
     trace_id: str = ""
     span_id: str = ""
+    session: str = ""
+    """The session of a trace, where its spans name one."""
     host: str = ""
     node: str = ""
     worker: str = ""

@@ -26,7 +26,7 @@ from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
 from evalkit.stages import Scorer
 from evalkit.suites import Suite, load_suite, load_tools
 from evalkit.suites.files import Problems, read_file
-from evalkit.suites.load import _locate
+from evalkit.suites.load import locate_suite
 
 if TYPE_CHECKING:
     from evalkit.models.pool import Pool
@@ -290,7 +290,7 @@ def with_default_agent(settings: Settings) -> Settings:
         raise BadInputError("give either --agent or --builtin-agent")
     if settings.agent or settings.builtin_agent:
         return settings
-    file = _locate(settings.suite)
+    file = locate_suite(settings.suite)
     node = read_file(file, Problems())  # loading the suite reports its mistakes
     target = node.at("agent").value if node and isinstance(node.value, dict) else None
     if not isinstance(target, str):

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalkit._util.secrets import Redactor, redact
+from evalkit.models.choice import PROVIDER_VARIABLES
 from evalkit.models.pool import Pool
 from evalkit.records import BadInputError, EvalkitError, IncompleteError, Source, Turn, Usage
 from evalkit.runs.arms import Arm, load_suites
@@ -21,7 +22,6 @@ from evalkit.runs.executor import Job, JobExecutor, PlayedTurn, next_turn, open_
 from evalkit.runs.settings import Settings
 from evalkit.suites.conversations import case_for_turn
 
-PROVIDER_VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL")
 _ANSWER_SECONDS = 5
 _CLOSING_SECONDS = 10
 

@@ -14,9 +14,8 @@ from evalkit.agents.loop import Loop
 from evalkit.agents.simulated_user import SimulatedUser, SimulatorError
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
-from evalkit.agents.wire import WIRES
 from evalkit.bridge.spec import AgentSpec
-from evalkit.models.errors import ProviderError
+from evalkit.models.errors import MalformedCallError, ProviderError
 from evalkit.models.pool import Pool
 from evalkit.models.provider import Provider
 from evalkit.models.sharing import Answers, sharing
@@ -28,6 +27,7 @@ from evalkit.suites.conversations import case_for_turn, scripted_case
 from evalkit.suites.fixtures import FixtureError
 from evalkit.suites.templates import fill, mentions
 from evalkit.wire import read_request
+from evalkit.wire.apis import DIALECTS
 
 if TYPE_CHECKING:
     from evalkit.bridge.agent import Bridge, BridgedAgent
@@ -184,6 +184,9 @@ class _Playing:
         turn.started = time.time()
         try:
             await agent.play(turn, case, session)
+        except MalformedCallError as error:
+            turn.steps.append(error.step)
+            turn.ending, turn.cause = "malformed_call", str(error)
         except ProviderError as error:
             self.fail(error)
             self._permanent_error = error.permanent
@@ -290,7 +293,7 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                 return await stack.enter_async_context(service)
             variant = await _variant(settings, suite, pool)
             if spec is None:
-                wire = WIRES[settings.api]
+                wire = DIALECTS[settings.api]
                 return Loop(
                     variant, wire, settings.max_steps, settings.tool_timeout, settings.temperature, guard
                 )
@@ -303,7 +306,7 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                 variant,
                 max_steps=settings.max_steps,
                 timeout=settings.agent_timeout,
-                model=settings.model,
+                model=settings.model and variant.provider.model,  # without its provider's prefix
                 temperature=settings.temperature,
                 output_tools=settings.output_tools,
             )
@@ -315,7 +318,8 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                 toolboxes[id(suite)] = await stack.enter_async_context(suite.open())
             arm = ArmExecutor(position, settings, toolboxes[id(suite)], await open_agent(settings, suite))
             if any(case.simulate for case in suite.cases):
-                arm.user_provider = await pool.provider(str(settings.user_model or settings.judge_model))
+                user_model = str(settings.user_model or settings.judge_model)
+                arm.user_provider = await pool.provider(user_model, on_demand=True)
             executors.append(arm)
         yield JobExecutor(executors)
 
@@ -326,7 +330,8 @@ def _is_as_shipped(settings: Settings) -> bool:
 
 async def _variant(settings: Settings, suite: Suite, pool: Pool) -> Variant:
     # A format 1 run has no `provider_model`, and used the judge's model for it.
-    provider = await pool.provider(str(settings.model or settings.provider_model or settings.judge_model))
+    model = str(settings.model or settings.provider_model or settings.judge_model)
+    provider = await pool.provider(model, on_demand=settings.agent is not None)
     router = make_router(str(settings.router), provider) if settings.routed else None
     narrower = make_narrower(settings.routing, provider, router.name if router else None)
     await narrower.prepare(suite.setup)

@@ -7,7 +7,7 @@ from evalkit import logs
 from evalkit._util.secrets import Redactor
 from evalkit.records import BadInputError, Case, RunInfo, ScoredTurn, Scores, Turn
 from evalkit.runs.folder import Run
-from evalkit.runs.scoring import File, ScoringOptions, cases_hash, redacted
+from evalkit.runs.scoring import File, ScoringOptions, cases_hash, redacted, with_rubrics
 from evalkit.stages import Scorer
 from evalkit.stages.checks import read_check_file
 from evalkit.suites import Suite, load_cases, load_suite
@@ -92,6 +92,7 @@ class Rescoring:
                     case = case_for_turn(self._labels[turn.case_id], turn)
                     # Only a log's turn takes its context from its case. A live turn's is a fact.
                     turn = turn.but(context=case.context)
+            case = with_rubrics(case, turn, self._options.rubrics)
             checked = self._scorer.score(turn, case)
             self.changed += _gist(checked) != _gist(old.checked)
             yield redacted(old.but(turn=turn, case=case, checked=checked), redactor)

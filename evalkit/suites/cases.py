@@ -140,6 +140,8 @@ class CaseReader:
             case.input.history = coerce(node.at("input", "history").value, _HISTORY)
         self._check_input(case, node)
         self._check_conversation(case, node)
+        if case.critical and case.xfail:
+            self._problems.error(node.at("xfail"), "a case cannot be both critical and xfail")
         for part, place in zip(case.parts, [node, *node.at("turns").items()], strict=False):
             self._check_labels(part, case, place, names)
         self.cases.append(case)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from evalkit.records import Call, Case, Exchange, ExpectedCall, Json, Labels, Setup, Turn
+from evalkit.stages.grounding import folded
 from evalkit.stages.labels import differences
 from evalkit.stages.matchers import BUILT_IN_MATCHERS
 from evalkit.suites.templates import dated
@@ -73,7 +74,7 @@ def case_for_turn(case: Case, turn: Turn) -> Case:
 
 
 def _says(exchange: Exchange, phrase: str) -> bool:
-    return BUILT_IN_MATCHERS.matches(exchange.reply, {"$contains": phrase})
+    return folded(phrase) in folded(exchange.reply or "")
 
 
 def _share_of_calls(case: Case, own: Case, earlier: Sequence[Exchange], turn: Turn, is_last: bool) -> Json:

@@ -35,7 +35,7 @@ def load_suite(name_or_path: str | Path, profile: str | None = None) -> Suite:
     Raises:
         BadInputError: It lists every mistake in the suite's files, each with its line.
     """
-    file, problems = _locate(str(name_or_path)), Problems()
+    file, problems = locate_suite(str(name_or_path)), Problems()
     node = read_file(file, problems)
     if node is None:
         problems.fail()
@@ -67,7 +67,8 @@ def load_policy(path: str | Path) -> dict[str, Rule]:
     return policy
 
 
-def _locate(given: str) -> Path:
+def locate_suite(given: str) -> Path:
+    """The file of the suite that `load_suite` would read. Raises BadInputError."""
     path = Path(given).expanduser()
     if path.is_file():
         return path
