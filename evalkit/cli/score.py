@@ -143,6 +143,9 @@ class Output(ScoringObserver):
         self._summary.add(scored)
         if self._wanted:
             self._tally.add(scored)
+            # A provider's outage that a log records is the past, and no command can mend it.
+            was_outage = scored.turn.ending == "error" and scored.turn.source.logged
+            self._unscored += scored.checked.outcome == "error" and not was_outage
         if self._json_lines:
             self._json_lines.json(scored.line() | {"source": scored.turn.source.data()})
 
@@ -164,9 +167,8 @@ class Output(ScoringObserver):
             self.floors += floors
             show([Heading("Floors"), *result_lines(floor_results(floors))])
             self._unchecked += summary.unchecked
-            self._unscored += summary.outcomes["error"] + (
-                missing_turns(run.info, summary.ended) if run else 0
-            )
+            if run:
+                self._unscored += missing_turns(run.info, summary.ended)
 
     def status(self, status: int, unfinished: str | None = None) -> int:
         """A failure, status 1, outranks what could not be read or judged. Those raise, unless it does."""

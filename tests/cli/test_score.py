@@ -325,3 +325,22 @@ def test_a_long_conversation_is_stored_in_proportion_to_its_length(capsys):
         return sum(file.stat().st_size for file in Path(f"run{turns}").iterdir())
 
     assert stored(200) < 11 * stored(20)
+
+
+@pytest.mark.parametrize(
+    ("floor", "status"), [("50%", 0), ("0.51", 1), ("grounding=100%", 1), ("admission=0", 1), ("grouding=1", 2)]
+)
+def test_a_floor_sets_the_exit_status(capsys, floor, status):
+    assert score(capsys, "log.jsonl", "--fail-under", floor)[0] == status
+
+
+def test_a_missed_floor_outranks_an_unreadable_record(capsys):
+    write_log(Path("log.jsonl"), GOOD, WRONG, "{broken")
+    assert score(capsys, "log.jsonl", "--fail-under", "0.5")[0] == 2
+    status, _, err = score(capsys, "log.jsonl", "--fail-under", "0.9")
+    assert status == 1 and "FAIL passed at least 90%" in err and "1 record could not be read" in err
+
+
+def test_a_check_that_crashes_passes_no_floor(capsys):
+    Path("checks.py").write_text(CHECKS.replace('return failed("too_long", "Say less.")', "raise KeyError"))
+    assert score(capsys, "log.jsonl", "--checks", "checks.py", "--fail-under", "0")[0] == 3
