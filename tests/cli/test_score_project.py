@@ -76,3 +76,11 @@ def test_phoenix_exports(phoenix, project, tmp_path):
         turns = [turn for turn, _ in read_log(file)]
         assert [turn.source.span_id for turn in turns] == roots, file.name
         assert (story(turns[0]), len(turns[0].setup.tools)) == (LOOKUP, 2), file.name
+
+
+def test_a_trend_reads_the_project_by_day_and_writes_nothing(phoenix, project, capsys):
+    name, roots = project
+    assert main(["trend", "--project", name, "--json"]) == 0
+    periods = json.loads(capsys.readouterr().out)["periods"]
+    assert len(periods) > 1 and sum(period["turns"] for period in periods) == 3
+    assert get(phoenix, f"projects/{name}/span_annotations", span_ids=roots) == []

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit.analysis.trend import Period, Trend, rise_test
+from evalkit.analysis.trend import ALARM_LEVEL, Period, Trend, rise_test
 from evalkit.cli import main
 from evalkit.records import Source
 from tests.support.logs import TOOLS, calls, lookup, lookup_trace, result, says, user, write_log
@@ -142,8 +142,8 @@ def test_one_stuck_conversation_is_no_rise_and_hides_none():
 def test_false_alarms_are_rare_with_all_reasons_taken_together():
     random = np.random.default_rng(0)
     alarms = 0
-    for _ in range(80):
-        turns = random.integers(1, 6, (90, 1))
-        rows = np.hstack([turns, turns * (random.random((90, 12)) < 0.15)])
-        alarms += rise_test(rows[:60], rows[60:], [1] * 12).min() <= 0.04
-    assert alarms <= 7
+    for _ in range(60):
+        turns = random.integers(1, 4, (45, 1))
+        rows = np.hstack([turns, turns * (random.random((45, 6)) < 0.25)])
+        alarms += rise_test(rows[:30], rows[30:], [1] * 6).min() <= ALARM_LEVEL
+    assert alarms <= 5

@@ -7,9 +7,9 @@ import evalkit
 from evalkit.cli import main
 from evalkit.judge.rubrics import read_votes
 from evalkit.judge.transcript import Transcript
-from evalkit.runs.folder import Run
 from tests.support.brain import Brain, finding
 from tests.support.logs import lookup, write_log
+from tests.support.shop import CASES, write_shop
 from tests.support.turns import call, turn
 
 PROMISE = "Your refund will arrive by Friday."
@@ -120,7 +120,7 @@ def test_a_run_keeps_its_judge_and_another_votes_on_every_turn_anew(capsys, stan
     assert models() == ["m", "m"]
     status, lines, _ = score(capsys, "run", "--judge-model", "other", "--trust-judge", *limits)
     assert (status, [line["judge"] for line in lines]) == (3, ["correct", None])
-    assert Run.open(Path("run")).info.provenance.judge_model == "other"
+    assert evalkit.load_runs("run")[0].info.provenance.judge_model == "other"
 
 
 def test_a_dropped_finding_is_counted_and_clears_no_doubt(capsys, stand_in):
@@ -130,3 +130,13 @@ def test_a_dropped_finding_is_counted_and_clears_no_doubt(capsys, stand_in):
     _, [line], err = score(capsys, "log.jsonl", "--judge-model", "m", "--trust-judge")
     assert (line["judge"], line["doubted"]) == ("correct", ["grounding"])
     assert "3 findings" in err
+
+
+def test_a_build_fails_on_a_broken_rubric_at_one_request_a_turn(shop, stand_in):
+    stand_in.brain = RubricBrain("cancelled")
+    write_shop(shop.suite, CASES[:2], rubrics={"no_dates": "Never promises a date.", "polite": "Is polite."})
+    assert shop("test", "--suite", shop.suite, "--out", shop.out, "--trust-judge") == 1
+    assert "PASS where" in shop.stdout and "FAIL cancel" in shop.stdout and "rubric:polite" in shop.stdout
+    assert sum("response_format" in request for request in stand_in.sent("chat/completions")) == 2
+    [run] = evalkit.load_runs(shop.out)
+    assert [scored.line()["judge"] for scored in run] == [None, None]

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from evalkit.cli import main
+from evalkit.records.verdict import Judgement, RubricJudgement, RubricVote, RubricVotes
 from evalkit.records import STAGES, Call, Exchange, Finding, History, Result, Step
 from tests.support.scored import scored, suite, write_run
 
@@ -270,3 +271,17 @@ def test_ten_thousand_turns_open_and_filter_at_once(page, report, tmp_path):
     assert seconds(page.reload) < 2
     assert seconds(lambda: page.evaluate(GO, "#turns?outcome=fail&q=order+9995")) < 0.5
     assert matches(page) == 1
+
+
+def test_a_broken_rubric_leads_to_its_quotation(page, report, tmp_path):
+    turns = [scored(name, labels={"rubrics": {MARKUP: "Never says so."}}) for name in ("kept", "broken")]
+    for turn in turns:
+        vote = RubricVote(label=turn.turn.case_id, quote="It shipped", why="It says so.")
+        by_name = {MARKUP: RubricVotes(sentence="Never says so.", votes=[vote] * 3)}
+        turn.judgement = Judgement(on_stages=False, rubrics=RubricJudgement(by_name=by_name, decides=True))
+    write_run(tmp_path / "run", turns)
+    report(tmp_path / "run")
+    page.locator("#overview > p.bad a").click()
+    page.locator("#rows a").click()
+    assert MARKUP in page.inner_text("#detail .finding.fail")
+    assert page.inner_text("#detail .reply mark.quote") == "It shipped"

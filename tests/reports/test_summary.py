@@ -5,6 +5,8 @@ import sys
 import pytest
 from rich.console import Console
 
+import evalkit
+from evalkit.records import Usage
 from evalkit.analysis.summary import Summary
 from evalkit.records import Call, Decision, Narrowing, Result, Step
 from evalkit.reports.blocks import Link, Links, Table
@@ -179,3 +181,31 @@ def test_commands_start_without_heavy_libraries(modules, heavy):
     imports = ", ".join(f"evalkit.{module}" for module in modules.split())
     code = f"import sys, {imports}; print(*sys.modules.keys() & {heavy.split()})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_a_conversation_counts_once_and_its_first_failing_turn_is_named(tmp_path, capsys):
+    def conversation(name, *failures, ended=True):
+        return [
+            scored(
+                name,
+                stage,
+                index=index,
+                session_id=name,
+                continues=index + 1 < len(failures) or not ended,
+                simulator=Usage(requests=1, prompt_tokens=1000),
+            )
+            for index, stage in enumerate(failures)
+        ]
+
+    turns = [
+        scored("lone"),
+        *conversation("good", None, None, None),
+        *conversation("book_leave", None, "arguments", "selection"),
+        *conversation("cut_short", None, ended=False),
+    ]
+    run = write_run(tmp_path / "run", turns, case_ids=["lone", "good", "book_leave", "cut_short"])
+    evalkit.show(run)
+    out = " ".join(capsys.readouterr().out.split())
+    assert "2 of 3 cases passed" in out and "1 case did not finish" in out
+    assert "book_leave turn 1 arguments wrong_value" in out
+    assert "110 a turn" in out and "7,000 tokens in 7 requests for the simulated user" in out
