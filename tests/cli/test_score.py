@@ -328,7 +328,8 @@ def test_a_long_conversation_is_stored_in_proportion_to_its_length(capsys):
 
 
 @pytest.mark.parametrize(
-    ("floor", "status"), [("50%", 0), ("0.51", 1), ("grounding=100%", 1), ("admission=0", 1), ("grouding=1", 2)]
+    ("floor", "status"),
+    [("50%", 0), ("0.51", 1), ("grounding=100%", 1), ("admission=0", 1), ("grouding=1", 2)],
 )
 def test_a_floor_sets_the_exit_status(capsys, floor, status):
     assert score(capsys, "log.jsonl", "--fail-under", floor)[0] == status

@@ -24,7 +24,9 @@ def here(tmp_path, monkeypatch):
 
 
 def night(name, size, unconfirmed, failed):
-    conversations = [CANCELS] * unconfirmed + [lookup("")] * failed + [lookup()] * (size - unconfirmed - failed)
+    conversations = (
+        [CANCELS] * unconfirmed + [lookup("")] * failed + [lookup()] * (size - unconfirmed - failed)
+    )
     return write_log(Path(f"{name}.jsonl"), *({"messages": each, "tools": TOOLS} for each in conversations))
 
 
@@ -128,7 +130,9 @@ def test_the_first_hours_of_today_do_not_stand_in_for_yesterday():
 def period(failures_by_conversation, quiet=60):
     turns = [scored(f"quiet{n}", source=Source(file="log")) for n in range(quiet)]
     for number, failures in enumerate(failures_by_conversation):
-        turns += [scored(f"c{number}", "execution", index=n, source=Source(file="log")) for n in range(failures)]
+        turns += [
+            scored(f"c{number}", "execution", index=n, source=Source(file="log")) for n in range(failures)
+        ]
     return Period("night", turns)
 
 

@@ -34,7 +34,9 @@ def here(tmp_path, monkeypatch, stand_in):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("EVALKIT_HOME", str(tmp_path / "home"))
     stand_in.brain = RubricBrain()
-    write_log(Path("log.jsonl"), {"id": "fine", "messages": lookup()}, {"id": "dated", "messages": lookup(PROMISE)})
+    write_log(
+        Path("log.jsonl"), {"id": "fine", "messages": lookup()}, {"id": "dated", "messages": lookup(PROMISE)}
+    )
 
 
 def score(capsys, *words):
@@ -53,7 +55,9 @@ def outcomes(lines):
 
 
 def test_a_rubric_is_its_own_metric_and_no_stage(capsys, stand_in):
-    status, lines, err = judged(capsys, "--rubric", "polite=Is polite.", "--fail-under", "rubric:no_dates=100%")
+    status, lines, err = judged(
+        capsys, "--rubric", "polite=Is polite.", "--fail-under", "rubric:no_dates=100%"
+    )
     assert (status, outcomes(lines)) == (1, ["pass", "fail"])
     assert all(line["passed"] for line in lines)
     assert lines[1]["rubrics"]["no_dates"]["votes"] == ["broken"] * 3

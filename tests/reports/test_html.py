@@ -6,8 +6,8 @@ import re
 import pytest
 
 from evalkit.cli import main
-from evalkit.records.verdict import Judgement, RubricJudgement, RubricVote, RubricVotes
 from evalkit.records import STAGES, Call, Exchange, Finding, History, Result, Step
+from evalkit.records.verdict import Judgement, RubricJudgement, RubricVote, RubricVotes
 from tests.support.scored import scored, suite, write_run
 
 MARKUP = "</script><!--<img src=x onerror=\"document.title='ran'\"><a href='x'>'link</a> &#?\ud800"

@@ -6,9 +6,8 @@ import pytest
 from rich.console import Console
 
 import evalkit
-from evalkit.records import Usage
 from evalkit.analysis.summary import Summary
-from evalkit.records import Call, Decision, Narrowing, Result, Step
+from evalkit.records import Call, Decision, Narrowing, Result, Step, Usage
 from evalkit.reports.blocks import Link, Links, Table
 from evalkit.reports.terminal import print_results, print_totals, show
 from evalkit.reports.words import percent
