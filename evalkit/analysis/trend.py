@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit.analysis.statistics import Floats, rate_interval
-from evalkit.records import STAGES, BadInputError, Json, ScoredTurn, Turn
+from evalkit.records import STAGES, BadInputError, Json, ScoredTurn, Stage, Turn
 from evalkit.records.verdict import RUBRIC
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ class Period:
         self.name = name
         self.conversations: dict[object, ConversationCounts] = {}
         self.outcomes: Counter[str] = Counter()
+        self.judged_stages: set[Stage] = set()
         self.examples: dict[Measure, Example] = {}
         self._rubric_outcomes: dict[str, Counter[str]] = {}
         self._rubric_sentences: dict[str, set[str]] = {}
@@ -77,7 +78,11 @@ class Period:
     def add(self, scored: ScoredTurn) -> None:
         counts = self.conversations.setdefault(conversation_of(scored.turn), ConversationCounts())
         counts.turns += 1
-        self.outcomes[scored.scores.outcome] += 1
+        scores = scored.scores
+        self.outcomes[scores.outcome] += 1
+        self.judged_stages.update(
+            stage for stage, it in scores.stages.items() if it.verdict in ("pass", "fail")
+        )
         for measure, explanation in _faults(scored).items():
             counts.faults[measure] += 1
             self.examples.setdefault(measure, Example(scored.turn.key, explanation))
@@ -167,6 +172,11 @@ class Trend:
         risen = [series for series in self.series if series.rose]
         return sorted(risen, key=lambda it: (it.measure.kind in ("turn", "stage"), it.p_value))
 
+    @property
+    def never_judged(self) -> list[Stage]:
+        """The stages whose rate of 0 says nothing, such as admission with no policy."""
+        return [stage for stage in STAGES if not any(stage in it.judged_stages for it in self.periods)]
+
     def to_frame(self) -> "pd.DataFrame":
         """A row for each measure and period. `rose` is true only in the latest period."""
         import pandas as pd
@@ -202,6 +212,7 @@ class Trend:
                 }
                 for series in self.series
             ],
+            "never_judged": self.never_judged,
             "notes": self.notes,
         }
 
@@ -223,8 +234,8 @@ class Trend:
 
 
 def conversation_of(turn: Turn) -> object:
-    """What the turns that are alike have in common. For a suite's run that is the case, in any repetition."""
-    return (turn.case_id, turn.repetition) if turn.source.logged else turn.case_id
+    """What the turns that are alike have in common. The repetitions of a case are alike too."""
+    return turn.source.file, turn.case_id
 
 
 def rise_test(before: NDArray[np.int64], latest: NDArray[np.int64], weights: Sequence[float]) -> Floats:

@@ -13,19 +13,18 @@ from evalkit.judge import exam, rubrics
 from evalkit.judge.one_word import vote_in_one_word
 from evalkit.judge.transcript import Limits, Transcript
 from evalkit.judge.voters import FindingsVoter, PhoenixVoter, Voter, read_vote
-from evalkit.models.choice import endpoint, is_local
+from evalkit.models.choice import endpoint, is_local, model_name
+from evalkit.models.completions import Completer
 from evalkit.models.errors import ProviderError, RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import QUESTIONS, IncompleteError, Json, Judgement, ScoredTurn, Turn, Usage
 from evalkit.records.verdict import RubricJudgement, RubricVotes
-from evalkit.wire import read_response
 
 VOTES = 3
 TEMPERATURE = 0.7
 """At 0 the three votes would be one vote, three times."""
 _SHORTER_AND_SHORTER = (Limits(), Limits(8000, 30_000), Limits(1000, 6000), Limits(200, 1000))
 _TOO_LONG = re.compile(r"context|too (long|large)|(many|maximum|exceeds?).{0,40}tokens", re.I)
-_NO_SCHEMA = re.compile(r"response_format|json_schema|structured output", re.I)
 _Answer = TypeVar("_Answer")
 _log = logging.getLogger(__name__)
 
@@ -39,7 +38,7 @@ def estimate_requests(model: str, turns: int, voter: str = "evalkit", trusted: b
         return turns
     if is_local(model):
         return turns * len(QUESTIONS)
-    if trusted or exam.remembered(exam.result_file(endpoint(model), model)):
+    if trusted or exam.remembered(exam.result_file(endpoint(model), model_name(model))):
         return turns
     return turns + len(exam.exam_turns())
 
@@ -66,7 +65,7 @@ class Judge:
         self._prepared = trusted or self._note is not None
         self._preparing = asyncio.Lock()
         self._one_at_a_time = asyncio.Lock()
-        self._takes_schema = True
+        self._completer = Completer(provider)
 
     @property
     def decides(self) -> bool:
@@ -188,30 +187,15 @@ class Judge:
 
     async def _three_answers(self, messages: list[Json], schema: Json) -> tuple[list[str], Usage, str]:
         """The answers, what they took, and a note if the server did not read the whole prompt."""
-        answers, usage = await self._ask(messages, schema, VOTES)
+        answers, usage = await self._completer.complete(messages, schema, VOTES, TEMPERATURE)
         note = _silent_cut(messages, usage)
-        missing = [self._ask(messages, schema, 1) for _ in range(VOTES - len(answers))]
+        missing = [
+            self._completer.complete(messages, schema, 1, TEMPERATURE) for _ in range(VOTES - len(answers))
+        ]
         for more, spent in await asyncio.gather(*missing):
             answers += more
             usage += spent
         return answers[:VOTES], usage, note
-
-    async def _ask(self, messages: list[Json], schema: Json, count: int) -> tuple[list[str], Usage]:
-        request: Json = {"model": self._provider.model, "messages": messages, "temperature": TEMPERATURE}
-        if count > 1:
-            request["n"] = count
-        if self._takes_schema:
-            named = {"name": "vote", "strict": True, "schema": schema}
-            request["response_format"] = {"type": "json_schema", "json_schema": named}
-        try:
-            answer, usage = await self._provider.post("/chat/completions", request)
-        except RejectedError as error:
-            if "response_format" not in request or not _NO_SCHEMA.search(str(error)):
-                raise
-            _log.debug("asking for votes without structured output: %s", error)
-            self._takes_schema = False
-            return await self._ask(messages, schema, count)
-        return [read_response({"choices": [choice]}).text for choice in answer["choices"]], usage
 
 
 def outage_judgement(scored: ScoredTurn, stages: bool, cause: str) -> Judgement:

@@ -162,6 +162,10 @@ def caveats(runs: Sequence[Totals], *, judge_set_aside: bool = False) -> Iterato
     yield from _doubts(runs)
     yield from _judge_caveats(runs, judge_set_aside)
     yield from _unjudged_rubrics(runs)
+    rejected = {totals.label: totals.run.info.provenance.left_out for totals in runs if totals.run}
+    if names := sorted({name for left_out in rejected.values() for name in left_out}):
+        note = Note(f"Not sent, since the provider rejected it: {listing(names)}.", "warn")
+        yield from _about(runs, [label for label, left_out in rejected.items() if left_out], note)
     placeholders = sum((totals.summary.placeholders for totals in runs), Counter[str]())
     if placeholders:
         yield Note(

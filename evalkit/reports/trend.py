@@ -63,11 +63,18 @@ def _answer(trend: Trend) -> Iterator[Note]:
         )
         yield Note(f"For example {turn_name(example.turn)}: {clip(example.explanation, 200)}", indent=2)
     previous = trend.earlier[-1]
-    yield Note(f"The pass rate is {percent(latest.pass_rate)}; it was {percent(previous.pass_rate)}.")
+    yield Note(
+        f"The pass rate is {percent(latest.pass_rate)}; in {previous.name} it was {percent(previous.pass_rate)}."
+    )
 
 
 def _caveats(trend: Trend) -> Iterator[Note]:
     yield from (Note(note, "warn") for note in trend.notes)
+    if never := trend.never_judged:
+        needs = (
+            " Admission needs a policy with a rule for a tool that is called." if "admission" in never else ""
+        )
+        yield Note(f"Never judged, so no rise could show: {listing(never, 6)}.{needs}", "warn")
     sizes = len(trend.latest.conversations), sum(len(period.conversations) for period in trend.earlier)
     if not trend.rises and min(sizes) < FEW_CONVERSATIONS:
         yield Note(f"With only {count(min(sizes), 'conversation')}, even a large rise can go unseen.", "warn")
@@ -92,7 +99,10 @@ def _measure_table(trend: Trend) -> Table:
     for series in trend.series:
         name = _name(series)
         if series.measure.kind in ("reason", "doubt"):
-            name = "  " + name.partition("/")[2]
+            name = "· " + name.partition("/")[2]
+        if name in trend.never_judged:
+            rows.append([name, "", "-", "-", ""])
+            continue
         rates = _with_interval(series.before), _with_interval(series.rates[-1])
         rows.append([name, _bars(series), *rates, "ROSE" if series.rose else ""])
     return Table(rows, ["share of turns", "chart", "before (95%)", "latest (95%)", ""], "llrr")

@@ -45,7 +45,7 @@ def test_unconfirmed_writes_raise_the_alarm_while_the_pass_rate_rises(capsys, si
     status, out, _ = trend(capsys, *three_nights(size), "--policy", "policy.yaml")
     assert status == 1
     assert out.strip().splitlines()[1].startswith(f"Beyond noise, {UNCONFIRMED} rose in night-11")
-    assert "The pass rate is 90%; it was 80%." in out and "ROSE" in out
+    assert "The pass rate is 90%; in night-10 it was 80%." in out and "ROSE" in out
 
 
 def test_a_small_rise_and_a_fall_raise_none(capsys):
@@ -89,9 +89,10 @@ def test_the_page_has_a_chart_with_intervals_and_keeps_names_as_text(capsys):
 
 def test_an_unreadable_record_is_status_2_unless_something_rose(capsys):
     logs = three_nights(40)
-    with open(logs[-1], "a") as log:
+    with Path(logs[-1]).open("a") as log:
         log.write("{broken\n")
-    assert trend(capsys, *logs)[0] == 2
+    status, out, _ = trend(capsys, *logs)
+    assert status == 2 and "Never judged, so no rise could show: admission" in out
     assert trend(capsys, *logs, "--policy", "policy.yaml")[0] == 1
 
 

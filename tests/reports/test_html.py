@@ -283,5 +283,5 @@ def test_a_broken_rubric_leads_to_its_quotation(page, report, tmp_path):
     report(tmp_path / "run")
     page.locator("#overview > p.bad a").click()
     page.locator("#rows a").click()
-    assert MARKUP in page.inner_text("#detail .finding.fail")
+    assert "<img src=x" in page.inner_text("#detail .finding.fail")
     assert page.inner_text("#detail .reply mark.quote") == "It shipped"
