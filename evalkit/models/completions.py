@@ -35,7 +35,7 @@ class Completer:
         count: int = 1,
         temperature: float | None = None,
     ) -> tuple[list[str], Usage]:
-        """Up to `count` answers; a provider may give just one. Raises the first error when no form works.
+        """Up to `count` answers; a provider may give just one. Raises when no form is answered.
 
         The messages must ask for the schema's form too, since a provider may refuse or ignore `schema`.
         """
@@ -43,7 +43,7 @@ class Completer:
         forms = [form for form in _FORMS if has_schema or not form.structured]
         if has_schema in self._proved:
             forms = [self._proved[has_schema]]
-        errors: list[Exception] = []
+        errors: dict[_Form, Exception] = {}
         for form in forms:
             request = self._request(form, messages, schema, count)
             if temperature is not None:
@@ -52,13 +52,13 @@ class Completer:
                 answer, usage = await self._provider.post(form.path, request)
             except (RejectedError, NotServedError) as error:
                 _log.debug("no answer from %s: %s", form, error)
-                if not isinstance(error, NeedsResponsesError):  # then it is Responses' error that matters
-                    errors.append(error)
+                errors[form] = error
                 continue
             self._proved[has_schema] = form
             responses = CHAT.alternatives(answer) if form.path == CHAT.path else [answer]
             return [read_response(response).text for response in responses], usage
-        raise errors[0] if errors else NotServedError(f"{self._provider.model} no longer takes this request")
+        # The error that says most is that of the plainest request, in the API that the model serves.
+        raise errors[min(errors, key=lambda it: (isinstance(errors[it], NeedsResponsesError), it.structured))]
 
     def _request(self, form: _Form, messages: list[Json], schema: Json | None, count: int) -> Json:
         request: Json = {"model": self._provider.model}
