@@ -149,7 +149,12 @@ class CiFlags:
         run = decision.results.run
         record_baseline(run, self._record_in)
         cases, times = count(len(run.info.case_ids), "case"), count(run.info.repetitions, "repetition")
-        return Note(f"Recorded the baseline in {self._record_name}: {cases}, {times}. Commit it.", "good")
+        recorded = f"Recorded the baseline in {self._record_name}: {cases}, {times}."
+        if run.info.repetitions < REPETITIONS:
+            return Note(
+                f"{recorded} With fewer than {REPETITIONS}, it may not show that one case broke.", "warn"
+            )
+        return Note(f"{recorded} Commit it.", "good")
 
     @contextmanager
     def recording_errors(self) -> Iterator[None]:

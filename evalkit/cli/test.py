@@ -1,6 +1,7 @@
 """`evalkit test`: PASS or FAIL for each case, for CI."""
 
 import argparse
+from contextlib import suppress
 
 from evalkit.cli.ci_flags import CiFlags, add_ci_flags
 from evalkit.cli.flags import add_run_flags
@@ -8,6 +9,7 @@ from evalkit.records import BadInputError, IncompleteError, Json
 from evalkit.reports.blocks import Note
 from evalkit.reports.terminal import log, show
 from evalkit.runs.baselines import REPETITIONS
+from evalkit.runs.folder import Run
 
 # Every case, on a local model too: a test that passed on a sample would hide the rest.
 DEFAULTS: Json = {"sample": "all", "repetitions": 1, "judge_turns": "doubted", "phoenix": False}
@@ -36,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
         status = ci.report(execution.runs, problem)
     if status:
         show(saved_blocks(execution))
+    elif args.record_baseline and not (args.out or args.resume):
+        _remove_runs(execution.runs)
     if execution.published:
         from evalkit.cli.publish import print_links
 
@@ -45,3 +49,12 @@ def run(args: argparse.Namespace) -> int:
             raise IncompleteError(problem)
         show([Note(problem, "warn")], log)  # a failure outranks what is left to do
     return status
+
+
+def _remove_runs(runs: list[Run]) -> None:
+    """Once they are the baseline, the copies that nobody asked for, and the two folders made for them."""
+    for run in runs:
+        run.discard()
+        with suppress(OSError):
+            for folder in run.path.parents[:2]:
+                folder.rmdir()

@@ -120,6 +120,8 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     with_clear_changes = [each for each in runs.comparisons if each.clear_changes]
     for comparison in with_clear_changes[:COMPARISONS_SHOWN]:
         yield from tables.clear_change_notes(comparison, CASES_SHOWN)
+    for comparison in runs.comparisons:
+        yield from tables.replay_notes(comparison)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
     if unranked and len(results) > 1:
         yield Note(f"Not ranked: {listing(unranked)}.", "warn")

@@ -10,12 +10,13 @@ from evalkit.analysis.comparison import Change, ClearChange, Comparison, Differe
 from evalkit.analysis.criteria import CriterionResult
 from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.pairing import Pairing
-from evalkit.analysis.results import CommonRules
+from evalkit.analysis.results import CommonRules, Results
 from evalkit.records import STAGES
 from evalkit.records.criteria import Criterion
 from evalkit.records.verdict import RUBRIC
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
 from evalkit.reports.words import count, listing, percent, some
+from evalkit.runs.replays import stored_replays
 
 ROWS_SHOWN = 15
 TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "within_noise": "plain"}
@@ -102,6 +103,22 @@ def clear_change_notes(comparison: Comparison, limit: int | None) -> Iterator[No
             yield Note(
                 f"{verdict.capitalize()} beyond noise in {comparison.b.label}: {cases}.", TONES[verdict]
             )
+
+
+def replay_notes(comparison: Comparison) -> Iterator[Note]:
+    """What a build found when it played B's worse cases again, which no rate shows."""
+    replays = stored_replays(comparison.b.run)
+    if replays is None:
+        return
+    tallies = []
+    for name, case in Results(replays, ()).cases.items():
+        passed = case.settled - {row.repetition for row in case.rows if row.failed}
+        if case.settled:
+            text = f"{clip(name, 60)} passed {len(passed)} of {len(case.settled)}"
+            tallies.append((len(passed) / len(case.settled), text))
+    if tallies:
+        worst_first = some([text for _, text in sorted(tallies)])
+        yield Note(f"Played again in {comparison.b.label} after doing worse: {worst_first}.", "warn")
 
 
 def metric_table(comparison: Comparison, metrics: Sequence[str]) -> Table:

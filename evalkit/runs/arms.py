@@ -19,7 +19,7 @@ from evalkit._util.text import hint
 from evalkit.bridge.spec import AgentSpec
 from evalkit.models.choice import LOCAL_MODEL, endpoint, is_local, model_name, provider_name
 from evalkit.records import BadInputError, Case, Json, Provenance, RunInfo
-from evalkit.routing import default_router
+from evalkit.routing import RoutingOptions, default_router
 from evalkit.runs import environment
 from evalkit.runs.folder import Run, check_free, find_runs, fresh_folder
 from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
@@ -333,6 +333,12 @@ def _check_agents(arms: Sequence[Settings]) -> None:
             raise BadInputError(
                 "your agent defines its own tools, so --profile and --tool-count do not apply; "
                 "they are for the built-in agent (--builtin-agent)"
+            )
+        steered = arm.routed or arm.routing != RoutingOptions()
+        if arm.is_service and (steered or arm.model or arm.temperature is not None):
+            raise BadInputError(
+                "a service asks its own model, so it runs only as shipped; "
+                "leave out --variant, --model, --temperature and the options that narrow its tools"
             )
         if arm.agent and arm.prompt:
             raise BadInputError(

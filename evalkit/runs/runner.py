@@ -517,7 +517,7 @@ def _not_scored() -> Scores:
 def _note_model(arm: Arm, turn: Turn) -> None:
     """The run learns from its turns which model a user's agent names, and what the provider did not take."""
     provenance = arm.run.info.provenance
-    left_out = {name for step in turn.steps if step.usage for name in getattr(step.usage, "left_out", ())}
+    left_out = {name for step in turn.steps if step.usage for name in step.usage.left_out}
     if not left_out.issubset(provenance.left_out):
         provenance.left_out = sorted(left_out.union(provenance.left_out))
         arm.run.save_info()
