@@ -18,7 +18,7 @@ from urllib.parse import urlencode, urlsplit
 from evalkit.bridge import ownership
 from evalkit.bridge.environment import NOWHERE
 from evalkit.records import BadInputError, Json
-from evalkit.wire.apis import CHAT, RESPONSES
+from evalkit.wire.apis import CHAT, dialect_at
 
 UPSTREAM = "evalkit_upstream"
 """The query parameter that holds the agent's own URL."""
@@ -32,6 +32,8 @@ _MODEL_KEYS = frozenset(
 )
 _MODEL_PATHS = ("generatecontent", "/converse", "/converse-stream")
 """Gemini's and Bedrock's, whose requests need nothing but the conversation."""
+_COUNTING_PATHS = ("/messages/count_tokens", ":countTokens", "/responses/input_tokens")
+"""These take a whole request, tools and all, and ask no model."""
 _SOCKET_PATHS = ("/responses", "/realtime", "bidigeneratecontent")
 
 
@@ -58,7 +60,7 @@ def _model_url(url: str, body: object) -> str | None:
     served = _served_path(path, request)
     if served is None and url.startswith(NOWHERE):
         served = path.removeprefix(urlsplit(NOWHERE).path)
-    if served is None and not _is_model_request(path, request):
+    if served is None and (path.endswith(_COUNTING_PATHS) or not _is_model_request(path, request)):
         return None
 
     offered = set(_tool_names([request.get("tools"), request.get("toolConfig"), request.get("functions")]))
@@ -84,7 +86,8 @@ def check_websocket(url: str) -> None:
 def _refuse(turn: ownership.LiveTurn, what: str) -> None:
     problem = (
         f"{what}, an API that evalkit cannot read or guard, so nothing was sent; "
-        "it reads OpenAI's Chat Completions and Responses over HTTP, at any host"
+        "it reads OpenAI's Chat Completions and Responses, Anthropic's Messages and Gemini's "
+        "generateContent, over HTTP and at any host"
     )
     turn.stop(BadInputError(problem))
     raise ownership.RequestRefusedError(problem)
@@ -100,13 +103,12 @@ def _parsed(body: object) -> Json:
 
 
 def _served_path(path: str, request: Json) -> str | None:
-    """The bridge's path for a request in a dialect that it reads."""
-    if path.endswith(CHAT.path):
-        return CHAT.path
-    # Services that are no models have paths of this name too.
-    if path.endswith(RESPONSES.path) and _is_model_request(path, request):
-        return RESPONSES.path
-    return None
+    """The bridge's path for a request in a dialect that it speaks."""
+    dialect = dialect_at(path)
+    if dialect is None or not dialect.serves(path):
+        return None
+    # Services that are no models have paths such as `/messages` and `/responses` too.
+    return dialect.path if dialect is CHAT or _is_model_request(path, request) else None
 
 
 def _is_model_request(path: str, request: Json) -> bool:

@@ -1,5 +1,6 @@
 """One turn's side of the bridge: each request goes through the variant, and each call past the guard."""
 
+import json
 import logging
 import time
 from collections.abc import Callable, Collection
@@ -84,7 +85,7 @@ class Relay:
     ) -> Json:
         continues = self._recorder.read_results(dialect, self._views.items(dialect, request))
         is_step = continues or self._is_steered(tools)
-        sent = self._for_model(provider, dialect, request, is_step)
+        sent = self._for_model(dialect, request, is_step)
         hidden: list[Json] = []
         while True:
             response, step = await self._step(provider, dialect, sent, tools, is_step or bool(hidden))
@@ -108,13 +109,9 @@ class Relay:
         """The variant applies to requests that offer a tool of the suite."""
         return not self._turn.setup.tools_by_name.keys().isdisjoint(tools.setup.tools_by_name)
 
-    def _for_model(self, provider: Provider, dialect: Dialect, request: Json, is_step: bool) -> Json:
-        config, own = self.config, self.config.variant.provider
-        sent = dict(self._views.for_model(dialect, request))
-        if provider is own:
-            sent["model"] = config.model or sent.get("model") or own.model
-        elif config.model and not own.local:  # no other provider has the local model
-            sent["model"] = config.model
+    def _for_model(self, dialect: Dialect, request: Json, is_step: bool) -> Json:
+        config = self.config
+        sent = self._views.for_model(dialect, request)
         if is_step and config.temperature is not None:
             sent = dialect.with_temperature(sent, config.temperature)
         if is_step and self._add_history and self._turn.history:
@@ -172,12 +169,23 @@ class GreetingRelay(Relay):
             raise StepLimitError("the agent does not take words for an answer")
         step = Step(text="Hello!")
         if not self._is_steered(tools):  # the suite's tools belong to another of its agents
-            taken = {call.name for call in self._turn.calls}
-            name = min(tools.handoffs - taken or tools.handoffs)
+            taken = [(call.name, call.raw_arguments) for call in self._turn.calls]
+            ways = _handoff_calls(tools)
+            name, arguments = next((way for way in ways if way not in taken), ways[0])
             [key] = dialect.new_call_ids(request, 1)
-            step = Step(calls=[Call(id=key, name=name, raw_arguments="{}")])
+            step = Step(calls=[Call(id=key, name=name, raw_arguments=arguments)])
         self._turn.steps.append(step)
         return dialect.saying(dialect.empty_response(str(request.get("model"))), step)
+
+
+def _handoff_calls(tools: RequestTools) -> list[tuple[str, str]]:
+    """The name and arguments of each hand-off. ADK has one tool for all, which takes the agent's name."""
+    calls = []
+    for name in sorted(tools.handoffs):
+        properties = tools.conversation.setup.tools_by_name[name].parameters.get("properties") or {}
+        agents = properties.get("agent_name", {}).get("enum") or []
+        calls += [(name, json.dumps({"agent_name": agent})) for agent in agents] or [(name, "{}")]
+    return calls
 
 
 def _advise_output_tool(name: str, tools: RequestTools) -> None:

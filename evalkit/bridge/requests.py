@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NoReturn
 
 from evalkit._util.hashing import digest
 from evalkit.bridge.relay import Relay
@@ -15,11 +16,14 @@ from evalkit.models.errors import RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import BadInputError, Json
 from evalkit.wire import read_request
-from evalkit.wire.apis import CHAT, RESPONSES
+from evalkit.wire.apis import dialect_at
 from evalkit.wire.dialect import Dialect
 
-_WIRES = {dialect.path: dialect for dialect in (CHAT, RESPONSES)}
-_READ_ONLY = re.compile(r"/embeddings|/moderations|/vector_stores/[\w-]+/search")
+READ_ONLY = re.compile(
+    r"(/embeddings|/moderations|/vector_stores/[\w-]+/search|/messages/count_tokens"
+    r"|/[^/]+:(countTokens|embedContent|batchEmbedContents))$"
+)
+"""How the other paths that the bridge serves end. No model can call a tool there."""
 _log = logging.getLogger(__name__)
 
 
@@ -34,14 +38,23 @@ class RefusedError(Exception):
 @dataclass(frozen=True)
 class AgentRequest:
     path: str
+    """A dialect's `path`, or else the end of the URL."""
     body: Json
     is_retry: bool
     destination: Destination | None
-    """None when the agent named the bridge itself."""
+    """None when it is for the run's own provider."""
 
     @cached_property
     def key(self) -> str:
         return digest([self.path, self.body, self.destination.url if self.destination else None])
+
+    @cached_property
+    def offers_tools(self) -> bool:
+        dialect = dialect_at(self.path)
+        try:
+            return bool(dialect.tools(self.body) if dialect else self.body.get("tools"))
+        except (TypeError, AttributeError):  # it cannot be read, so it may
+            return True
 
 
 class TurnRequests:
@@ -75,7 +88,7 @@ class TurnRequests:
     async def answer(self, request: AgentRequest) -> Json:
         """Raises RefusedError. An SDK that gave up waiting and asks again gets the first answer."""
         key = request.key
-        if request.body.get("tools"):
+        if request.offers_tools:
             self.undelivered.add(key)
         if not self.stopped.done():
             if not (request.is_retry and key in self._latest):
@@ -93,6 +106,12 @@ class TurnRequests:
             raise outcome
         return outcome
 
+    async def refuse(self, error: Exception) -> NoReturn:
+        """End the turn, and raise RefusedError once the agent is past acting on that."""
+        self.stop(error)
+        await self._closed.wait()
+        raise RefusedError(400, "this turn has ended")
+
     def stop(self, error: Exception) -> None:
         """End the turn. The first error is the one that counts."""
         if not self.stopped.done():
@@ -109,16 +128,17 @@ class TurnRequests:
     async def _answer(self, request: AgentRequest) -> Json | RefusedError:
         config = self._relay.config
         try:
-            with self._upstreams.provider_for(
-                request.destination, request.path, config.variant.provider, config.model
-            ) as provider:
-                if request.path in _WIRES:
-                    return await self._chat(provider, _WIRES[request.path], request.body)
-                if _READ_ONLY.fullmatch(request.path):
-                    return (await provider.post(request.path, request.body)).body
+            dialect = dialect_at(request.path)
+            if not dialect and not READ_ONLY.fullmatch(request.path):
                 raise RefusedError(404, f"the bridge does not serve {request.path}")
+            with self._upstreams.routed(
+                request.destination, request.path, request.body, config.variant.provider, config.model
+            ) as (provider, body):
+                if dialect:
+                    return await self._chat(provider, dialect, body)
+                return (await provider.post(request.path, body)).body
         except RefusedError as error:
-            if request.body.get("tools") and self._could_escape():
+            if request.offers_tools and self._could_escape():
                 self.stop(BadInputError(f"the agent made a request that evalkit cannot guard: {error}"))
             return error
         except RejectedError as error:
@@ -133,12 +153,14 @@ class TurnRequests:
     async def _chat(self, provider: Provider, dialect: Dialect, body: Json) -> Json:
         self.used = True
         try:
-            read_request(body)
+            unguardable = dialect.unguardable(body)
+            if not unguardable:
+                read_request(body)
         except (BadInputError, TypeError, AttributeError) as error:
             raise RefusedError(400, f"the request cannot be read: {error}") from None
-        if what := dialect.unguardable(body):
+        if unguardable:
             raise BadInputError(
-                f"the agent's request uses {what}, with which the bridge cannot guard its calls"
+                f"the agent's request uses {unguardable}, with which the bridge cannot guard its calls"
             )
         async with self._lock:
             if self.stopped.done():

@@ -2,23 +2,26 @@
 
 import asyncio
 import json
+import re
 import secrets
 import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from urllib.parse import quote
 
 import uvicorn
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from evalkit.bridge.environment import BRIDGE_HEADER
+from evalkit.bridge.environment import BRIDGE_HEADER, VIA
 from evalkit.bridge.interception import UPSTREAM
-from evalkit.bridge.requests import AgentRequest, RefusedError, TurnRequests
-from evalkit.bridge.upstream import Destination
-from evalkit.records import Json
-from evalkit.wire.apis import dialect_at
+from evalkit.bridge.requests import READ_ONLY, AgentRequest, RefusedError, TurnRequests
+from evalkit.bridge.upstream import Destination, destination_behind
+from evalkit.records import BadInputError, Json
+from evalkit.wire.apis import ANTHROPIC, GEMINI, dialect_at
 
+_VIA = re.compile(rf"/{VIA}/(\w+)(/.*)")
 _HEADERS = {
     BRIDGE_HEADER: "1",
     "x-should-retry": "false",  # evalkit has done the retrying
@@ -69,18 +72,48 @@ class Server:
             body = None
         if request.method != "POST" or not isinstance(body, dict):
             raise RefusedError(400, f"the bridge takes only a POST of a JSON object, and {path} got none")
-        destination = None
         if intercepted and UPSTREAM in request.query_params:
-            destination = Destination(request.query_params[UPSTREAM], dict(request.headers))
+            destination: Destination | None = Destination(
+                request.query_params[UPSTREAM], dict(request.headers)
+            )
+        else:
+            try:
+                destination = _named_by_path(request, rest.removeprefix("v1"), token)
+            except BadInputError as error:
+                await requests.refuse(error)
+        dialect = dialect_at(path)
+        if dialect:
+            path = dialect.path
+            body = dialect.decode(destination.url, body) if destination else body
+        elif found := READ_ONLY.search(path):
+            path = found[0]
         is_retry = request.headers.get("x-stainless-retry-count", "0") != "0"
         asked = AgentRequest(path, body, is_retry, destination)
         answer = await requests.answer(asked)
         if not await request.is_disconnected():
             requests.undelivered.discard(asked.key)
-        if dialect := dialect_at(path):
+        if dialect:
             content, media_type = dialect.reply(body, answer)
             return Response(content, headers=_HEADERS, media_type=media_type)
         return _json(answer)
+
+
+def _named_by_path(request: Request, path: str, token: str) -> Destination | None:
+    """The provider behind a variable that points at the bridge; None for the run's own provider.
+
+    An agent that hands the turn's `base_url` to another vendor's SDK means that vendor's usual variable.
+    """
+    if found := _VIA.fullmatch(path):
+        variable, path = found.groups()
+    elif ANTHROPIC.serves(path) or GEMINI.serves(path):
+        variable = "ANTHROPIC_BASE_URL" if ANTHROPIC.serves(path) else "GOOGLE_GEMINI_BASE_URL"
+    elif path.startswith("/openai/"):
+        variable = "AZURE_OPENAI_ENDPOINT"
+    else:
+        return None
+    query = request.scope["query_string"].decode()
+    rest = quote(path, safe="/:@") + (f"?{query}" if query else "")
+    return destination_behind(variable, rest, dict(request.headers), token)
 
 
 class _Uvicorn(uvicorn.Server):

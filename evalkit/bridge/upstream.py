@@ -1,35 +1,68 @@
-"""The providers that an agent names for itself. Each request goes on with the agent's own credentials."""
+"""Where each request of an agent goes on to: its own provider, with its own credentials, or the run's."""
 
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from urllib.parse import quote, urlsplit
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
 from evalkit._util import secrets
-from evalkit.bridge.environment import NOWHERE
+from evalkit.bridge.environment import NOWHERE, VENDORS, has_openai_provider
 from evalkit.models.choice import OPENAI_URL
 from evalkit.models.client import HttpProvider
 from evalkit.models.provider import Provider
+from evalkit.records import BadInputError, Json
+from evalkit.wire.apis import CHAT, RESPONSES, dialect_at
 
 _OUR_HEADERS = ("host", "content-length", "content-type", "accept", "accept-encoding")
 """These describe the request that evalkit sends, not the one that the agent wrote."""
 _HOP_HEADERS = ("connection", "keep-alive", "transfer-encoding", "expect", "proxy-authorization")
-_DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/]+")
-"""Azure takes the model from the path."""
 
 
 @dataclass(frozen=True)
 class Destination:
-    """Where an intercepted request was bound, and with which headers."""
+    """Where a request was bound, and with which headers."""
 
     url: str
     headers: Mapping[str, str]
+
+
+def destination_behind(variable: str, rest: str, headers: Mapping[str, str], token: str) -> Destination:
+    """Where a request would have gone, had the variable and the keys not been pointed at the bridge.
+
+    Args:
+        variable: The one that holds the provider's address.
+        rest: The path and query that the SDK added to that address.
+        headers: The request's.
+        token: The turn's. It stands for the provider's key, or for the key whose variable follows it.
+
+    Raises:
+        BadInputError: The environment has no such provider, or the key is another provider's.
+    """
+    vendor = next((each for each in VENDORS.values() if variable in each.addresses), None)
+    address = vendor and (os.environ.get(variable, "").strip() or vendor.addresses[variable])
+    if not vendor or not address:
+        raise BadInputError(f"the agent asked a model at {variable}, which is not set")
+    keys = {name: os.environ.get(name, "").strip() for name in (*vendor.keys, *vendor.shared_keys)}
+    keys = {name: key for name, key in keys.items() if key}
+    # Otherwise the agent has settings of its own, and the usual address may not be the one that it means.
+    if not keys and not os.environ.get(variable):
+        raise BadInputError(f"the agent asked a model at {variable}; export {vendor.keys[0]} for it")
+
+    def real_key(stand_in: re.Match[str]) -> str:
+        name = stand_in[1] or next(iter(keys), None)
+        if name and name not in keys:
+            raise BadInputError(f"the agent sent {name} to {variable}, which is another provider's address")
+        return keys[name] if name else "none"
+
+    stand_in = re.compile(re.escape(token) + r"(?:-([A-Z_]+))?")
+    real = {name: stand_in.sub(real_key, value) for name, value in headers.items()}
+    return Destination(address.rstrip("/") + stand_in.sub(real_key, rest), real)
 
 
 _destination: ContextVar[Destination] = ContextVar("destination")
@@ -44,35 +77,47 @@ class Upstreams(AsyncExitStack):
         self._http: httpx2.AsyncClient | None = None
 
     @contextmanager
-    def provider_for(
-        self, destination: Destination | None, path: str, own: Provider, model: str | None
-    ) -> Iterator[Provider]:
-        """The provider to ask inside this block.
+    def routed(
+        self, destination: Destination | None, path: str, body: Json, own: Provider, model: str | None
+    ) -> Iterator[tuple[Provider, Json]]:
+        """The provider to ask inside this block, and the body with the model that it is to be asked for.
 
         Args:
-            destination: None for a request that named the bridge itself.
-            path: The end of the URL, such as `/chat/completions`.
+            destination: None for a request in OpenAI's dialects that named the bridge itself.
+            path: A dialect's `path`, or the end of the URL, such as `/embeddings`.
+            body: The agent's request.
             own: The run's provider.
             model: The model that replaces the agent's, if any.
         """
-        if destination is None or _means_own(destination.url, own):
-            yield own
+        dialect = dialect_at(path)
+        if destination is None or _means_own(destination.url, path, own):
+            # A provider that only stands in for OpenAI does not have the model that the agent names.
+            if dialect and (model or own.local or not has_openai_provider() or not body.get("model")):
+                body = {**body, "model": own.model}
+            yield own, body
             return
-        assert isinstance(own, HttpProvider)
-        parts = urlsplit(destination.url)
-        base = parts._replace(path=parts.path.rstrip("/").removesuffix(path), query="").geturl()
-        if model and not own.local:
-            base = _DEPLOYMENT.sub(quote(model, safe=""), base)
-        if (own, base) not in self._providers:
-            client = openai.AsyncOpenAI(base_url=base, api_key="none", http_client=self._http_client())
-            self._providers[own, base] = own.with_client(client)
+        if dialect:
+            if model and not own.local:  # no other provider has the local model
+                body = {**body, "model": own.model}
+            destination = replace(destination, url=dialect.url(destination.url, dialect.unstreamed(body)))
         secrets.register_named(destination.headers)
         secrets.register_url(destination.url)
         token = _destination.set(destination)
         try:
-            yield self._providers[own, base]
+            yield self._provider_at(destination.url, path, own), body
         finally:
             _destination.reset(token)
+
+    def _provider_at(self, url: str, path: str, own: Provider) -> Provider:
+        assert isinstance(own, HttpProvider)
+        parts = urlsplit(url)
+        whole = parts.path.rstrip("/")
+        folder = whole.removesuffix(path) if whole.endswith(path) else whole.rpartition("/")[0]
+        base = parts._replace(path=folder, query="").geturl()
+        if (own, base) not in self._providers:
+            client = openai.AsyncOpenAI(base_url=base, api_key="none", http_client=self._http_client())
+            self._providers[own, base] = own.with_client(client)
+        return self._providers[own, base]
 
     def _http_client(self) -> httpx2.AsyncClient:
         if self._http is None:
@@ -82,17 +127,20 @@ class Upstreams(AsyncExitStack):
         return self._http
 
 
-def _means_own(url: str, own: Provider) -> bool:
-    """The local model stands in for the provider that `OpenAI()` would ask."""
+def _means_own(url: str, path: str, own: Provider) -> bool:
+    """Whether the run's provider takes the request. It speaks only OpenAI's dialects."""
+    if url.startswith(NOWHERE):
+        return True
+    if dialect_at(path) not in (CHAT, RESPONSES):
+        return False
     usual = (OPENAI_URL, os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-    return url.startswith(NOWHERE) or (own.local and url.startswith(usual))
+    return getattr(own, "named", False) or (own.local and url.startswith(usual))
 
 
 async def _as_the_agent(request: httpx2.Request) -> None:
-    """Swap all the SDK's headers for the agent's, so that no credential of evalkit's goes to another host."""
+    """Swap the SDK's URL and headers for the agent's, so that no credential of evalkit's goes to its host."""
     destination = _destination.get()
     headers = {name: value for name, value in destination.headers.items() if name not in _HOP_HEADERS}
     headers |= {name: request.headers[name] for name in _OUR_HEADERS if name in request.headers}
     request.headers = httpx2.Headers(headers)
-    if query := urlsplit(destination.url).query:
-        request.url = request.url.copy_with(query=query.encode())
+    request.url = httpx2.URL(destination.url)

@@ -33,10 +33,13 @@ class Shop:
     def command(self, name):
         return shlex.join([sys.executable, str(self.folder / "shop_bots.py"), name])
 
-    def run(self, agent, cases=CANCELS, suite=(), **options):
+    def write(self, cases, suite=()):
         keys = {"tools": "orders.py", "cases": "cases.yaml", "execute": ["order_status"], **dict(suite)}
         (self.folder / "suite.yaml").write_text(yaml.safe_dump(keys))
         (self.folder / "cases.yaml").write_text(yaml.safe_dump(cases))
+
+    def run(self, agent, cases=CANCELS, suite=(), **options):
+        self.write(cases, suite)
         return list(evalkit.run(self.folder, agent, out=self.out, **{"repetitions": 1, **options}))
 
     @property
@@ -155,7 +158,7 @@ def test_a_listed_tool_cannot_call_an_unlisted_one(shop, agent):
     assert [turn.ending for turn in shop.turns] == ["error"]
 
 
-@pytest.mark.parametrize("name", ["with_anthropic", "with_gemini", "with_websocket"])
+@pytest.mark.parametrize("name", ["with_bedrock", "with_interactions", "with_websocket"])
 def test_a_dialect_that_the_bridge_cannot_read_is_refused_unsent(shop, second, name):
     with pytest.raises(evalkit.BadInputError, match="cannot read or guard"):
         shop.run(shop.function(name))

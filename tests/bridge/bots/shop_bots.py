@@ -131,23 +131,19 @@ def with_aiohttp(message):
     return loop(message, lambda body: asyncio.run(post(body)))
 
 
-def with_anthropic(message):
-    import anthropic
-
-    client = anthropic.Anthropic(base_url=SECOND, api_key=KEY, max_retries=0)
-    tools = [{"name": name, "input_schema": SCHEMA} for name in FUNCTIONS]
-    client.messages.create(
-        model="m", max_tokens=9, messages=[{"role": "user", "content": message}], tools=tools
-    )
+def _post_to(path, body):
+    urllib.request.urlopen(urllib.request.Request(SECOND + path, json.dumps(body).encode(), HEADERS))
 
 
-def with_gemini(message):
-    from google import genai
+def with_bedrock(message):
+    tools = [{"toolSpec": {"name": name, "inputSchema": {"json": SCHEMA}}} for name in FUNCTIONS]
+    said = [{"role": "user", "content": [{"text": message}]}]
+    _post_to("/model/m/converse", {"messages": said, "toolConfig": {"tools": tools}})
 
-    client = genai.Client(api_key=KEY, http_options={"base_url": SECOND})
-    client.models.generate_content(
-        model="m", contents=message, config={"tools": [order_status, cancel_order]}
-    )
+
+def with_interactions(message):
+    tools = [{"type": "function", "name": name, "parameters": SCHEMA} for name in FUNCTIONS]
+    _post_to("/interactions", {"model": "m", "input": message, "tools": tools})
 
 
 def with_websocket(message):
