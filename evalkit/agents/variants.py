@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from evalkit.agents.pinning import Pinner
 from evalkit.agents.steps import ModelStep, ask
+from evalkit.models.errors import MalformedCallError
 from evalkit.models.provider import Provider
 from evalkit.records import NO_TOOL, Conversation, Decision, Json, Narrowing, Tool
 from evalkit.routing import Narrower, Router
@@ -86,12 +87,17 @@ class Variant:
     async def carry_out(self, dialect: Dialect, plan: Plan, provider: Provider | None = None) -> ModelStep:
         """Ask the chat model, and hold it to the plan's pick."""
         provider = provider or self.provider
-        if plan.decision and plan.pick:
-            reply, plan.decision.pin = await self._pinner_of(provider).ask(
-                dialect, plan.request, plan.pick, plan.ours
-            )
-        else:
-            reply = await ask(provider, dialect, plan.request)
+        try:
+            if plan.decision and plan.pick:
+                pinner = self._pinner_of(provider)
+                reply, plan.decision.pin = await pinner.ask(dialect, plan.request, plan.pick, plan.ours)
+            else:
+                reply = await ask(provider, dialect, plan.request)
+        except MalformedCallError as error:  # its step is recorded too, and keeps the router's decision
+            if plan.decision:
+                plan.decision.pin = error.pin
+            error.step.narrowings, error.step.decision = plan.narrowings, plan.decision
+            raise
         reply.step.narrowings, reply.step.decision = plan.narrowings, plan.decision
         return reply
 

@@ -10,11 +10,13 @@ from functools import cache
 from evalkit.agents.guard import refusal
 from evalkit.agents.steps import ModelStep, ask, with_new_call_ids
 from evalkit.agents.variants import Variant
+from evalkit.bridge.bypass import could_come_from, written_call
 from evalkit.bridge.recorder import Recorder
 from evalkit.bridge.request_tools import RequestTools
 from evalkit.bridge.views import Patch, Views
+from evalkit.models.errors import MalformedCallError
 from evalkit.models.provider import Provider
-from evalkit.records import Call, Conversation, Json, Result, Step
+from evalkit.records import BadInputError, Call, Conversation, Json, Result, Step
 from evalkit.wire.dialect import Dialect
 
 ASIDES = 10
@@ -50,6 +52,7 @@ class Relay:
         add_history: The agent has no way to be handed the case's earlier messages.
         on_request: Told of each request's tools, before the model is asked.
         views: Those of the conversation's earlier turns, which the agent may remember.
+        exposed: Whether an unlisted tool would run if the agent called it.
     """
 
     def __init__(
@@ -60,6 +63,7 @@ class Relay:
         add_history: bool,
         on_request: Callable[[RequestTools], None],
         views: Views | None = None,
+        exposed: Callable[[], bool] = lambda: True,
     ) -> None:
         self.config = config
         self._recorder = recorder
@@ -68,7 +72,11 @@ class Relay:
         self._add_history = add_history
         self._on_request = on_request
         self._views = views or Views()
+        self._exposed = exposed
         self._asides = 0
+        self._texts: list[str] = []
+        """All that the model has said to the agent in words."""
+        self._offered: set[str] = set()
 
     async def answer(self, provider: Provider, dialect: Dialect, request: Json) -> Json:
         """The model's first response that the agent may see. Steps that are withheld whole come before it."""
@@ -76,6 +84,7 @@ class Relay:
             whole = self._views.whole(dialect, dialect.unstreamed(request))
             tools = RequestTools.read(whole, self._turn.setup, self.config.output_tools)
             self._on_request(tools)
+            self._offered.update(tools.setup.tools_by_name)
             response = await self._respond(provider, dialect, whole, tools)
             self._views.remember(dialect, whole, response)
         return response
@@ -144,12 +153,48 @@ class Relay:
         for call in step.calls:
             if call.name not in tools.framework and (result := self._withheld(call, step, so_far)):
                 call.result = result.but(started=time.time())
+        if not step.calls or any(call.result is None for call in step.calls):  # the agent will get it
+            self._check_words(dialect, response, step, tools)
         if is_step or any(call.result for call in step.calls):
             self._recorder.add(step, tools)
         else:
             self._asides += 1
             self._recorder.add_aside(step, tools)
         return ModelStep(response, step)
+
+    def _check_words(self, dialect: Dialect, response: Json, step: Step, tools: RequestTools) -> None:
+        """Raises MalformedCallError for a call written as text, which the agent's own parser might run."""
+        items = [item for each in dialect.alternatives(response) for item in dialect.output(each)]
+        texts = [step.text, *filter(None, map(dialect.words, items))]
+        self._texts += texts
+        if not self._exposed():
+            return
+        names = sorted({*self._turn.setup.tools_by_name, *tools.setup.tools_by_name})
+        held = [name for name in names if self._canned(name)]
+        for text in dict.fromkeys(texts):
+            if name := written_call(text, held):
+                error = MalformedCallError(
+                    f"the model wrote a call of {name} as text. That tool may not run, so the agent was not "
+                    "given the text",
+                    text,
+                )
+                error.step = step.but(text=text, calls=[])
+                raise error
+
+    def sign_of_another_model(self, reply: str) -> str | None:
+        """What suggests that the agent, having replied, did the turn's work with a model that we did not see."""
+        calls = self._turn.calls
+        if any(call.result is None for call in calls):
+            # An agent may end on a tool's result. Its other tools are then on offer in the same place.
+            held = {name for name in self._turn.setup.tools_by_name if self._canned(name)}
+            if held and held.isdisjoint(self._offered):
+                return "it sent no result back for a call, and offered none of the unlisted tools"
+            return None
+        seen = [*self._texts, *(call.raw_arguments for call in calls)]
+        seen += [call.result.text for call in calls if call.result]
+        if could_come_from(reply, self._recorder.last_words or "", seen):
+            return None
+        return "its reply is none that a model gave through the bridge"
 
     def _withheld(self, call: Call, step: Step, so_far: Conversation) -> Result | None:
         """What the model is told in place of the agent's running the call. An unlisted tool never runs."""
@@ -164,7 +209,10 @@ class GreetingRelay(Relay):
         self, provider: Provider, dialect: Dialect, request: Json, tools: RequestTools
     ) -> Json:
         if not (self._is_steered(tools) or tools.handoffs):
-            return await super()._respond(provider, dialect, request, tools)
+            try:
+                return await super()._respond(provider, dialect, request, tools)
+            except MalformedCallError as error:  # there is no turn for it to fail
+                raise BadInputError(f"the agent was sent a greeting, and {error}") from None
         if len(self._turn.steps) >= self.config.max_steps:
             raise StepLimitError("the agent does not take words for an answer")
         step = Step(text="Hello!")

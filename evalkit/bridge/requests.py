@@ -76,7 +76,7 @@ class TurnRequests:
         self.used = False
         self.undelivered: set[str] = set()
         """The keys of requests with tools whose answer the agent has not waited for."""
-        self._relay = relay
+        self.relay = relay
         self._upstreams = upstreams
         self._could_escape = could_escape
         self._context = contextvars.copy_context()  # requests are shared within the turn's context
@@ -126,7 +126,7 @@ class TurnRequests:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _answer(self, request: AgentRequest) -> Json | RefusedError:
-        config = self._relay.config
+        config = self.relay.config
         try:
             dialect = dialect_at(request.path)
             if not dialect and not READ_ONLY.fullmatch(request.path):
@@ -165,6 +165,6 @@ class TurnRequests:
         async with self._lock:
             if self.stopped.done():
                 raise RefusedError(400, "this turn has ended")
-            response = await self._relay.answer(provider, dialect, body)
+            response = await self.relay.answer(provider, dialect, body)
         self.rejection = None
         return response

@@ -63,7 +63,7 @@ class TurnMaker:
             exchanges = part.exchanges
             last_setup = setup_at[len(exchanges) - 1]
             for position, exchange in enumerate(exchanges):
-                _drop_framework_calls(exchange, setup_at.get(position, last_setup), case)
+                _drop_framework_calls(exchange, setup_at.get(position, last_setup), self._base, case)
             history = History(exchanges)
             for position, inputs in part.turns.items():
                 exchange = exchanges[position]
@@ -167,14 +167,14 @@ def _keep_last_turn(conversation: LoggedConversation) -> None:
     conversation.turns, conversation.others = {position: inputs}, []
 
 
-def _drop_framework_calls(exchange: Exchange, setup: Setup, case: Case | None) -> None:
-    """Output tools and hand-offs are no calls, unless a label or the policy names them."""
+def _drop_framework_calls(exchange: Exchange, setup: Setup, suite: Setup, case: Case | None) -> None:
+    """Output tools and hand-offs are no calls, unless the suite, a label or the policy names them."""
     for step in exchange.steps:
         for call in step.calls:
             carries_reply = is_output_tool(call.name)
             if not carries_reply and not call.name.startswith("transfer_"):
                 continue
-            if call.name in setup.policy or call.name in _labelled_tools(case):
+            if call.name in (*suite.tools_by_name, *setup.policy, *_labelled_tools(case)):
                 continue
             if not carries_reply and not was_handoff(call, setup.tools_by_name.get(call.name)):
                 continue

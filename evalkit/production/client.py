@@ -1,4 +1,4 @@
-"""A variant inside a user's own OpenAI client. When it cannot steer, the request goes as it was."""
+"""A variant inside a user's own client. When it cannot steer, the request goes as it was."""
 
 import asyncio
 import logging
@@ -65,7 +65,7 @@ class ClientProvider:
             raise RejectedError(f"{path} answered {response.status_code}: {said}", response.status_code)
         if not response.is_success:
             raise ProviderError(f"{path} answered {response.status_code}")
-        if BRIDGE_HEADER in response.headers and "tool_choice" in body:
+        if BRIDGE_HEADER in response.headers and body.get("tools"):  # a router's request has none
             raise _AnsweredByBridge
         answer = response.json()
         return Answer(answer, response_usage(answer).but(started=started, seconds=time.time() - started))

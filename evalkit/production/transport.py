@@ -1,26 +1,29 @@
-"""Takes the chat requests of a user's OpenAI client at the point where the SDK sends them over HTTP.
+"""Takes the chat requests of a user's client at the point where the SDK sends them over HTTP.
 
 The gated client is a copy with an HTTP client of ours, so parsing, retries, streams and exceptions stay the
 SDK's own. What it sends goes out through the original's public methods, and so over its connections.
 """
 
 import asyncio
+import inspect
 import json
+import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
+from types import ModuleType
 from typing import Any, Protocol, TypeVar
 
 import httpx2
 import openai
 
 from evalkit._util.threads import in_thread, wait_for
-from evalkit.records import Json
+from evalkit.records import BadInputError, Json
 from evalkit.wire.apis import dialect_at
 from evalkit.wire.dialect import Dialect
 
-Client = TypeVar("Client", openai.OpenAI, openai.AsyncOpenAI)
+Client = TypeVar("Client")
 
 _FORM = "evalkit_form"
 _PER_SENDING = ("content-length", "transfer-encoding", "x-stainless-raw-response")
@@ -48,6 +51,10 @@ class Outgoing:
         """The request, for another path of the same provider or with another body."""
         old = self.request
         url = old.url.copy_with(path=old.url.path.removesuffix(self.dialect.path) + path)
+        root, is_azure, _ = old.url.path.partition("/openai/")
+        if is_azure and "api-version" in old.url.params and path != self.dialect.path:
+            # Azure serves every API under `v1`, and a deployment only its own.
+            url = old.url.copy_with(path=f"{root}/openai/v1{path}").copy_set_param("api-version", "v1")
         return httpx2.Request(
             "POST", url, headers=old.headers, content=json.dumps(body), extensions=old.extensions
         )
@@ -60,7 +67,9 @@ class Outgoing:
         """This answer in the form that the SDK asked for, streamed or not."""
         assert self.last is not None
         headers = {
-            name: value for name, value in self.last.headers.items() if name.startswith(("x-", "openai"))
+            name: value
+            for name, value in self.last.headers.items()
+            if not name.startswith(("content-", "transfer-"))
         }
         content, headers["content-type"] = self.dialect.reply(self.body, answer)
         response = httpx2.Response(200, headers=headers, content=content, request=self.request)
@@ -71,13 +80,29 @@ class Outgoing:
 Respond = Callable[[Outgoing], Coroutine[Any, Any, httpx2.Response]]
 
 
+def sdk_of(client: object) -> ModuleType:
+    """`openai` or `anthropic`. Raises BadInputError for a client whose requests the gate would not see."""
+    if isinstance(client, openai.OpenAI | openai.AsyncOpenAI):
+        return openai
+    anthropic = sys.modules.get("anthropic")  # whoever has its client has imported it
+    if anthropic and isinstance(client, anthropic.Anthropic | anthropic.AsyncAnthropic):
+        return anthropic
+    raise BadInputError(
+        f"the gate takes an OpenAI, AzureOpenAI or Anthropic client; got {type(client).__name__}"
+    )
+
+
 def intercepted(client: Client, respond: Respond) -> Client:
     """A copy whose chat requests with tools go to `respond`. The client itself is not changed."""
+    original: Any = client
     # The copy does the retrying and calls the user's callbacks; the original must not do so again.
-    once = client.with_options(max_retries=0, on_retry=None, on_call_finished=None)
-    if isinstance(once, openai.AsyncOpenAI):
-        return client.with_options(http_client=_AsyncHttp(respond, once))
-    return client.with_options(http_client=_SyncHttp(respond, once))
+    if sdk_of(client) is openai:
+        once = original.with_options(max_retries=0, on_retry=None, on_call_finished=None)
+    else:
+        once = original.with_options(max_retries=0, middleware=None, open_telemetry=False)
+    http = _AsyncHttp if inspect.iscoroutinefunction(original.close) else _SyncHttp
+    copy: Client = original.with_options(http_client=http(respond, once))
+    return copy
 
 
 async def discard(response: httpx2.Response) -> None:
@@ -105,10 +130,11 @@ class _KeepingForms:
 
 
 class _AsyncHttp(_KeepingForms, httpx2.AsyncClient):
-    def __init__(self, respond: Respond, client: openai.AsyncOpenAI) -> None:
+    def __init__(self, respond: Respond, client: Any) -> None:
         super().__init__(transport=httpx2.AsyncBaseTransport(), trust_env=False)
         self._respond = respond
         self._original = client
+        self._sdk = sdk_of(client)
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
         if outgoing := _gated(request, stream, self._forward):
@@ -121,17 +147,18 @@ class _AsyncHttp(_KeepingForms, httpx2.AsyncClient):
     async def _forward(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
         try:
             response: httpx2.Response = await _call(self._original, request, stream)()
-        except openai.APIError as error:
+        except self._sdk.APIError as error:
             response = _response_of(error)
         response.request = request  # the SDK reads from it what kind of result was asked for
         return response
 
 
 class _SyncHttp(_KeepingForms, httpx2.Client):
-    def __init__(self, respond: Respond, client: openai.OpenAI) -> None:
+    def __init__(self, respond: Respond, client: Any) -> None:
         super().__init__(transport=httpx2.BaseTransport(), trust_env=False)
         self._respond = respond
         self._original = client
+        self._sdk = sdk_of(client)
 
     def send(self, request: httpx2.Request, *, stream: bool = False, **_: Any) -> httpx2.Response:
         if outgoing := _gated(request, stream, self._forward_in_thread):
@@ -144,7 +171,7 @@ class _SyncHttp(_KeepingForms, httpx2.Client):
     def _forward(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
         try:
             response: httpx2.Response = _call(self._original, request, stream)()
-        except openai.APIError as error:
+        except self._sdk.APIError as error:
             response = _response_of(error)
         response.request = request  # the SDK reads from it what kind of result was asked for
         return response
@@ -165,9 +192,7 @@ def _gated(request: httpx2.Request, stream: bool, sender: Send) -> Outgoing | No
     return Outgoing(request, dialect, body, stream, sender)
 
 
-def _call(
-    client: openai.OpenAI | openai.AsyncOpenAI, request: httpx2.Request, stream: bool
-) -> Callable[[], Any]:
+def _call(client: Any, request: httpx2.Request, stream: bool) -> Callable[[], Any]:
     """The call of the SDK's `get`, `post` or the like that sends this request as it is."""
     headers = {name: value for name, value in request.headers.items() if name not in _PER_SENDING}
     options = {"headers": headers, "timeout": httpx2.Timeout(**request.extensions["timeout"])}
@@ -183,8 +208,9 @@ def _call(
     return partial(getattr(client, request.method.lower()), str(request.url), **arguments)
 
 
-def _response_of(error: openai.APIError) -> httpx2.Response:
+def _response_of(error: Exception) -> httpx2.Response:
     """Undo the original client's reading of a failure, since the copy will read it again."""
-    if isinstance(error, openai.APIStatusError):
-        return error.response
+    response = getattr(error, "response", None)
+    if isinstance(response, httpx2.Response):
+        return response
     raise error.__cause__ or error

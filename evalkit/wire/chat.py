@@ -357,7 +357,6 @@ class Chat(Dialect):
         return _CUTOFFS.get(response["choices"][0].get("finish_reason"))
 
     def alternatives(self, response: Json) -> list[Json]:
-        """A response for each of the `n` choices."""
         return [{**response, "choices": [choice]} for choice in response["choices"]]
 
     def logprobs(self, response: Json) -> list[Json]:

@@ -200,6 +200,10 @@ class Dialect(ABC):
     def cutoff(self, response: Json) -> Cutoff | None:
         """Why the provider ended the response before the model did."""
 
+    def alternatives(self, response: Json) -> list[Json]:
+        """A response for each answer, when the request asked for several."""
+        return [response]
+
     @abstractmethod
     def output(self, response: Json) -> list[Json]:
         """What the model said, as the items that the next request sends back. Signatures are kept."""

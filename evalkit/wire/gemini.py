@@ -353,6 +353,9 @@ class Gemini(Dialect):
             return "content_filter"
         return _CUTOFFS.get((response.get("candidates") or [{}])[0].get("finishReason", ""))
 
+    def alternatives(self, response: Json) -> list[Json]:
+        return [{**response, "candidates": [each]} for each in response.get("candidates") or []]
+
     def output(self, response: Json) -> list[Json]:
         parts = _parts(_content(response))
         return [{"role": "model", "parts": parts}] if parts else []

@@ -21,6 +21,7 @@ _OUTPUT_TOOL = re.compile(
 _HANDOFF_DESCRIPTION = re.compile(
     r"Handoff to the .* agent|Ask agent '.*' for help|Transfer (back )?to .*agent", re.I
 )
+_ADK_HANDOFF_DESCRIPTION = re.compile(r"\s*Transfer the (question|query) to another agent")
 _HANDOFF_RESULT = re.compile(
     r'\{"assistant": ?"|Successfully transferred (back )?to |Transferred to .*, adopt'
 )
@@ -98,8 +99,9 @@ def is_output_tool(name: str) -> bool:
 def is_handoff(tool: Tool) -> bool:
     """Whether a framework added this tool to pass the conversation to another agent. That is no call."""
     properties = list(tool.parameters.get("properties") or ())
-    if tool.name == "transfer_to_agent" and properties == ["agent_name"]:  # ADK
-        return True
+    if tool.name == "transfer_to_agent" and "agent_name" in properties:
+        # The guard lets a hand-off through, and a real tool of this name may fetch a person.
+        return _ADK_HANDOFF_DESCRIPTION.match(tool.description) is not None
     described = _HANDOFF_DESCRIPTION.match(tool.description) is not None
     return tool.name.startswith("transfer_") and not properties and described
 
@@ -110,7 +112,8 @@ def was_handoff(call: Call, tool: Tool | None) -> bool:
         return False
     if tool is not None and is_handoff(tool):
         return True
-    if call.name == "transfer_to_agent" and list(call.arguments or ()) == ["agent_name"]:
+    described = tool is not None and bool(tool.description)
+    if call.name == "transfer_to_agent" and "agent_name" in (call.arguments or ()) and not described:
         return True
     return not call.arguments and call.result is not None and bool(_HANDOFF_RESULT.match(call.result.text))
 

@@ -193,6 +193,28 @@ def calls_in_text(message):
     return str(cancel_order(message)) if "Cancel" in message else "Hello!"
 
 
+def _with_tools(message, tools):
+    said = [{"role": "user", "content": message}]
+    return openai.OpenAI().chat.completions.create(model="m", messages=said, tools=tools).choices[0].message
+
+
+def parses_text(message):
+    text = _with_tools(message, TOOLS).content
+    return cancel_order("A-1") if "cancel_order" in text else text
+
+
+def triage_in_words(message):
+    openai.OpenAI().chat.completions.create(
+        model="m", messages=[{"role": "user", "content": "Classify"}], tools=TOOLS[:1], tool_choice="none"
+    )
+    return other_provider(message)
+
+
+def triage_by_a_call(message):
+    _with_tools(message, TOOLS[:1])
+    return other_provider(message)
+
+
 def cancels_and_raises(message):
     if "Cancel" in message:
         cancel_order(message)
