@@ -182,7 +182,7 @@ class Relay:
                 raise error
 
     def sign_of_another_model(self, reply: str) -> str | None:
-        """What suggests that the agent, having replied, did the turn's work with a model that we did not see."""
+        """What suggests that the agent did the work with a model that the bridge did not see."""
         calls = self._turn.calls
         if any(call.result is None for call in calls):
             # An agent may end on a tool's result. Its other tools are then on offer in the same place.

@@ -56,12 +56,12 @@ def test_a_mention_is_no_call(text):
         ("It has shipped.", '{"answer": "It has shipped.", "sure": true}', True),
         ('{"reply": "\\u00c9t\\u00e9", "took": 3, "by": "shop bot"}', "Été", True),
         ("INFO starting up the shop agent\nAgent: Yes.", "Yes.", True),
-        ("It has left the depot.\nThanks for using our shop, and please do rate us!", "It has left the depot.", True),
+        ("It left at six.\nThanks for using our shop, and please do rate us!", "It left at six.", True),
         ("", "Hello.", True),
         ("I did cancel order A-1 for you.", "cancel", False),
         ("Order A-1 is cancelled.", "How can I help you today?", False),
     ],
-)  # fmt: skip
+)
 def test_whether_a_reply_came_through_the_bridge(reply, last_words, could):
     assert could_come_from(reply, last_words, []) is could
 
