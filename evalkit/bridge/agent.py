@@ -249,9 +249,12 @@ class _TurnRun:
                 add_history,
                 self._on_request,
                 agent.views.setdefault(session, Views()),
+                self._is_exposed,
             )
         else:
-            relay = GreetingRelay(agent.config, self.recorder, suite.stand_in, False, self._on_request)
+            relay = GreetingRelay(
+                agent.config, self.recorder, suite.stand_in, False, self._on_request, exposed=self._is_exposed
+            )
         self.requests = TurnRequests(relay, bridge.upstreams, self._could_escape)
         self.live = LiveTurn(
             *bridge.server.new_address(),
@@ -287,7 +290,7 @@ class _TurnRun:
 
     def way_round(self) -> str | None:
         """The sign, if there is one, that the agent got an answer where nothing guards its tools."""
-        if not self._ended_by_agent or not (self._agent.exposed or self._could_escape()):
+        if not self._ended_by_agent or not self._is_exposed():
             return None
         if not self._on_bridge:
             turn = self.recorder.turn
@@ -295,6 +298,8 @@ class _TurnRun:
             return f"no request of this turn offered the suite's tools{failure}"
         if self._could_escape() and self.requests.undelivered:
             return "it went on without the answer to a request"
+        if self._could_escape() and self.replied:
+            return self.requests.relay.sign_of_another_model(self.recorder.turn.reply or "")
         return None
 
     async def _wait(self, running: asyncio.Task[Any]) -> None:
@@ -368,8 +373,15 @@ class _TurnRun:
         if self.offered_suite_tools or tools.handoffs:
             self._on_bridge = True
             self._agent.unproven = None
+        # Until another process has shown its unlisted tools, it may keep them for another provider.
+        unlisted = {name for name in self._agent.tool_names if not self._agent.suite.may_run(name)}
+        if self._could_escape() and unlisted and unlisted.isdisjoint(tools.setup.tools_by_name):
+            return
         if self._heard and (self._on_bridge or not self._agent.exposed):
             self._heard(self.live)
+
+    def _is_exposed(self) -> bool:
+        return self._agent.exposed or self._could_escape()
 
     def _could_escape(self) -> bool:
         """Part of the agent runs in another process, where neither its requests nor its tools are held."""
