@@ -196,6 +196,8 @@ def _call(client: Any, request: httpx2.Request, stream: bool) -> Callable[[], An
     """The call of the SDK's `get`, `post` or the like that sends this request as it is."""
     headers = {name: value for name, value in request.headers.items() if name not in _PER_SENDING}
     options = {"headers": headers, "timeout": httpx2.Timeout(**request.extensions["timeout"])}
+    if "api-version" in request.url.params:  # or the client's own would replace it
+        options["params"] = {"api-version": request.url.params["api-version"]}
     arguments: Json = {"cast_to": httpx2.Response, "options": options}
     if _FORM in request.extensions:
         arguments["files"] = request.extensions[_FORM]

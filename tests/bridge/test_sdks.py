@@ -100,7 +100,7 @@ def test_every_variant_steers_the_agent_s_own_provider(shop, vendors, name):
     vendors.brain = Contrary()
     shop.write([CANCEL])
     runs = evalkit.run_variants(shop.folder, shop.function(name), threshold=0.5, out=shop.out, repetitions=1)
-    outcomes = {run.name: [scored.scores.outcome for scored in run] for run in runs}
+    outcomes = {run.info.variant: [scored.scores.outcome for scored in run] for run in runs}
     assert outcomes.pop("as-shipped") == ["fail"]
     assert list(outcomes.values()) == [["pass"]] * 3
 
