@@ -134,7 +134,7 @@ def _means_own(url: str, path: str, own: Provider) -> bool:
     if dialect_at(path) not in (CHAT, RESPONSES):
         return False
     usual = (OPENAI_URL, os.environ.get("OPENAI_BASE_URL") or OPENAI_URL)
-    return getattr(own, "named", False) or (own.local and url.startswith(usual))
+    return (isinstance(own, HttpProvider) and own.named) or (own.local and url.startswith(usual))
 
 
 async def _as_the_agent(request: httpx2.Request) -> None:

@@ -25,8 +25,8 @@ from evalkit.wire.bodies import response_usage
 from evalkit.wire.responses import ResponseChain
 
 log = logging.getLogger("evalkit")
-_REJECTED = (400, 422)
-"""The provider would not take our rewriting of a request, and may take the plain one."""
+_REJECTED = (400, 404, 422)
+"""The provider would not take our rewriting of a request, and may take the plain one. OpenRouter says 404."""
 _outgoing: ContextVar[Outgoing | None] = ContextVar("outgoing", default=None)
 """The request being gated. Routers and pinning serve many at once, through one provider."""
 

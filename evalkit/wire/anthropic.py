@@ -17,7 +17,6 @@ from evalkit.wire.content import (
     text_of,
 )
 from evalkit.wire.dialect import (
-    Cutoff,
     Dialect,
     ToolChoice,
     hosted_beyond,
@@ -35,11 +34,6 @@ MAX_TOKENS = 4096
 _HARMLESS = ("web_search", "web_fetch", "code_execution", "tool_search")
 """Hosted tools that change nothing of the user's."""
 _THINKING = ("thinking", "redacted_thinking")
-_CUTOFFS: dict[str, Cutoff] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "content_filter",
-}
 
 
 def read_part(kind: str, part: Json) -> list[Part] | None:
@@ -205,9 +199,6 @@ class Anthropic(Dialect):
 
     def is_answer(self, response: Json) -> bool:
         return isinstance(response.get("content"), list) and response.get("role") == "assistant"
-
-    def cutoff(self, response: Json) -> Cutoff | None:
-        return _CUTOFFS.get(response.get("stop_reason") or "")
 
     def output(self, response: Json) -> list[Json]:
         blocks = [without_nulls(block) for block in response["content"] if block.get("text") != ""]

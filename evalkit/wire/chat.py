@@ -31,7 +31,6 @@ from evalkit.wire.content import (
     text_of,
 )
 from evalkit.wire.dialect import (
-    Cutoff,
     Dialect,
     hosted_beyond,
     new_response_id,
@@ -64,7 +63,6 @@ _ABOUT_FILES = re.compile(r"attach|image|file|document|audio|media", re.I)
 
 _DEPLOYMENT = re.compile(r"(?<=/openai/deployments/)[^/]+")
 """Azure takes the model from the path."""
-_CUTOFFS: dict[str, Cutoff] = {"length": "length", "content_filter": "content_filter"}
 
 
 def read_message(message: Json) -> Message:
@@ -322,9 +320,6 @@ class Chat(Dialect):
             yield f"data: {json.dumps(chunk)}\n\n"
         yield "data: [DONE]\n\n"
 
-    def choice(self, name: str) -> Json:
-        return dict(self.forcing({}, name)["tool_choice"])
-
     def call_ids(self, item: Json) -> set[str]:
         made = (call.get("id") for call in item.get("tool_calls") or [])
         return set(filter(None, (item.get("tool_call_id"), *made)))
@@ -352,9 +347,6 @@ class Chat(Dialect):
             case [{"message": dict()} as choice, *_]:
                 return not choice.get("error") and choice.get("finish_reason") != "error"
         return False
-
-    def cutoff(self, response: Json) -> Cutoff | None:
-        return _CUTOFFS.get(response["choices"][0].get("finish_reason"))
 
     def alternatives(self, response: Json) -> list[Json]:
         return [{**response, "choices": [choice]} for choice in response["choices"]]

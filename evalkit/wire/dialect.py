@@ -15,7 +15,6 @@ from evalkit.records import Call, Conversation, Exchange, Json, Step, Tool
 from evalkit.wire.content import first, text_of
 
 ToolChoice = Literal["auto", "none", "required"]
-Cutoff = Literal["length", "content_filter", "malformed_call"]
 
 EVENT_STREAM = "text/event-stream"
 JSON = "application/json"
@@ -195,10 +194,6 @@ class Dialect(ABC):
     @abstractmethod
     def is_answer(self, response: Json) -> bool:
         """Gateways send some failures with status 200."""
-
-    @abstractmethod
-    def cutoff(self, response: Json) -> Cutoff | None:
-        """Why the provider ended the response before the model did."""
 
     def alternatives(self, response: Json) -> list[Json]:
         """A response for each answer, when the request asked for several."""

@@ -21,7 +21,6 @@ from evalkit.wire.content import (
 )
 from evalkit.wire.dialect import (
     JSON,
-    Cutoff,
     Dialect,
     ToolChoice,
     new_response_id,
@@ -43,13 +42,6 @@ _RESULT_KEYS = ("functionResponse", "function_response")
 _HARMLESS = re.compile(r"search|retrieval|code_?execution|url_?context|google_?maps", re.I)
 """Hosted tools that change nothing of the user's."""
 _MODES: dict[ToolChoice, str] = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
-_FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "IMAGE_SAFETY")
-_CUTOFFS: dict[str, Cutoff] = {
-    "MAX_TOKENS": "length",
-    "MALFORMED_FUNCTION_CALL": "malformed_call",
-    "UNEXPECTED_TOOL_CALL": "malformed_call",
-    **dict.fromkeys(_FILTERED, "content_filter"),
-}
 
 
 def read_part(kind: str, part: Json) -> list[Part] | None:
@@ -310,7 +302,7 @@ class Gemini(Dialect):
         return {**request, "tools": [{"functionDeclarations": functions}, *hosted]}
 
     def tool_choice(self, request: Json) -> ToolChoice:
-        mode = str(_calling_config(request).get("mode")).upper()
+        mode = str(_calling_config(request).get("mode") or "AUTO").upper()
         return next((choice for choice, name in _MODES.items() if name == mode), "auto")
 
     def forced_tool(self, request: Json) -> str | None:
@@ -346,12 +338,9 @@ class Gemini(Dialect):
         return _generating(request, temperature=temperature)
 
     def is_answer(self, response: Json) -> bool:
-        return bool(response.get("candidates")) or self.cutoff(response) is not None
-
-    def cutoff(self, response: Json) -> Cutoff | None:
-        if (response.get("promptFeedback") or {}).get("blockReason"):
-            return "content_filter"
-        return _CUTOFFS.get((response.get("candidates") or [{}])[0].get("finishReason", ""))
+        return bool(response.get("candidates")) or bool(
+            (response.get("promptFeedback") or {}).get("blockReason")
+        )
 
     def alternatives(self, response: Json) -> list[Json]:
         return [{**response, "candidates": [each]} for each in response.get("candidates") or []]

@@ -24,7 +24,6 @@ from evalkit.wire.content import (
     steps_to_write,
 )
 from evalkit.wire.dialect import (
-    Cutoff,
     Dialect,
     hosted_beyond,
     named_event,
@@ -48,7 +47,6 @@ _CALL_ITEMS = ("function_call", "custom_tool_call")
 _ADDING_TOOLS = ("additional_tools", "tool_search_output")
 _HARMLESS = ("web_search", "file_search", "code_interpreter", "image_generation", "tool_search")
 """Hosted tools that change nothing of the user's."""
-_CUTOFFS: dict[str, Cutoff] = {"max_output_tokens": "length", "content_filter": "content_filter"}
 _EMPTIED: dict[str, Json] = {"message": {"content": []}, "function_call": {"arguments": ""}}
 
 
@@ -224,9 +222,6 @@ class Responses(Dialect):
                 item["type"] = "custom_tool_call_output"
         return items
 
-    def choice(self, name: str) -> Json:
-        return dict(self.forcing({}, name)["tool_choice"])
-
     def call_ids(self, item: Json) -> set[str]:
         return {item["call_id"]} if item.get("call_id") else set()
 
@@ -291,9 +286,6 @@ class Responses(Dialect):
 
     def is_answer(self, response: Json) -> bool:
         return isinstance(response.get("output"), list) and response.get("status") != "failed"
-
-    def cutoff(self, response: Json) -> Cutoff | None:
-        return _CUTOFFS.get((response.get("incomplete_details") or {}).get("reason", ""))
 
     def output(self, response: Json) -> list[Json]:
         return [without_nulls(item) for item in response.get("output") or []]

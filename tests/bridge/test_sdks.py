@@ -16,6 +16,7 @@ from tests.support.shop import case
 from tests.support.vendors import KEYS, Vendors
 
 CANCEL = case("cancel", "Cancel purchase A-1", "cancel_order")
+VARIANTS = ("as-shipped", "always-enforced", "gated", "narrowed")
 STEPS = ["cancel_order"], ["cancel_order", "order_status", "cancel_order"], ["order_status"]
 
 
@@ -99,7 +100,9 @@ class Contrary(Brain):
 def test_every_variant_steers_the_agent_s_own_provider(shop, vendors, name):
     vendors.brain = Contrary()
     shop.write([CANCEL])
-    runs = evalkit.run_variants(shop.folder, shop.function(name), threshold=0.5, out=shop.out, repetitions=1)
+    runs = evalkit.run_variants(
+        shop.folder, shop.function(name), variants=VARIANTS, threshold=0.5, out=shop.out, repetitions=1
+    )
     outcomes = {run.info.variant: [scored.scores.outcome for scored in run] for run in runs}
     assert outcomes.pop("as-shipped") == ["fail"]
     assert list(outcomes.values()) == [["pass"]] * 3
