@@ -1,9 +1,11 @@
 """Stage 3: are the arguments well formed, within the schema, as labelled, and not made up?"""
 
+import re
 from collections.abc import Iterator
+from itertools import islice
 
 from evalkit._util.text import one_line, quote
-from evalkit.records import Finding, Verdict
+from evalkit.records import Call, Finding, Verdict
 from evalkit.stages.checks import check, found, passed, passed_by_label, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.heuristics import invented_value
@@ -63,7 +65,8 @@ def wrong_value(context: CheckContext) -> Iterator[Finding]:
     for checked in _recorded(context):
         label = labels.get(checked.position)
         if label and (missed := misses(context, checked, label)):
-            yield found(f"In the call of {checked.call.name}, {'; '.join(missed[:3])}.", checked)
+            explanation = f"In the call of {checked.call.name}, {'; '.join(islice(missed.values(), 3))}."
+            yield found(explanation, checked, quote=_as_written(checked.call, next(iter(missed))))
 
 
 CHECKS = [malformed, schema, unknown_parameter, wrong_value, invented_value]
@@ -79,8 +82,9 @@ def _invalid(context: CheckContext) -> list[tuple[str, Finding]]:
     """Each call is validated once, for the three checks that need no label."""
     faults = []
     for checked in _recorded(context):
-        for reason, problem in _problems(checked):
-            faults.append((reason, found(with_cut(problem, checked.step), checked)))
+        for reason, problem, argument in _problems(checked):
+            at_fault = _as_written(checked.call, argument)
+            faults.append((reason, found(with_cut(problem, checked.step), checked, quote=at_fault)))
     if context.turn.ending == "malformed_call":
         explained = {position for _, finding in faults for position in finding.calls}
         for checked in known_calls(context):
@@ -89,10 +93,15 @@ def _invalid(context: CheckContext) -> list[tuple[str, Finding]]:
     return faults
 
 
-def _problems(checked: CheckedCall) -> Iterator[tuple[str, str]]:
+def _problems(checked: CheckedCall) -> Iterator[tuple[str, str, str]]:
+    """The reason, the evidence, and the argument at fault where there is one."""
     call = checked.call
     if call.arguments is None:
-        yield "malformed", f"The arguments of {call.name} are no JSON object: {one_line(call.raw_arguments)}"
+        yield (
+            "malformed",
+            f"The arguments of {call.name} are no JSON object: {one_line(call.raw_arguments)}",
+            "",
+        )
         return
     if checked.tool is None:
         return
@@ -100,9 +109,18 @@ def _problems(checked: CheckedCall) -> Iterator[tuple[str, str]]:
     try:
         error = next(tool_schema.errors(call.arguments), None)
     except ValueError as cause:  # half a surrogate pair, or nesting beyond the validator's limit
-        yield "malformed", f"The arguments of {call.name} cannot be read: {one_line(str(cause))}."
+        yield "malformed", f"The arguments of {call.name} cannot be read: {one_line(str(cause))}.", ""
         return
     if error:
-        yield "schema", f"The arguments of {call.name} break its schema: {describe(error)}."
+        argument = str(error.instance_path[0]) if error.instance_path else ""
+        yield "schema", f"The arguments of {call.name} break its schema: {describe(error)}.", argument
     if unknown := tool_schema.unknown(call.arguments):
-        yield "unknown_parameter", f"{call.name} has no parameter {quote(unknown[0])}."
+        yield "unknown_parameter", f"{call.name} has no parameter {quote(unknown[0])}.", unknown[0]
+
+
+def _as_written(call: Call, argument: str) -> str:
+    """An argument's name and the start of its value, as the call has them. Empty when it was left out."""
+    match = re.search(
+        rf'"{re.escape(argument)}"\s*:\s*(?:"[^"]{{0,200}}"?|[^,}}]{{0,200}})', call.raw_arguments
+    )
+    return match[0] if match else ""

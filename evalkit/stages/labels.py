@@ -110,14 +110,14 @@ def _coerce_scalar(text: str, types: set[str]) -> Any:
 
 def differences(
     arguments: Json | None, expected: ExpectedCall, tool: Tool | None, mode: str, matchers: Matchers
-) -> list[str]:
-    """How a call's arguments miss their label, in one phrase for each."""
+) -> dict[str, str]:
+    """By the name of each argument that misses its label, a phrase that says how."""
     if mode == "exact_name_only":
-        return []
+        return {}
     if arguments is None:
-        return ["the arguments are no JSON object"]
+        return {"": "the arguments are no JSON object"}
     wanted = expected.arguments or {}
-    found = []
+    found = {}
     for name, label in wanted.items():
         value = arguments.get(name, ABSENT)
         if matchers.matches(value, label):
@@ -125,10 +125,11 @@ def differences(
         # The label may have been loaded without this schema, which a log or an agent gave only later.
         typed = read_label({name: label}, tool)[name] if tool else label
         if not matchers.matches(value, typed):
-            found.append(difference(name, value, typed))
+            found[name] = difference(name, value, typed)
     if mode == "exact":
-        extra = [name for name in arguments if name not in wanted]
-        found += [f"{name} was given, and the label has no {name}" for name in extra]
+        for name in arguments:
+            if name not in wanted:
+                found[name] = f"{name} was given, and the label has no {name}"
     return found
 
 

@@ -44,7 +44,7 @@ def labels_of(context: CheckContext) -> Labels:
     return paired.labels if paired else {}
 
 
-def misses(context: CheckContext, checked: CheckedCall, label: ExpectedCall) -> list[str]:
+def misses(context: CheckContext, checked: CheckedCall, label: ExpectedCall) -> dict[str, str]:
     """How the call's arguments differ from the label."""
     return differences(checked.call.arguments, label, checked.tool, context.case.match_mode, context.matchers)
 

@@ -222,3 +222,9 @@ def test_the_judge_may_clear_a_wrong_action():
     reply, case = turn("Cancel", reply="The number would help."), Case(expected_action="clarify")
     assert score(reply, case).stages["grounding"].reason == "wrong_action"
     assert judged(reply, None, None, "grounding", case=case).outcome == "pass"
+
+
+def test_a_wrong_argument_is_quoted_as_the_call_has_it():
+    case = Case(expected_tool_call={"name": "mail", "arguments": {"to": "Ann"}})
+    scores = score(turn("Mail Ann", call("mail", {"body": "Hi " * 2000, "to": "Bo"})), case)
+    assert scores.stages["arguments"].findings[0].quote == '"to": "Bo"'
