@@ -33,6 +33,9 @@ execute: []
 # tool_results:
 #   {first}: {{status: ok}}
 
+# A context manager that gives each case fresh state, such as a new database.
+# fixture: fixture.py:fresh_state
+
 # Who may call what, and which tools change things.
 # policy:
 #   {first}: {{side_effects: true, roles: [manager]}}
@@ -44,6 +47,12 @@ _CASES = """\
 - id: greeting
   input: {user_message: "Hello!"}
   expected_tool_calls: []
+
+# A conversation has turns, each with its own labels:
+# - id: small_talk
+#   turns:
+#     - {user: "Hello!", expected_tool_calls: []}
+#     - {user: "Goodbye!", expected_tool_calls: []}
 """
 
 _EXAMPLE_BY_FORMAT = {

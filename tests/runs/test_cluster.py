@@ -151,3 +151,17 @@ def test_a_missing_ray_or_a_malformed_address_is_one_line(shop, stand_in, monkey
     monkeypatch.setitem(sys.modules, "ray", None)
     assert shop.experiment("--variant", "as-shipped", "--ray", address) == 2
     assert message in shop.stderr.splitlines()[-1] and stand_in.count == 0
+
+
+@pytest.mark.ray
+def test_conversations_that_share_a_fixture_are_played_whole_on_one_worker(on_cluster, shop, stand_in):
+    talk = {"id": "talk", "turns": ["Where is order A-1001?"] * 2, "expected_state": {"n": 1}}
+    write_shop(shop.suite, [talk], fixture="fixture.py:fresh")
+    (shop.suite / "fixture.py").write_text("def fresh():\n    yield lambda: {'n': 1}\n")
+    assert on_cluster("--variant", "as-shipped", "--repetitions", 3, "--no-judge").wait(120) == 0
+    turns = list(Run(shop.out / "as-shipped"))
+    assert [(it.turn.index, len(it.turn.history), it.turn.state) for it in turns] == [
+        (0, 0, {"n": 1}),
+        (1, 1, {"n": 1}),
+    ] * 3
+    assert len({it.turn.source.worker for it in turns}) == 1
