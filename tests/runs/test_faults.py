@@ -48,7 +48,7 @@ def test_a_request_that_the_provider_refuses_for_good_gets_no_advice_to_resume(s
 
 
 def test_a_failed_judge_is_asked_again_without_running_the_turn_again(shop, stand_in, monkeypatch):
-    async def outage(*_):
+    async def outage(*_, stages):
         return Judgement(note="the provider is down", error=True)
 
     with monkeypatch.context() as patch:
