@@ -235,7 +235,7 @@ class Trend:
 
 def conversation_of(turn: Turn) -> object:
     """What the turns that are alike have in common. The repetitions of a case are alike too."""
-    return turn.source.file, turn.case_id
+    return turn.source.session or (turn.source.file, turn.case_id)
 
 
 def rise_test(before: NDArray[np.int64], latest: NDArray[np.int64], weights: Sequence[float]) -> Floats:
@@ -261,7 +261,8 @@ def rise_test(before: NDArray[np.int64], latest: NDArray[np.int64], weights: Seq
         share = taken @ turns / (sizes @ turns)
         squares = taken @ excess**2
         variance = (1 - share) ** 2 * squares + share**2 * (all_squares - squares)
-        return np.round(taken @ excess / np.sqrt(np.maximum(variance, 1e-12)), 9)
+        scores: Floats = taken @ excess / np.sqrt(np.maximum(variance, 1e-12))
+        return scores.round(9)  # so that equal scores tie
 
     statistics = [standardised(np.bincount(kind_of.ravel()[len(before) :], minlength=len(kinds))[None])]
     faster: Literal["count", "marginals"] = "count" if len(latest) < 10 * len(kinds) else "marginals"
@@ -286,7 +287,8 @@ def _corrected_p_values(statistics: Floats, weights: Sequence[float]) -> Floats:
     for column, values in enumerate(statistics.T):
         ranks[:, column] = (len(values) - np.searchsorted(np.sort(values), values)) / weights[column]
     best = np.sort(ranks.min(axis=1))
-    return np.searchsorted(best, ranks[0], side="right") / len(best)
+    p_values: Floats = np.searchsorted(best, ranks[0], side="right") / len(best)
+    return p_values
 
 
 def _rate(table: NDArray[np.int64], column: int) -> Rate:

@@ -118,7 +118,14 @@ def _runs(paths: Sequence[Path], options: ScoringOptions, notes: list[str]) -> N
     notes += [f"{each.label} is incomplete: some of it did not run." for each in results if each.missing]
     if len(runs) > 1 and set(runs[-2].info.case_ids) & set(runs[-1].info.case_ids):
         notes.append("These runs share cases, so `evalkit compare` would see a smaller change than this can.")
+    if len({each.judge for each in results if each.summary.rubrics}) > 1:
+        return [(each.label, map(_without_rubric_votes, each.turns())) for each in results]
     return [(each.label, each.turns()) for each in results]
+
+
+def _without_rubric_votes(scored: ScoredTurn) -> ScoredTurn:
+    """A stricter judge would read as a rise."""
+    return scored.but(judgement=scored.judgement and scored.judgement.but(rubrics=None))
 
 
 def _logs(paths: Sequence[Path], scorer: LogScorer, together: bool) -> Named:

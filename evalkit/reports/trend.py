@@ -63,18 +63,14 @@ def _answer(trend: Trend) -> Iterator[Note]:
         )
         yield Note(f"For example {turn_name(example.turn)}: {clip(example.explanation, 200)}", indent=2)
     previous = trend.earlier[-1]
-    yield Note(
-        f"The pass rate is {percent(latest.pass_rate)}; in {previous.name} it was {percent(previous.pass_rate)}."
-    )
+    rates = percent(latest.pass_rate), percent(previous.pass_rate)
+    yield Note(f"The pass rate is {rates[0]}; in {previous.name} it was {rates[1]}.")
 
 
 def _caveats(trend: Trend) -> Iterator[Note]:
     yield from (Note(note, "warn") for note in trend.notes)
-    if never := trend.never_judged:
-        needs = (
-            " Admission needs a policy with a rule for a tool that is called." if "admission" in never else ""
-        )
-        yield Note(f"Never judged, so no rise could show: {listing(never, 6)}.{needs}", "warn")
+    if "admission" in trend.never_judged:
+        yield Note("Admission was never judged: it needs a --policy with a rule for a tool in use.", "warn")
     sizes = len(trend.latest.conversations), sum(len(period.conversations) for period in trend.earlier)
     if not trend.rises and min(sizes) < FEW_CONVERSATIONS:
         yield Note(f"With only {count(min(sizes), 'conversation')}, even a large rise can go unseen.", "warn")

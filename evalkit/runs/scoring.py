@@ -120,13 +120,16 @@ class LogScorer:
             schema_hash=digest(setup["tools"]) if "tools" in setup else "",
             policy_hash=digest(setup["policy"]) if "policy" in setup else "",
         )
+        settings: Json = {"cases": str(self._cases_file)} if self._cases_file else {}
+        if self._rubrics:
+            settings["rubrics"] = dict(self._rubrics)
         return RunInfo(
             suite=name,
             variant=logs.LOG,
             name=name,
             provenance=provenance,
             scoring=self._scorer.rules,
-            settings={"cases": str(self._cases_file)} if self._cases_file else {},
+            settings=settings,
         )
 
     def _find(self, file: File) -> Path:

@@ -92,7 +92,7 @@ def test_an_unreadable_record_is_status_2_unless_something_rose(capsys):
     with Path(logs[-1]).open("a") as log:
         log.write("{broken\n")
     status, out, _ = trend(capsys, *logs)
-    assert status == 2 and "Never judged, so no rise could show: admission" in out
+    assert status == 2 and "Admission was never judged" in out
     assert trend(capsys, *logs, "--policy", "policy.yaml")[0] == 1
 
 
@@ -142,6 +142,11 @@ def test_one_stuck_conversation_is_no_rise_and_hides_none():
     assert not stuck.rises and spread.rises
     one, many = stuck.series[0].rates[-1], spread.series[0].rates[-1]
     assert one.rate == many.rate and one.high - one.low > 1.5 * (many.high - many.low)
+
+
+def test_the_traces_of_a_session_are_one_conversation():
+    turns = [scored(f"t{n}", source=Source(trace_id=f"t{n}", session=f"s{n % 2}")) for n in range(6)]
+    assert len(Period("day", turns).conversations) == 2
 
 
 def test_false_alarms_are_rare_with_all_reasons_taken_together():
