@@ -79,6 +79,8 @@ def read_trend(
         raise BadInputError("--since goes with --project")
     if not 1 <= window <= 10_000:
         raise BadInputError(f"--window {window}: give a number of periods from 1 to 10,000")
+    if missing := next((path for path in paths if not path.exists()), None):
+        raise BadInputError(f"{missing}: No such file or directory")
     notes: list[str] = []
     named: Named
     if project:
