@@ -44,7 +44,8 @@ __all__ = ["Bridge", "BridgeConfig", "BridgedAgent", "open_bridge"]
 
 WENT_ROUND = (
     "the agent went round the bridge, so tools that the suite does not list may have run: {how}. "
-    "Every turn must ask its model at OPENAI_BASE_URL, with its tools in the request's `tools`"
+    "Every turn must ask its model at the address in its environment, such as OPENAI_BASE_URL, "
+    "with its tools in the request's `tools`"
 )
 _log = logging.getLogger(__name__)
 
@@ -175,7 +176,8 @@ class BridgedAgent:
             what = "it never called the bridge"
         refusal = BadInputError(
             "evalkit cannot hold back this agent's unlisted tools, so it let no case through. "
-            f"The agent was sent a greeting, and {what}. It must ask its model at OPENAI_BASE_URL, "
+            f"The agent was sent a greeting, and {what}. It must ask its model at the address in its "
+            "environment, such as OPENAI_BASE_URL, "
             "with the suite's tools in the request's `tools`. "
             "If every tool is safe to run, write `execute: all` in the suite"
         )

@@ -58,16 +58,11 @@ VENDORS = {
 }
 
 
-def bridge_variables(base_url: str, key: str) -> dict[str, str]:
-    """What points the usual SDKs of another process at the bridge."""
-    return _pointing(os.environ, base_url, key)
-
-
 def command_environment(base_url: str, key: str) -> dict[str, str]:
     """A command's variables: ours, pointed at the bridge, and without any that holds a provider's key."""
     real = provider_keys()
     inherited = {name: value for name, value in os.environ.items() if not any(it in value for it in real)}
-    return inherited | bridge_variables(base_url, key)
+    return inherited | _pointing(os.environ, base_url, key)
 
 
 def child_environment(given: Mapping[str, str], base_url: str, key: str) -> dict[str, str]:
@@ -93,10 +88,6 @@ def _pointing(given: Mapping[str, str], base_url: str, key: str) -> dict[str, st
         if given.get("OPENAI_API_BASE") or not given.get("AZURE_OPENAI_ENDPOINT"):
             variables["OPENAI_API_BASE"] = base_url
     return variables
-
-
-def provider_key() -> str:
-    return next(iter(provider_keys()), "")
 
 
 def provider_keys() -> list[str]:

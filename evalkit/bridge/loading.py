@@ -18,7 +18,7 @@ import psutil
 from evalkit._util.imports import import_file
 from evalkit._util.text import hint
 from evalkit.bridge import interception
-from evalkit.bridge.environment import provider_key, stand_in_environment
+from evalkit.bridge.environment import provider_keys, stand_in_environment
 from evalkit.bridge.ownership import NoTurn, owned_by
 from evalkit.bridge.programs import Command, Function, Program, describe_crash
 from evalkit.bridge.spec import AgentSpec
@@ -31,8 +31,7 @@ _SHELL_WORDS = ("cd", "exec", "source", ".", "export", "set", "(", "{")
 
 def load(spec: AgentSpec) -> Program:
     """The agent, ready to run. Raises BadInputError for one that could not be started."""
-    key = provider_key()
-    if key and key in spec.target:
+    if any(key in spec.target for key in provider_keys()):
         raise BadInputError("--agent holds your API key, and the run would store it; the bridge needs none")
     folder, target = Path(spec.folder), spec.target
     try:

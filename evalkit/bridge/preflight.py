@@ -27,7 +27,8 @@ TRIES = 3
 """The turns that a harmless agent gets in which to call the bridge: it may answer some without a model."""
 NEVER_CALLED = (
     "the agent never called the bridge, so nothing was recorded; "
-    "its client must take its address from OPENAI_BASE_URL, or from a `base_url` parameter"
+    "its client must take its address from a variable such as OPENAI_BASE_URL, "
+    "or from a `base_url` parameter"
 )
 AS_SHIPPED_ONLY = (
     "the agent never called the bridge, and only returned its messages; "

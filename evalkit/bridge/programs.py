@@ -23,7 +23,7 @@ import psutil
 from evalkit._util.text import one_line
 from evalkit._util.threads import in_thread
 from evalkit.bridge import interception
-from evalkit.bridge.environment import bridge_variables, provider_key, stand_in_environment
+from evalkit.bridge.environment import command_environment, stand_in_environment
 from evalkit.bridge.ownership import LiveTurn, owned_by
 from evalkit.records import BadInputError, Case, Input, Json, Turn
 from evalkit.suites import Session, ToolLoop
@@ -214,8 +214,6 @@ class Command:
 
     async def run(self, given: AgentInput) -> str:
         """It talks through files: a pipe would be held open by any child that the command leaves behind."""
-        key = provider_key()
-        inherited = {name: value for name, value in os.environ.items() if not key or key not in value}
         with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
             stdin.write(json.dumps(given.data()).encode() + b"\n")
             stdin.seek(0)
@@ -227,7 +225,7 @@ class Command:
                 stdout=stdout,
                 stderr=stderr,
                 cwd=self.folder,
-                env=inherited | bridge_variables(given.turn.base_url, given.turn.api_key),
+                env=command_environment(given.turn.base_url, given.turn.api_key),
                 start_new_session=True,
             )
             given.turn.started_process = True

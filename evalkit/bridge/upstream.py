@@ -13,7 +13,7 @@ import openai
 
 from evalkit._util import secrets
 from evalkit.bridge.environment import NOWHERE, VENDORS, has_openai_provider
-from evalkit.models.choice import OPENAI_URL
+from evalkit.models.choice import LOCAL_JUDGE, LOCAL_MODEL, OPENAI_URL
 from evalkit.models.client import HttpProvider
 from evalkit.models.provider import Provider
 from evalkit.records import BadInputError, Json
@@ -22,6 +22,8 @@ from evalkit.wire.apis import CHAT, RESPONSES, dialect_at
 _OUR_HEADERS = ("host", "content-length", "content-type", "accept", "accept-encoding")
 """These describe the request that evalkit sends, not the one that the agent wrote."""
 _HOP_HEADERS = ("connection", "keep-alive", "transfer-encoding", "expect", "proxy-authorization")
+_RAW_RESPONSE = "x-stainless-raw-response"
+"""The agent's SDK tells itself with this what to return, and ours would obey it too."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +99,7 @@ class Upstreams(AsyncExitStack):
             yield own, body
             return
         if dialect:
-            if model and not own.local:  # no other provider has the local model
+            if model and not _is_local_only(own.model):
                 body = {**body, "model": own.model}
             destination = replace(destination, url=dialect.url(destination.url, dialect.unstreamed(body)))
         secrets.register_named(destination.headers)
@@ -127,6 +129,11 @@ class Upstreams(AsyncExitStack):
         return self._http
 
 
+def _is_local_only(model: str) -> bool:
+    """Whether no other provider can have this model."""
+    return model in ("local", LOCAL_MODEL, LOCAL_JUDGE) or model.lower().endswith(".gguf")
+
+
 def _means_own(url: str, path: str, own: Provider) -> bool:
     """Whether the run's provider takes the request. It speaks only OpenAI's dialects."""
     if url.startswith(NOWHERE):
@@ -142,5 +149,6 @@ async def _as_the_agent(request: httpx2.Request) -> None:
     destination = _destination.get()
     headers = {name: value for name, value in destination.headers.items() if name not in _HOP_HEADERS}
     headers |= {name: request.headers[name] for name in _OUR_HEADERS if name in request.headers}
+    headers.pop(_RAW_RESPONSE, None)
     request.headers = httpx2.Headers(headers)
     request.url = httpx2.URL(destination.url)

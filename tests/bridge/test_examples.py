@@ -8,6 +8,7 @@ import pytest
 
 import evalkit
 from tests.support.agents import Finishing
+from tests.support.vendors import Vendors
 
 ORDERS = Path(__file__).parents[2] / "examples" / "orders"
 
@@ -40,6 +41,19 @@ def test_each_framework_runs_all_three_variants(name, stand_in, tmp_path):
     if name == "pydantic_ai":
         asked = stand_in.sent("responses") + stand_in.sent("chat/completions")
         assert all("final_result" in str(body["tools"]) and body["tool_choice"] != "none" for body in asked)
+
+
+@pytest.mark.parametrize("name", ["anthropic", "gemini"])
+def test_an_agent_with_its_own_provider_needs_no_other(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("evalkit.models.local.server.serve", None)
+    with Vendors() as vendors:
+        for variable, value in vendors.env.items():
+            monkeypatch.setenv(variable, value)
+        monkeypatch.setenv("GOOGLE_GENAI_USE_VERTEXAI", "false")
+        agent = f"{ORDERS}/with_{name}.py:answer"
+        run = evalkit.run(ORDERS, agent, model="local", out=tmp_path, repetitions=1, judge=False)
+    assert [scored.scores.outcome for scored in run] == ["pass", "pass"]
+    assert {step.usage.host for scored in run for step in scored.turn.steps} == {"127.0.0.1"}
 
 
 def test_as_a_command(stand_in, tmp_path, monkeypatch):

@@ -132,6 +132,11 @@ def test_tools_that_the_provider_holds_are_refused_unsent(shop, vendors, name):
     assert not vendors.requests
 
 
+def test_the_turn_s_address_works_in_another_vendor_s_client(shop, vendors):
+    [scored] = shop.run(shop.function("claude_at_base_url"), [WHERE])
+    assert scored.scores.outcome == "pass"
+
+
 def test_a_command_gets_no_real_key(vendors, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEYS["anthropic"])
     variables = str(command_environment("http://127.0.0.1:0/token/v1", "token"))

@@ -14,10 +14,10 @@ ANTHROPIC_TOOLS = [
 ]
 
 
-def claude(message, stream=False, **extra):
+def claude(message, stream=False, settings=(), **extra):
     import anthropic
 
-    client = anthropic.Anthropic()
+    client = anthropic.Anthropic(**dict(settings))
     request = {"model": "claude", "max_tokens": 2000, "system": PROMPT, "tools": ANTHROPIC_TOOLS, **extra}
     said = [{"role": "user", "content": message}]
     while True:
@@ -49,6 +49,10 @@ def claude_counting(message):
     said = [{"role": "user", "content": message}]
     anthropic.Anthropic().messages.count_tokens(model="claude", messages=said, tools=ANTHROPIC_TOOLS)
     return claude(message)
+
+
+def claude_at_base_url(message, base_url, api_key):
+    return claude(message, settings={"base_url": base_url, "api_key": api_key})
 
 
 def claude_with_mcp(message):
@@ -94,7 +98,8 @@ def azure(message):
     ]
     client, said = openai.AzureOpenAI(), [{"role": "user", "content": message}]
     while True:
-        answer = client.chat.completions.create(model="gpt", messages=said, tools=tools).choices[0].message
+        raw = client.chat.completions.with_raw_response.create(model="gpt", messages=said, tools=tools)
+        answer = raw.parse().choices[0].message
         if not answer.tool_calls:
             return answer.content
         said.append(answer)
