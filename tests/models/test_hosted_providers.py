@@ -107,6 +107,7 @@ def test_a_pinned_call_that_is_malformed_is_not_asked_for_in_another_way(shop, s
     stand_in.quirk = lambda path, body: path != "decisions" and rejected("<function=order_status>{")
     [scored] = play(shop, variant="always-enforced")
     assert failure(scored) == ("arguments", "malformed") and len(stand_in.sent("chat/completions")) == 1
+    assert [decision.pin for decision in scored.turn.decisions] == ["tool_choice"]
 
 
 def test_a_miss_that_the_provider_reports_as_a_failed_call_is_only_a_miss(shop, stand_in):
