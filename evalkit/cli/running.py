@@ -220,14 +220,17 @@ def _describe(arms: Sequence[Arm]) -> Iterator[str]:
 
     provenances = [arm.run.info.provenance for arm in arms]
     models = []
-    for provenance in provenances:
-        where = "on this machine" if provenance.provider == "local" else f"at {provenance.provider}"
-        if provenance.provider:  # a service has none
-            models.append(f"""{provenance.model or "the agent's own"} {where}""")
+    local = False
+    for arm, provenance in zip(arms, provenances, strict=True):
+        if arm.settings.agent and not arm.settings.model:
+            models.append("the agent's own")
+        elif provenance.provider == "local":
+            models.append(f"{provenance.model} on this machine")
+            local = True
+        else:
+            models.append(f"{provenance.model} at {provenance.provider}")
     routers = ", ".join(dict.fromkeys(each.router for each in provenances if each.router))
-    if models:
-        yield f"Model: {', '.join(dict.fromkeys(models))}." + (f" Router: {routers}." if routers else "")
-    local = any(provenance.provider == "local" for provenance in provenances)
+    yield f"Model: {', '.join(dict.fromkeys(models))}." + (f" Router: {routers}." if routers else "")
     if local and sampled:
         yield (
             "For more, add --sample all or --repetitions 3. "
