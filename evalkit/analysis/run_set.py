@@ -45,7 +45,10 @@ class RunSet:
         self.rules = self.results[0].rules
         across_studies = _pair_studies(self.results)
         self.by_variant = bool(across_studies)
-        self.pairs = across_studies or [(self.results[0], other) for other in self.results[1:]]
+        base = self.results[0]
+        if len(self.results) > 2:  # against a broken run, the others would show nothing
+            base = next(filter(is_rankable, self.results), base)
+        self.pairs = across_studies or [(base, other) for other in self.results if other is not base]
         self._compared: dict[tuple[Results, Results], Comparison | BadInputError] = {}
 
     def compare(self, a: Results, b: Results) -> Comparison | BadInputError:
@@ -116,6 +119,11 @@ def is_rankable(run: Results) -> bool:
     summary = run.summary
     unknown = run.errors + summary.unchecked
     return summary.pass_rate is not None and not run.missing and unknown <= MOST_UNKNOWN * summary.turns
+
+
+def has_verdicts(comparison: Comparison) -> bool:
+    """Whether it may say better or worse."""
+    return is_rankable(comparison.a) and is_rankable(comparison.b)
 
 
 def pass_rate_interval(run: Results) -> tuple[float, float] | None:

@@ -1,12 +1,13 @@
 """The answer that every output leads with: a few sentences, and one table of all the runs."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from evalkit._util.text import count
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.results import Results
-from evalkit.analysis.run_set import Ranking, RunSet, is_rankable, pass_rate_interval
+from evalkit.analysis.run_set import Ranking, RunSet, has_verdicts, is_rankable, pass_rate_interval
 from evalkit.records import STAGES
 from evalkit.records.verdict import RUBRIC
 from evalkit.reports import comparison as tables
@@ -52,23 +53,45 @@ def caveat_blocks(runs: RunSet) -> Iterator[Note]:
     paired = {each for pair in runs.pairs for each in pair}
     if runs.by_variant and (alone := [each.label for each in runs.results if each not in paired]):
         yield Note(f"Not compared, since no other study has the same variant: {listing(alone)}.", "warn")
+    if runs.comparisons and any(map(_has_logged_conversations, runs.results)):
+        yield Note(
+            "A run's own pass rate counts turns. A comparison counts each logged conversation once, at its "
+            "share of passing turns, so its rates differ.",
+            "quiet",
+        )
     set_aside = bool(runs.rules.judge_set_aside)
     yield from caveats([totals_of(each) for each in runs.results], judge_set_aside=set_aside)
 
 
 def digest_blocks(runs: RunSet) -> Iterator[Block]:
     """As much of the comparisons as fits on one screen with the answer."""
-    comparisons = runs.comparisons
+    comparisons = list(filter(has_verdicts, runs.comparisons))
     if len(comparisons) == 1:
         yield from _one_comparison(comparisons[0])
-    elif comparisons and not runs.pressure:
+    elif len(runs.comparisons) == 1:
+        yield from blocks_without_verdicts(runs.comparisons[0], CASES_SHOWN)
+    elif not runs.pressure:
         # What got worse matters most, when there is no room for all.
         by_harm = sorted(comparisons, key=lambda comparison: not comparison.named("worse"))
         for comparison in comparisons:
             if comparison in by_harm[:COMPARISONS_SHOWN]:
-                yield tables.comparison_heading(comparison, 2)
-                yield Table(list(_digest_rows(comparison)))
+                yield Note(
+                    join([f"{comparison.b.label} against {comparison.a.label}: ", _digest(comparison), "."])
+                )
     yield from tables.criteria_blocks(runs.criteria, with_met=False)
+
+
+def blocks_without_verdicts(comparison: Comparison, limit: int | None) -> Iterator[Block]:
+    """What can be said when a run is not ranked: the turns that it lacks may be the ones it would fail."""
+    unranked = listing([run.label for run in (comparison.a, comparison.b) if not is_rankable(run)])
+    yield Heading(f"{comparison.b.label} (B) against {comparison.a.label} (A)", 1)
+    text = f"No verdict, since too little is known of {unranked}."
+    if passed := comparison.metrics.get("passed"):
+        cases = f"{passed.cases:,} of {count(len(comparison.pairing.shared), 'case')}"
+        text += f" On the {cases} that both judged, A passed {percent(passed.a)} and B {percent(passed.b)}."
+    yield Note(text, "warn")
+    yield from tables.setting_blocks(comparison)
+    yield from tables.change_blocks(comparison, limit)
 
 
 def pressure_blocks(runs: RunSet) -> Iterator[Block]:
@@ -95,6 +118,10 @@ def pressure_blocks(runs: RunSet) -> Iterator[Block]:
 def prompt_tokens(results: Results) -> float | None:
     tokens = results.summary.tokens
     return tokens["prompt"] / tokens["turns"] if tokens["turns"] else None
+
+
+def _has_logged_conversations(results: Results) -> bool:
+    return not results.summary.plays and any(row.index for row in results.rows)
 
 
 def _sentences(runs: RunSet) -> Iterator[Note]:
@@ -262,10 +289,12 @@ def _what_would_settle(tied: Sequence[Comparison]) -> str:
     """For the pair that is nearest to a verdict."""
     nearest = min(tied, key=lambda comparison: comparison.cases_needed or float("inf"))
     needed, passed = nearest.cases_needed, nearest.metrics["passed"]
-    if needed is None:
+    if needed is None or not passed.delta:
         if passed.a in (0, 1):
             return f"only {'harder' if passed.a else 'easier'} cases could separate them"
         return "they pass equally often, so choose by cost and latency, or add cases where they should differ"
+    # However alike the cases are, an interval is never narrower than about two cases either way.
+    needed = max(needed, ceil(3 / abs(passed.delta)))
     gap = f"a gap of {abs(passed.delta) * 100:.1f} points"
     if needed > MOST_CASES_ADVISED:
         return f"{gap} would take over {MOST_CASES_ADVISED:,} cases to show, so choose by cost and latency"
@@ -334,18 +363,20 @@ def _in_words(metric: str) -> str:
     return metric if metric.startswith(RUBRIC) else metric.replace("_", " ")
 
 
-def _digest_rows(comparison: Comparison) -> Iterator[list[str]]:
+def _digest(comparison: Comparison) -> str:
+    parts: list[str] = []
     for verdict in ("better", "worse"):
         if names := comparison.named(verdict):
-            yield [verdict, ", ".join(map(_in_words, names))]
+            parts.append(f"{verdict} in {', '.join(map(_in_words, names))}")
     lost = [tables.changed_case(comparison, change) for change in comparison.changes if change.delta < 0]
     gained = sum(change.delta > 0 for change in comparison.changes)
-    cases: list[str] = [f"{gained:,} up, {len(lost):,} down"]
+    cases: list[str] = [f"{count(gained, 'case')} up, {len(lost):,} down"]
     if lost:
-        cases += [": ", join(lost[:2], ", "), ", ..." if len(lost) > 2 else ""]
-    yield ["cases", join(cases) if lost or gained else "none went up or down"]
+        cases += [" (", lost[0], ", ...)" if len(lost) > 1 else ")"]
+    parts.append(join(cases) if lost or gained else "no case went up or down")
     if settings := tables.differing_settings(comparison):
-        yield ["differs", ", ".join(settings)]
+        parts.append(f"differs in {', '.join(settings)}")
     pairing = comparison.pairing
     if left_out := len(pairing.only_a) + len(pairing.only_b) + len(pairing.relabelled):
-        yield ["left out", f"{count(left_out, 'case')} that the runs do not share"]
+        parts.append(f"left out {count(left_out, 'case')} that the runs do not share")
+    return join(parts, "; ")

@@ -13,7 +13,7 @@ from evalkit.analysis.calibration import (
 )
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.results import Results, pass_hat_k
-from evalkit.analysis.run_set import RunSet
+from evalkit.analysis.run_set import RunSet, has_verdicts
 from evalkit.records import BadInputError
 from evalkit.reports import answer, charts
 from evalkit.reports import comparison as tables
@@ -38,7 +38,7 @@ def terminal_blocks(
             yield _run_heading(results)
             yield from _run_tables(results, None)
         for comparison in runs.comparisons:
-            yield from tables.comparison_blocks(comparison, limit)
+            yield from _comparison_tables(comparison, limit)
         yield from answer.pressure_blocks(runs)
     yield Heading(answer.title(runs), 1)
     yield from answer.answer_blocks(runs)
@@ -62,7 +62,7 @@ def markdown_blocks(runs: RunSet) -> Iterator[Block]:
     yield from answer.caveat_blocks(runs)
     yield from tables.criteria_blocks(runs.criteria)
     yield from answer.pressure_blocks(runs)
-    sections = [list(tables.comparison_blocks(each, tables.ROWS_SHOWN)) for each in runs.comparisons]
+    sections = [list(_comparison_tables(each, tables.ROWS_SHOWN)) for each in runs.comparisons]
     if isinstance(calibration := _calibration(runs), Calibration):
         sections.append([*prediction_blocks(calibration), *threshold_blocks(calibration)])
     if len(runs.results) > 1:
@@ -122,7 +122,16 @@ def _run_section(results: Results, *, alone: bool) -> Iterator[Block]:
         yield Fold("Expected against chosen tools", [confusion])
 
 
+def _comparison_tables(comparison: Comparison, limit: int | None) -> Iterator[Block]:
+    if has_verdicts(comparison):
+        return tables.comparison_blocks(comparison, limit)
+    return answer.blocks_without_verdicts(comparison, limit)
+
+
 def _comparison_section(comparison: Comparison) -> Iterator[Block]:
+    if not has_verdicts(comparison):
+        yield from answer.blocks_without_verdicts(comparison, None)
+        return
     yield tables.comparison_heading(comparison, 1)
     yield tables.headline(comparison)
     yield from tables.pairing_notes(comparison.pairing, "A", "B")

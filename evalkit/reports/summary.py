@@ -355,12 +355,10 @@ def _doubts(runs: Sequence[Totals]) -> Iterator[Note]:
     if not doubted:
         return
     if len(runs) == 1:  # its summary has a table of them
-        detail = f", of which {runs[0].summary.doubted['pass']:,} passed"
+        detail = f", of which {runs[0].summary.doubted['pass']:,} passed. {SETTLING_DOUBTS}"
     else:
-        checks = sum((totals.summary.doubts.counts for totals in runs), Counter[tuple[Stage, str]]())
-        named = [f"{stage}/{check} {turns:,}" for (stage, check), turns in checks.most_common()]
-        detail = f" ({some(named, 2)})"
-    yield Note(join(["Doubted: ", doubted, f"{detail}. {SETTLING_DOUBTS}"]), "warn")
+        detail = ". A doubt is a guess and fails nothing; `evalkit inspect` lists them."
+    yield Note(join(["Doubted: ", doubted, detail]), "warn")
 
 
 def _judge_caveats(runs: Sequence[Totals], set_aside: bool) -> Iterator[Note]:

@@ -2,6 +2,7 @@
 
 import pytest
 
+import evalkit
 from evalkit.records import STAGES, Call, Case, Decision, ExpectedCall, Result, ScoredTurn, Step
 from evalkit.reports.findings import advice
 from evalkit.stages import score
@@ -142,3 +143,14 @@ def test_every_reason_of_the_judges_has_advice(stage, kind):
     for vote in judged.judgement.votes:
         vote.findings[0].stage, vote.findings[0].kind = stage, kind
     assert advice(judged)
+
+
+def test_a_run_that_mostly_erred_gets_no_verdict_and_is_no_base(tmp_path, capsys):
+    mid = write_run(tmp_path / "mid", suite(24, range(12)))
+    good = write_run(tmp_path / "good", suite(24))
+    broken = write_run(tmp_path / "broken", [scored(f"c{n}", error=n >= 11) for n in range(24)])
+    evalkit.show(mid, broken)
+    out = capsys.readouterr().out
+    assert "No verdict" in out and "11 of 24 cases" in out and "better" not in out
+    evalkit.show(broken, mid, good, full=False)
+    assert "good (B) against mid (A)" in capsys.readouterr().out
