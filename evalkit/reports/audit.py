@@ -76,7 +76,8 @@ def _why(item: Disagreement, name: str, limit: int | None) -> str:
     """The reason of whichever side fails the turn."""
     if item.judge == "incorrect":
         explanation = clip(item.explanation, EXPLANATION_SHOWN if limit else None)
-        why = f"{', '.join(item.questions)}: {explanation}"
+        names_them = all(f"{question}: " in item.explanation for question in item.questions)
+        why = explanation if names_them else f"{', '.join(item.questions)}: {explanation}"
     elif name == PEOPLE:
         why = "people failed it"
     else:
