@@ -16,6 +16,8 @@ class Provenance(Record):
     host: str = ""
     provider: str = ""
     agent: str = ""
+    agent_provider: str = ""
+    """The host that answered a user's agent. `provider` is the one that routers and the judge ask."""
     model: str = ""
     judge_model: str = ""
     router: str = ""

@@ -159,7 +159,7 @@ def first_tool(context: CheckContext) -> bool | None:
 
 def rejection(context: CheckContext) -> str:
     """The explanation for a turn that ended with a `malformed_call`."""
-    return f"The provider rejected the model's call as malformed: {one_line(context.turn.cause, 400)}"
+    return f"The model's call was malformed: {one_line(context.turn.cause, 400)}"
 
 
 def last_step(context: CheckContext) -> Step | None:
