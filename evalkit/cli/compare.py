@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Iterator
 
-from evalkit.analysis.run_set import RunSet
-from evalkit.records import BadInputError
+from evalkit.analysis.comparison import Comparison
+from evalkit.analysis.run_set import RunSet, has_verdicts
+from evalkit.records import BadInputError, Json
 from evalkit.reports.blocks import Link, Links
 from evalkit.reports.comparison import ROWS_SHOWN
 from evalkit.reports.document import terminal_blocks
@@ -33,12 +34,21 @@ def run(args: argparse.Namespace) -> int:
     if runs.refusals and (args.json or not runs.comparisons):
         raise runs.refusals[0]
     if args.json:
-        first, *others = (comparison.data() for comparison in runs.comparisons)
+        first, *others = map(_data, runs.comparisons)
         args.stdout.json({**first, "others": others, "criteria": [each.data() for each in runs.criteria]})
         return 0
     show(terminal_blocks(runs, full=args.full or args.all, limit=None if args.all else ROWS_SHOWN))
     show(_phoenix_links(runs))
     return 0
+
+
+def _data(comparison: Comparison) -> Json:
+    """As in the text, a run that cannot be ranked is called neither better nor worse."""
+    data = comparison.data() | {"has_verdicts": has_verdicts(comparison)}
+    if not data["has_verdicts"]:
+        for metric in data["metrics"].values():
+            metric["verdict"] = None
+    return data
 
 
 def _phoenix_links(runs: RunSet) -> Iterator[Links]:

@@ -12,10 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from evalkit._util.text import count
     from evalkit.cli.running import run_from_args, saved_blocks  # `--help` does without the runner
     from evalkit.reports.blocks import Note
     from evalkit.reports.terminal import print_results, show
-    from evalkit.reports.words import count
 
     side_by_side = len(args.model or ()) > 1 or len(args.prompt or ()) > 1
     if not (args.variant or args.study or args.resume or args.profile or args.tool_count or side_by_side):

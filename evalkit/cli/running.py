@@ -13,13 +13,13 @@ from functools import partial
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from evalkit._util.secrets import redact
+from evalkit._util.text import count
 from evalkit.api.running import WARNINGS_SHOWN, Execution, execute
 from evalkit.cli import flags
 from evalkit.cli.process import Interrupted
 from evalkit.records import BadInputError, Json, ScoredTurn
 from evalkit.reports.blocks import Block, Heading, Note
 from evalkit.reports.terminal import log, show
-from evalkit.reports.words import count
 from evalkit.routing import RoutingOptions
 from evalkit.runs.arms import Arm, CaseFilter, NewArms, ResumedArms, most_turns
 from evalkit.runs.folder import Run

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalkit._util.secrets import redact
+from evalkit._util.text import count
 from evalkit.analysis.ci import CiDecision
 from evalkit.analysis.floors import Floor
 from evalkit.records import STAGES, Outcome, ScoredTurn
 from evalkit.reports.blocks import Block, Heading, Note, Tone, printable
 from evalkit.reports.findings import advice, problems
 from evalkit.reports.summary import Totals, caveats, run_title
-from evalkit.reports.words import count, percent, ratio, some
+from evalkit.reports.words import percent, ratio, some
 from evalkit.runs.folder import Run
 
 if TYPE_CHECKING:

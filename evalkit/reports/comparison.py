@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from evalkit._util.text import clip
+from evalkit._util.text import clip, count
 from evalkit.analysis.calibration import Prediction
 from evalkit.analysis.comparison import Change, ClearChange, Comparison, Difference
 from evalkit.analysis.criteria import CriterionResult
@@ -15,7 +15,7 @@ from evalkit.records import STAGES
 from evalkit.records.criteria import Criterion
 from evalkit.records.verdict import RUBRIC
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
-from evalkit.reports.words import count, listing, percent, some
+from evalkit.reports.words import listing, percent, some
 from evalkit.runs.replays import stored_replays
 
 ROWS_SHOWN = 15
