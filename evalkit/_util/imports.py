@@ -7,12 +7,14 @@ import re
 import sys
 import sysconfig
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 from evalkit._util.hashing import digest
 
 _IMPORT = re.compile(rb"^\s*(?:from\s+\.?|import\s+|from\s+\.\s+import\s+)(\w+)", re.MULTILINE)
+_IMPORT_LINE = re.compile(rb"^[ \t]*(?:from|import) .*", re.MULTILINE)
 _folders: set[Path] = set()
 _shared: dict[Path, int] = {}
 """The files that a fixture may reach by name, each with its time of change when it was first met."""
@@ -31,7 +33,7 @@ def import_file(path: Path) -> tuple[ModuleType, str]:
             del sys.modules[file.stem]
     _folders.add(path.parent)
 
-    root = next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
+    root = _root_of(path)
     package = path.parent.relative_to(root).parts
     sys.path.extend({str(root), str(Path.cwd())} - set(sys.path))  # for imports made later, inside a tool
     sys.path.insert(0, str(path.parent))
@@ -49,21 +51,33 @@ def import_file(path: Path) -> tuple[ModuleType, str]:
     return module, digest(sorted(source.hex() for source in sources.values()))
 
 
-def import_shared(path: Path) -> tuple[ModuleType, str]:
+def import_shared(path: Path, others: Sequence[Path]) -> tuple[ModuleType, str]:
     """As `import_file`, but from now on this file and those that it imports are one module each.
 
     Otherwise a fixture that sets `tools.DATABASE` would set it in a copy that neither agent nor tools use.
+    `others` are files that it may import by name although they are in other folders.
     """
     if any(_changed_at(file) != then for file, then in _shared.items()):
         for name, file in _users_modules().items():
             if file in _shared:
                 del sys.modules[name]
         _shared.clear()
-    _shared.update({file: _changed_at(file) for file in _with_neighbours(path.resolve())})
+    sources = _with_neighbours(path.resolve())
+    # Its imports may stand inside a function, where they have not run yet.
+    lines = b" ".join(line for source in sources.values() for line in _IMPORT_LINE.findall(source))
+    folders = {Path.cwd(), *(other.resolve().parent for other in others)}
+    named = (folder / f"{word.decode()}.py" for folder in folders for word in re.findall(rb"\w+", lines))
+    _shared.update({file: _changed_at(file) for file in (*sources, *named) if file.is_file()})
+    sys.path.extend({str(_root_of(other.resolve())) for other in others} - set(sys.path))
     before = _users_modules()
     imported = import_file(path)
     _shared.update({file: _changed_at(file) for name, file in _users_modules().items() if name not in before})
     return imported
+
+
+def _root_of(path: Path) -> Path:
+    """The folder from which the file is imported: the one above its packages."""
+    return next((folder for folder in path.parents if not (folder / "__init__.py").exists()), path.parent)
 
 
 def _by_name(path: Path, package: tuple[str, ...]) -> ModuleType | None:

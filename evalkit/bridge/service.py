@@ -28,13 +28,8 @@ _UNAVAILABLE = (408, 429, 502, 503, 504)
 """Statuses that speak of the way to the agent, and not of its work."""
 
 
-def check_service(url: str, suite: Suite, as_shipped: bool) -> None:
+def check_service(url: str, suite: Suite) -> None:
     """Raises BadInputError unless the suite may be sent to a service."""
-    if not as_shipped:
-        raise BadInputError(
-            f"--agent {_shown(url)}: a service asks its own model, so it runs only as shipped; "
-            "leave out --variant, --model, --temperature and the options that narrow its tools"
-        )
     if not suite.runs_all:
         raise BadInputError(
             f"--agent {_shown(url)}: evalkit cannot hold back a service's tools, so it let no case through. "

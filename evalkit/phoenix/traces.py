@@ -311,7 +311,7 @@ class TraceBuilder:
 
     def _offered(self, step: Step) -> list[str]:
         registered = self._turn.setup.tools_by_name
-        if step.decision and step.decision.pin == "only_tool":
+        if step.decision and step.decision.pin in ("only_tool", "instructed"):
             return [name for name in registered if name == step.decision.choice]
         return step.narrowings[-1].kept if step.narrowings else list(registered)
 

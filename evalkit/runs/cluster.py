@@ -206,12 +206,16 @@ def _worker_count(ray: Any, arm: Arm) -> int:
 
 def _worker_config(arms: Sequence[Arm], workers: int) -> WorkerConfig:
     share = math.ceil((arms[0].settings.concurrency or 1) / workers)
+    models = [str(arm.settings.model) for arm in arms]
+    models += [str(arm.settings.user_model or arm.settings.judge_model) for arm in arms]
+    # A model's name may end in the variable that holds its key.
+    names = {*PROVIDER_VARIABLES, *(model.rpartition("#")[2] for model in models if "#" in model)}
     return WorkerConfig(
         settings=[arm.settings.but(suite=arm.suite.path, concurrency=share) for arm in arms],
         suite_hashes=[arm.suite.hashes for arm in arms],
         evalkit_version=version("evalkit"),
         folder=str(Path.cwd()),
-        provider_variables={name: os.environ[name] for name in PROVIDER_VARIABLES if name in os.environ},
+        provider_variables={name: os.environ[name] for name in names if name in os.environ},
     )
 
 

@@ -287,8 +287,7 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
             if spec and spec.is_service:
                 from evalkit.bridge.service import check_service, open_service
 
-                is_untouched = settings.model is None and settings.temperature is None
-                check_service(spec.target, suite, _is_as_shipped(settings) and is_untouched)
+                check_service(spec.target, suite)
                 service = open_service(spec.target, settings.agent_timeout, settings.output_tools)
                 return await stack.enter_async_context(service)
             variant = await _variant(settings, suite, pool)
@@ -310,7 +309,8 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                 temperature=settings.temperature,
                 output_tools=settings.output_tools,
             )
-            return BridgedAgent(bridges[spec], suite, config, _is_as_shipped(settings))
+            as_shipped = not settings.routed and settings.routing == RoutingOptions()
+            return BridgedAgent(bridges[spec], suite, config, as_shipped)
 
         executors = []
         for position, (settings, suite) in enumerate(arms):
@@ -322,10 +322,6 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
                 arm.user_provider = await pool.provider(user_model, on_demand=True)
             executors.append(arm)
         yield JobExecutor(executors)
-
-
-def _is_as_shipped(settings: Settings) -> bool:
-    return not settings.routed and settings.routing == RoutingOptions()
 
 
 async def _variant(settings: Settings, suite: Suite, pool: Pool) -> Variant:

@@ -58,6 +58,8 @@ class Rescoring:
         self._options = options
         self._is_log = run.info.variant == logs.LOG
         self._info = run.info.model_copy(deep=True)
+        if options.rubrics:
+            self._info.settings["rubrics"] = {**self._info.settings.get("rubrics", {}), **options.rubrics}
         suite = self._load_suite()
         self._scorer = self._make_scorer(suite)
         self._info.scoring = self._scorer.rules
@@ -77,6 +79,7 @@ class Rescoring:
 
     def _turns(self) -> Iterator[ScoredTurn]:
         stored = {case.id: case for case in self._run.cases}
+        old_rubrics = self._run.info.settings.get("rubrics", {})
         labelled = _labelled_turns(self._run) if self._is_log and self._labels else set()
         redactor = Redactor()
         for old in self._run:
@@ -87,12 +90,13 @@ class Rescoring:
                     case = case_for_turn(self._labels[turn.case_id], turn)
             elif turn.case_id in self._labels and (turn.key in labelled or self._labels[turn.case_id].turns):
                 filed = stored.get(turn.case_id)
-                is_inline = case is not None and (filed is None or case != case_for_turn(filed, turn))
+                as_filed = with_rubrics(filed and case_for_turn(filed, turn), turn, old_rubrics)
+                is_inline = case is not None and case != as_filed
                 if self._options.cases or not is_inline:
                     case = case_for_turn(self._labels[turn.case_id], turn)
                     # Only a log's turn takes its context from its case. A live turn's is a fact.
                     turn = turn.but(context=case.context)
-            case = with_rubrics(case, turn, self._options.rubrics)
+            case = with_rubrics(case, turn, self._info.settings.get("rubrics", {}))
             checked = self._scorer.score(turn, case)
             self.changed += _gist(checked) != _gist(old.checked)
             yield redacted(old.but(turn=turn, case=case, checked=checked), redactor)

@@ -117,8 +117,11 @@ class EnteredFixture:
                     future.set_exception(as_ordinary(error))
 
 
-def read_fixture(source: str, place: Node, problems: Problems) -> Fixture | None:
-    """The fixture that suite.yaml names. None, with an error added, when it cannot be used."""
+def read_fixture(source: str, other_sources: list[str], place: Node, problems: Problems) -> Fixture | None:
+    """The fixture that suite.yaml names. None, with an error added, when it cannot be used.
+
+    `other_sources` name the suite's tools and agent, whose Python files the fixture may import.
+    """
     location = locate_python(source, place.file.parent)
     if location is None or not location.name:
         problems.error(
@@ -129,9 +132,10 @@ def read_fixture(source: str, place: Node, problems: Problems) -> Fixture | None
     if not path.is_file():
         problems.error(place, f"fixture: there is no file {path}")
         return None
+    others = [found.path for it in other_sources if (found := locate_python(it, place.file.parent))]
     try:
         with contextlib.chdir(Path.cwd()):
-            module, code_hash = import_shared(path)
+            module, code_hash = import_shared(path, others)
     except (Exception, SystemExit) as error:
         problems.error(Node(None, path, line_of(error, path)), f"cannot be imported: {describe_error(error)}")
         return None

@@ -88,7 +88,8 @@ def locate_suite(given: str) -> Path:
 def _read_suite(node: Node, problems: Problems) -> tuple[Suite, SuiteFile]:
     spec = _read_spec(node, problems)
     # First, so that the checks and the tools are the very modules that it imports.
-    fixture = read_fixture(spec.fixture, node.at("fixture"), problems) if spec.fixture else None
+    code = [source for source in (*_as_list(spec.tools), spec.agent) if isinstance(source, str)]
+    fixture = read_fixture(spec.fixture, code, node.at("fixture"), problems) if spec.fixture else None
     scorer = _read_scorer(spec, node, problems)  # before the cases, whose labels may use its matchers
     sources, before = ToolSources(), problems.errors
     for source, place in zip(_as_list(spec.tools), node.at("tools").one_or_many(), strict=False):

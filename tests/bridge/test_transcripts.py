@@ -134,7 +134,7 @@ def test_a_services_failure_is_never_sent_again(run, service, status, ending):
     ("options", "message"),
     [
         ({"execute": "[order_status]"}, "execute: all"),
-        ({"variant": "gated", "router": "embedding"}, "only as shipped"),
+        ({"variant": "gated"}, "only as shipped"),
     ],
 )
 def test_no_case_goes_to_a_service_that_would_need_holding_back_or_steering(run, service, options, message):

@@ -127,6 +127,11 @@ def test_a_fixture_and_the_agent_share_their_modules(desk):
     desk.edit("fixture.py", 'os.environ["HELPDESK_DB"] =', "import agent, desk; desk.DATABASE =")
     desk.edit("fixture.py", 'os.environ["HELPDESK_DB"]', "desk.DATABASE")
     desk.edit("fixture.py", "yield lambda:", 'agent.memory.clear(); yield lambda: {"n": len(agent.memory)} |')
+    (desk.folder / "evals").mkdir()
+    for name in ("fixture.py", "seed.sql"):
+        (desk.folder / name).rename(desk.folder / "evals" / name)
+    desk.edit("evals/fixture.py", "import agent, desk;", "import agent, desk\n       ")
+    desk.edit("suite.yaml", "fixture.py", "evals/fixture.py")
     case = {"input": {"user_message": BALANCE}, "reply_contains": ["12"]}
     assert failures(desk.run(case)) == {}
     desk.out = desk.out.with_name("own")
