@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -27,12 +27,7 @@ def import_file(path: Path) -> tuple[ModuleType, str]:
     """
     path = path.resolve()
     sources = _with_neighbours(path)
-    for file in sources:  # another suite's neighbour of the same name must not stand in for ours
-        loaded = getattr(sys.modules.get(file.stem), "__file__", None)
-        if loaded and Path(loaded).parent in _folders - {path.parent}:
-            del sys.modules[file.stem]
-    _folders.add(path.parent)
-
+    _forget_namesakes(sources)
     root = _root_of(path)
     package = path.parent.relative_to(root).parts
     sys.path.extend({str(root), str(Path.cwd())} - set(sys.path))  # for imports made later, inside a tool
@@ -67,12 +62,24 @@ def import_shared(path: Path, others: Sequence[Path]) -> tuple[ModuleType, str]:
     lines = b" ".join(line for source in sources.values() for line in _IMPORT_LINE.findall(source))
     folders = {Path.cwd(), *(other.resolve().parent for other in others)}
     named = (folder / f"{word.decode()}.py" for folder in folders for word in re.findall(rb"\w+", lines))
-    _shared.update({file: _changed_at(file) for file in (*sources, *named) if file.is_file()})
-    sys.path.extend({str(_root_of(other.resolve())) for other in others} - set(sys.path))
+    files = [file for file in (*sources, *named) if file.is_file()]
+    _shared.update({file: _changed_at(file) for file in files})
+    _forget_namesakes(files)
+    roots = list(dict.fromkeys(str(_root_of(other.resolve())) for other in others))
+    sys.path[:] = [*roots, *(entry for entry in sys.path if entry not in roots)]
     before = _users_modules()
     imported = import_file(path)
     _shared.update({file: _changed_at(file) for name, file in _users_modules().items() if name not in before})
     return imported
+
+
+def _forget_namesakes(files: Iterable[Path]) -> None:
+    """Another suite's module of the same name must not stand in for one of these files."""
+    for file in files:
+        loaded = getattr(sys.modules.get(file.stem), "__file__", None)
+        if loaded and Path(loaded).parent in _folders - {file.parent}:
+            del sys.modules[file.stem]
+        _folders.add(file.parent)
 
 
 def _root_of(path: Path) -> Path:
