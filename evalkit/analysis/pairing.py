@@ -47,6 +47,8 @@ def pair(a: Results, b: Results, leave_out: Collection[str] = ()) -> Pairing:
             cause = "the cases with the same id have different requests or labels"
         raise BadInputError(f"{a.run.shown} and {b.run.shown} share no case: {cause}")
     first, second = _settings(a.run.info), _settings(b.run.info)
+    if not (first["agent_provider"] and second["agent_provider"]):  # a run of format 1 does not say
+        del first["agent_provider"], second["agent_provider"]
     differing = {
         key: (first.get(key), second.get(key)) for key in first | second if first.get(key) != second.get(key)
     }

@@ -515,14 +515,18 @@ def _not_scored() -> Scores:
 
 
 def _note_model(arm: Arm, turn: Turn) -> None:
-    """The run learns from its turns which model a user's agent names, and what the provider did not take."""
+    """The run learns from its turns a user's agent's model and host, and what the provider did not take."""
     provenance = arm.run.info.provenance
     left_out = {name for step in turn.steps if step.usage for name in step.usage.left_out}
     if not left_out.issubset(provenance.left_out):
         provenance.left_out = sorted(left_out.union(provenance.left_out))
         arm.run.save_info()
-    if not provenance.model and turn.steps and turn.steps[0].usage:
-        provenance.model = turn.steps[0].usage.model
+    usage = turn.steps[0].usage if turn.steps else None
+    if usage and not provenance.model:
+        provenance.model = usage.model
+        arm.run.save_info()
+    if usage and usage.host and provenance.agent and not provenance.agent_provider:
+        provenance.agent_provider = usage.host
         arm.run.save_info()
 
 
