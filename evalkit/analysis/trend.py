@@ -42,7 +42,7 @@ class Measure(NamedTuple):
     """`failed` or `erred`; a stage; `STAGE/REASON`; or `rubric:NAME`."""
 
     def __str__(self) -> str:
-        return f"{self.name} (doubt)" if self.kind == "doubt" else self.name
+        return self.name + {"doubt": " (doubt)", "rubric": " (broken)"}.get(self.kind, "")
 
 
 FAILED, ERRED = Measure("turn", "failed"), Measure("turn", "erred")
