@@ -20,9 +20,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from evalkit._util.text import count
     from evalkit.bridge.environment import stand_in_environment
     from evalkit.reports.blocks import printable
-    from evalkit.reports.words import count, some
+    from evalkit.reports.words import some
     from evalkit.suites.scaffold import scaffold
 
     with stand_in_environment():  # the tools' file may be the agent's, and make a client

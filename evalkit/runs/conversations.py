@@ -12,6 +12,8 @@ from evalkit.suites import Suite
 
 Attempt = tuple[str, int]
 """A case's id, and the repetition."""
+UNRECORDED = "any in the turn that was cut short"
+"""Stands among an attempt's tools for those that may have run after its last stored turn."""
 
 
 def unfinished(turns: Iterable[ScoredTurn]) -> dict[Attempt, list[str]]:
@@ -20,13 +22,17 @@ def unfinished(turns: Iterable[ScoredTurn]) -> dict[Attempt, list[str]]:
     An agent's crash stands. So does a turn that went round the bridge.
     """
     ran: dict[Attempt, dict[str, None]] = {}
-    finished = set()
+    ended, finished = set(), set()
     for scored in turns:
         turn = scored.turn
         attempt = turn.case_id, turn.repetition
         ran.setdefault(attempt, {}).update(dict.fromkeys(_tools_run(turn)))
-        if not turn.continues and (turn.ending != "error" or turn.bypassed):
-            finished.add(attempt)
+        if not turn.continues:
+            ended.add(attempt)
+            if turn.ending != "error" or turn.bypassed:
+                finished.add(attempt)
+    for attempt in ran.keys() - ended:
+        ran[attempt][UNRECORDED] = None
     return {attempt: list(tools) for attempt, tools in ran.items() if attempt not in finished}
 
 
@@ -37,6 +43,8 @@ def replay_note(attempts: Mapping[Attempt, list[str]], suite: Suite) -> str | No
     if any(rule.side_effects for rule in setup.policy.values()):  # the suite says which tools write
         harmless = set(setup.tools_by_name)
     harmless -= {name for name, rule in setup.policy.items() if rule.side_effects}
+    if suite.runnable <= harmless:
+        return None
     repeated = []
     for (case_id, _), tools in attempts.items():
         if writes := [name for name in tools if name not in harmless]:

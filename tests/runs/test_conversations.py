@@ -264,6 +264,19 @@ def test_a_resume_plays_a_broken_conversation_again_and_says_what_may_run_twice(
     assert all(it.judgement for it in after)
 
 
+def test_a_conversation_that_was_killed_in_a_turn_is_named_and_played_again(desk, capsys):
+    first, _ = desk.run({"turns": BOOKING})
+    file = desk.out / "as-shipped" / "turns.jsonl"
+    file.write_text(file.read_text().splitlines(keepends=True)[0])
+    assert main(["experiment", "--resume", str(desk.out), "--no-phoenix"]) == 0
+    assert "may run again: case0 (any in the turn that was cut short)" in capsys.readouterr().err
+    after = [it.turn for it in Run(desk.out / "as-shipped")]
+    assert [(turn.index, turn.session_id == first.turn.session_id) for turn in after] == [
+        (0, False),
+        (1, False),
+    ]
+
+
 def test_scoring_again_gives_each_turn_its_own_new_labels(desk):
     desk.run({"turns": BOOKING})
     desk.cases({"turns": [BOOKING[0], BOOKING[1] | {"expected_state": {"days_left": 1}}]})
