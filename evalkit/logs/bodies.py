@@ -4,7 +4,7 @@ Each request repeats the conversation so far, or names the response before it. A
 under a mark of where it stands, and the request that passes through that mark carries it on.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from evalkit.logs.conversations import (
     merged_tools,
     progress_marks,
 )
+from evalkit.logs.mentions import Mention
 from evalkit.records import UNOBSERVED_CALLS, BadInputError, Exchange, Json, Source
 from evalkit.wire.bodies import (
     MESSAGE_KEYS,
@@ -27,7 +28,7 @@ from evalkit.wire.bodies import (
     response_messages,
     response_usage,
 )
-from evalkit.wire.content import Message, Unknown, parsed, text_of
+from evalkit.wire.content import Message, ToolOutput, Unknown, either_case, listed, parsed, text_of
 from evalkit.wire.messages import read_messages
 from evalkit.wire.responses import ResponseChain
 from evalkit.wire.tools import ToolLists
@@ -45,6 +46,7 @@ class Body:
     """Definitions that the logger took out of the request."""
     id: Any = None
     """By default, the record's own id, or else its file and line."""
+    mentions: Sequence[Mention] = ()
 
 
 @dataclass(eq=False)
@@ -89,6 +91,7 @@ class BodyJoiner:
         conversation.transcript.extend(said)
         position = len(conversation.exchanges) - 1
         exchange = conversation.exchanges[position]
+        conversation.mentions += [(position, mention) for mention in body.mentions]
         if answer and exchange.steps:
             exchange.steps[-1].usage = usage
 
@@ -206,8 +209,25 @@ def _without_envelope(logged: Any) -> Any:
     return body
 
 
+def automatic_history(response: Json) -> list[Json]:
+    """Where Google's SDKs ran the tools themselves: the request's messages, then each call and result."""
+    return listed(either_case(response, "automaticFunctionCallingHistory"), "the function calling history")
+
+
+def _since_the_user_spoke(history: list[Json]) -> list[Message]:
+    steps: list[Message] = []
+    for message in read_messages(history):
+        if message.role == "user" and not any(isinstance(part, ToolOutput) for part in message.parts):
+            steps.clear()
+        else:
+            steps.append(message)
+    return steps
+
+
 def _answer(response: Json) -> list[Json] | list[Message]:
     messages = response_messages(response)
+    if history := automatic_history(response):
+        return _since_the_user_spoke(history) + read_messages(messages or [])
     if messages is not None or not response or response.get("error"):
         return messages or []
     return [Message("assistant", [Unknown(f"a response with the keys `{one_line(', '.join(response))}`")])]

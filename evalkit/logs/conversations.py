@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from evalkit.records import UNOBSERVED_CALLS, BadInputError, Exchange, History, Json, Source, Tool
+from evalkit.logs.mentions import Mention
+from evalkit.records import UNOBSERVED_CALLS, BadInputError, Call, Exchange, History, Json, Source, Step, Tool
 from evalkit.wire.content import Message
 from evalkit.wire.tools import ToolLists
 from evalkit.wire.transcript import Transcript
@@ -46,6 +47,8 @@ class LoggedConversation:
     """Whether this is a sub-agent's work for the last turn of the conversation that has it in `others`."""
     earlier: History | None = None
     """The history of its one exchange, where only earlier records show that."""
+    mentions: list[tuple[int | None, Mention]] = field(default_factory=list)
+    """Signs of calls in its records, each with the position of its turn, or None for any turn."""
 
     @property
     def exchanges(self) -> list[Exchange]:
@@ -86,6 +89,9 @@ class SessionEntry:
     """What the provider answered in place of a response."""
     delegates: bool = False
     """It starts a sub-agent, whose calls are logged apart."""
+    ran: Call | None = None
+    """The harness's own account of a call, which the messages may or may not have."""
+    mentions: Sequence[Mention] = ()
 
 
 def own_labels(row: Json) -> Json:
@@ -143,6 +149,8 @@ class _Agent:
         self.transcript = Transcript(log=True)
         self.turns: dict[int, TurnInputs] = {}
         self.delegating: set[int] = set()
+        self._mentions: list[tuple[int | None, Mention]] = []
+        self._ran: list[tuple[Step, Call]] = []
 
     def add(self, entry: SessionEntry, source: Source) -> None:
         self.transcript.resume(entry.messages)
@@ -158,8 +166,28 @@ class _Agent:
             turn.cause = f"the provider answered: {entry.error}"
         if entry.delegates:
             self.delegating.add(position)
+        self._mentions += [(position, mention) for mention in entry.mentions]
+        if entry.ran:
+            steps = self.transcript.exchanges[position].steps
+            if not steps:
+                steps.append(Step())
+            self._ran.append((steps[-1], entry.ran))
+
+    def _merge_ran(self) -> None:
+        """The harness knows which calls failed, and which ones the model's code made."""
+        by_id = {call.id: call for exchange in self.transcript.exchanges for call in exchange.calls}
+        for step, ran in self._ran:
+            call = by_id.setdefault(ran.id, ran)
+            if call is ran:
+                step.calls.append(ran)
+            elif call.result is None:
+                call.result = ran.result
+            elif ran.failed:
+                call.result.status = "error"
 
     def conversation(self, name: str) -> LoggedConversation:
+        if self._ran:
+            self._merge_ran()
         exchanges, prompt = self.transcript.exchanges, self.transcript.system_prompt
         for position, turn in self.turns.items():
             turn.system_prompt = prompt
@@ -169,7 +197,7 @@ class _Agent:
                 turn.cause = ""
         if first_turn(exchanges):
             del self.turns[0]
-        return LoggedConversation(name, self.transcript, self.turns)
+        return LoggedConversation(name, self.transcript, self.turns, mentions=self._mentions)
 
 
 @dataclass

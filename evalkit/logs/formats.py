@@ -14,14 +14,15 @@ from typing import Any, NamedTuple
 
 from evalkit._util.text import one_line
 from evalkit.logs import sessions
-from evalkit.logs.bodies import Body, read_logged_response
+from evalkit.logs.bodies import Body, automatic_history, read_logged_response
 from evalkit.logs.conversations import Recording, SessionEntry
+from evalkit.logs.mentions import Mention, mentions_in
 from evalkit.logs.spans import otel, platforms
-from evalkit.logs.spans.span import Span
-from evalkit.records import UNOBSERVED_CALLS, BadInputError, Call, Json
-from evalkit.wire import sharegpt
+from evalkit.logs.spans.span import Span, epoch_seconds
+from evalkit.records import BadInputError, Json
+from evalkit.wire import ai_sdk, sharegpt
 from evalkit.wire.bodies import MESSAGE_KEYS, request_messages, request_tools, response_messages
-from evalkit.wire.content import Message, Unknown, Unobserved, first, listed, parsed
+from evalkit.wire.content import Message, Unknown, first, listed, parsed
 from evalkit.wire.messages import is_message, read_messages
 
 Item = Recording | SessionEntry | Body | Span
@@ -38,7 +39,11 @@ class Format(NamedTuple):
 _ID_KEYS = ("id", "conversation_id", "session_id", "thread_id", "custom_id", "task_id")
 _LIST_KEYS = ("conversations", "spans", "traces", "runs", "events", "data")
 _PLAIN_KEYS = frozenset(("id", "messages", "tools", "case", "policy", "repetition"))
-_CALL_KEYS = re.compile(r"(tool|function)s?_?(calls?|called|uses?|invocations)|intermediate_steps", re.I)
+_REQUEST_KEYS = frozenset(
+    (*MESSAGE_KEYS, "conversations", "conversation", "request", "request_body", "proxy_server_request")
+)
+"""What these hold is read as messages, where each part that is not understood is marked."""
+_TIME_KEYS = ("startTime", "start_time", "timestamp", "created_at")
 _REPLY_KEYS = ("response", "output", "outputs", "completion", "reply")
 
 
@@ -89,6 +94,20 @@ def record_id(record: Json) -> str | None:
     return None
 
 
+def record_mentions(record: Json) -> list[Mention]:
+    if record.keys() <= _PLAIN_KEYS:
+        return []
+    return mentions_in(record, "the record's", skip=_REQUEST_KEYS)
+
+
+def record_time(record: Json) -> float:
+    """When a request was made; 0 when its record does not say."""
+    try:
+        return epoch_seconds(first(record, *_TIME_KEYS))
+    except (ValueError, TypeError, LookupError):
+        return 0
+
+
 def _format_of(record: Json) -> Format | None:
     for candidate in FORMATS:
         if candidate.matches(record):
@@ -111,7 +130,9 @@ def _benchmark_run(run: Json, messages: Any, policy: str | None) -> Json:
             and not (message.get("role") == "user" and message.get("tool_calls"))
         ]
     name, trial = run.get("task_id", run.get("id")), run.get("trial") or 0
-    return {"repetition": trial + 1, **run, "id": name, "messages": messages, "system": policy}
+    # Its other keys hold the task's reference actions, which are no calls of the agent's.
+    kept = {key: run[key] for key in run.keys() & _PLAIN_KEYS}
+    return {"repetition": trial + 1, **kept, "id": name, "messages": messages, "system": policy}
 
 
 def _is_conversation(record: Json) -> bool:
@@ -142,20 +163,18 @@ def _read_conversation(record: Json) -> Iterator[Item]:
 def _with_other_keys(record: Json, given: list[Json], tools: Any) -> Item:
     """A record's other keys matter when they may hold the reply or the calls."""
     key = next((key for key in _REPLY_KEYS if record.get(key)), None)
-    calls_apart = [key for key in record if _CALL_KEYS.fullmatch(key) and record[key]]
-    if not key and not calls_apart:
+    steps = ai_sdk.step_messages(record)
+    if not key and not steps:
         return Recording(given, tools)
     messages = read_messages(given)
     answered = bool(messages) and messages[-1].role == "assistant"
+    if steps and not answered:
+        return Recording([*messages, *steps], tools)
     if key and (key == "response" or not answered) and _holds_a_response(record):
         return Body(record, record[key])
     if key and not answered:
         said = record[key] if isinstance(record[key], str) else Unknown(f"the record's `{key}`")
         messages.append(Message("assistant", [said]))
-    parts = [part for message in messages for part in message.parts]
-    if calls_apart and not any(isinstance(part, Call) for part in parts):
-        what = f"the record's `{calls_apart[0]}`"
-        messages.append(Message("system", [Unknown(what), Unobserved(UNOBSERVED_CALLS)]))
     return Recording(messages, tools)
 
 
@@ -187,6 +206,14 @@ def _read_input_and_output(record: Json) -> Iterator[Item]:
     if isinstance(output, str) and read_logged_response(output) is None:
         output = {"role": "assistant", "content": output}
     yield Body(record["input"], output, record.get("tools"))
+
+
+def _is_gemini_run(record: Json) -> bool:
+    return "candidates" in record and bool(automatic_history(record))
+
+
+def _read_gemini_run(record: Json) -> Iterator[Item]:
+    yield Recording([*automatic_history(record), *(response_messages(record) or ())], request_tools(record))
 
 
 def _read_litellm(record: Json) -> Iterator[Item]:
@@ -254,6 +281,7 @@ FORMATS = (
     Format("a Zipkin span", _has("traceId", "localEndpoint"), None),
     Format("a HAR file", lambda row: isinstance(row.get("log"), dict) and "entries" in row["log"], None),
     Format("an ADK eval set (give it to --cases)", _has("eval_set_id", "eval_cases"), None),
+    Format("Gemini response with its history", _is_gemini_run, _read_gemini_run),
     Format("message", is_message, lambda record: [SessionEntry([record])]),
     Format("request and response", _is_body, _read_body),
     Format("OpenTelemetry", otel.holds_spans, otel.read_spans),

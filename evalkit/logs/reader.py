@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -18,17 +18,21 @@ from evalkit.logs.conversations import (
     read_recording,
 )
 from evalkit.logs.files import Broken, read_values
-from evalkit.logs.formats import read_record, record_id, records_in
+from evalkit.logs.formats import read_record, record_id, record_mentions, record_time, records_in
+from evalkit.logs.mentions import CallsRead
 from evalkit.logs.spans.conventions import INPUT
 from evalkit.logs.spans.span import Span, Traces
 from evalkit.logs.spans.trace import TraceJoiner, read_trace
 from evalkit.logs.turns import Labelled, ReadLabels, TurnMaker
-from evalkit.records import BadInputError, Case, Json, Setup, Source
+from evalkit.records import UNOBSERVED_CALLS, BadInputError, Case, Json, Setup, Source
 from evalkit.wire.tools import ToolLists
 
 Report = Callable[[str], None]
 MAX_UNREAD = 20
 """Kinds of unread part that are reported for one log."""
+_SORTED_AT_ONCE = 1000
+"""Dated bodies that are put in order together. A log that runs newest first is held whole."""
+_MISSING_CALLS = "calls may be missing, as when a result has no call, so no label about calls can pass"
 _WRONG_SHAPE = (AttributeError, TypeError, ValueError, LookupError, RecursionError, OverflowError)
 
 
@@ -80,6 +84,14 @@ class _PlacedError(BadInputError):
     """Its message already names the place."""
 
 
+class _LoggedBody(NamedTuple):
+    time: float
+    body: Body
+    name: str
+    labels: Json
+    source: Source
+
+
 class _Reader:
     def __init__(self, maker: TurnMaker, on_broken: Report | None, on_unread: Report | None) -> None:
         self._maker = maker
@@ -89,6 +101,7 @@ class _Reader:
         self._tools = ToolLists()
         self._sessions = Sessions()
         self._bodies = BodyJoiner(self._tools)
+        self._dated: list[_LoggedBody] = []
         self._traces = Traces()
         self._joiner = TraceJoiner()
 
@@ -100,6 +113,7 @@ class _Reader:
 
     def finish(self) -> Iterator[Labelled]:
         yield from self._joined(self._sessions.finish())
+        yield from self._oldest_first()
         yield from self._joined(self._bodies.finish())
         yield from self._traced(self._traces.finish())
         yield from self._joined(self._joiner.finish())
@@ -126,19 +140,41 @@ class _Reader:
                 yield from self._joined(self._sessions.add(item, stem, source))
             else:
                 name = str(item.id or record_id(record) or default_name)
-                yield from self._labelled(item, name, own_labels(record), source)
+                yield from self._labelled(item, name, record, source)
         if spans:
             yield from self._traced(self._traces.add(spans))
 
     def _labelled(
-        self, item: Recording | Body, name: str, labels: Json, source: Source
+        self, item: Recording | Body, name: str, record: Json, source: Source
     ) -> Iterator[Labelled]:
-        if isinstance(item, Body):
-            has_case = "case" in labels or name in self._maker.cases
-            return self._joined(self._bodies.add(item, name, source, labels, has_case=has_case))
-        conversation = read_recording(item, name, source, self._tools)
-        conversation.labels = labels
-        return self._turns(conversation)
+        labels, mentions = own_labels(record), record_mentions(record)
+        if isinstance(item, Recording):
+            conversation = read_recording(item, name, source, self._tools)
+            conversation.labels = labels
+            conversation.mentions = [(None, mention) for mention in mentions]
+            yield from self._turns(conversation)
+            return
+        item.mentions = mentions
+        logged = _LoggedBody(record_time(record), item, name, labels, source)
+        if not logged.time:
+            yield from self._oldest_first()
+            yield from self._body(logged)
+            return
+        self._dated.append(logged)
+        if len(self._dated) >= _SORTED_AT_ONCE and self._dated[0].time <= logged.time:
+            yield from self._oldest_first()
+
+    def _oldest_first(self) -> Iterator[Labelled]:
+        dated, self._dated = self._dated, []
+        if dated and dated[0].time > dated[-1].time:
+            dated.reverse()  # so that those of one second are in order too
+        for logged in sorted(dated, key=lambda logged: logged.time):
+            yield from self._guarded(self._body(logged), _place(logged.source))
+
+    def _body(self, logged: _LoggedBody) -> Iterator[Labelled]:
+        _, body, name, labels, source = logged
+        has_case = "case" in labels or name in self._maker.cases
+        yield from self._joined(self._bodies.add(body, name, source, labels, has_case=has_case))
 
     def _joined(self, conversations: Iterable[LoggedConversation]) -> Iterator[Labelled]:
         """These began at other records, so a fault in one is reported at its own place."""
@@ -157,11 +193,30 @@ class _Reader:
             self._report_once(f"trace {trace[0].trace_id}", "it records no message or call, and is left out")
 
     def _turns(self, conversation: LoggedConversation) -> Iterator[Labelled]:
-        for part in (conversation, *conversation.others):
+        parts = [conversation, *conversation.others]
+        if any(part.mentions for part in parts):
+            self._check_mentions(parts)
+        for part in parts:
             for what in part.transcript.unread:
                 sentence = f"{what} is not understood, so what it may hold is not judged"
                 self._report_once(_place(part.last_turn.source), sentence)
-        return self._maker.turns(conversation)
+            for position, inputs in part.turns.items():
+                if UNOBSERVED_CALLS in part.exchanges[position].unobserved and not part.transcript.unread:
+                    self._report_once(_place(inputs.source), _MISSING_CALLS)
+        yield from self._maker.turns(conversation)
+
+    def _check_mentions(self, parts: list[LoggedConversation]) -> None:
+        """Where a record shows signs of a call that was not read, its turn's calls are unobserved."""
+        calls = [call for part in parts for exchange in part.exchanges for call in exchange.calls]
+        read = CallsRead(calls, self._maker.tool_names(parts[0]))
+        for part in parts:
+            missed = [(position, it) for position, it in part.mentions if not read.accounts_for(it)]
+            part.transcript.unread |= {mention.where: None for _, mention in missed}
+            positions = {position for position, _ in missed}
+            for position in part.turns:
+                unobserved = part.exchanges[position].unobserved
+                if positions & {None, position} and UNOBSERVED_CALLS not in unobserved:
+                    unobserved.append(UNOBSERVED_CALLS)
 
     def _report_once(self, place: str, sentence: str) -> None:
         if sentence not in self._reported and len(self._reported) < MAX_UNREAD:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.logs.conversations import Recording, SessionEntry
+from evalkit.logs.mentions import mentions_in
 from evalkit.logs.spans.span import epoch_seconds
-from evalkit.records import UNOBSERVED_CALLS, BadInputError, Json
+from evalkit.records import UNOBSERVED_CALLS, BadInputError, Call, Json
 from evalkit.wire.bodies import request_messages, request_tools, response_usage
 from evalkit.wire.content import (
     Instruction,
@@ -21,6 +22,7 @@ from evalkit.wire.content import (
     make_call,
     text_of,
 )
+from evalkit.wire.results import read_result
 
 # Both harnesses put words of their own in the user's mouth.
 _CLAUDE_CODE_NOTES = ("<local-command-", "<system-reminder>", "<bash-", "<ide_", "[Request interrupted by")
@@ -56,7 +58,10 @@ def read_claude_code(row: Json) -> Iterator[SessionEntry]:
     if kind == "attachment":  # such as a file that the user mentioned
         entry.messages = [Message("system", [Instruction(dumped(row.get("attachment")))])]
     elif not isinstance(message, dict):
-        return  # bookkeeping, which the model never saw
+        # Bookkeeping, which the model never saw. It may report a sub-agent's progress.
+        entry.mentions = mentions_in(row, f"a `{kind}` line's")
+        if not entry.mentions:
+            return
     elif row.get("isApiErrorMessage"):
         entry.error = text_of(message.get("content"))
     elif kind == "user":
@@ -100,7 +105,7 @@ def is_codex(row: Json) -> bool:
 
 
 def read_codex(row: Json) -> Iterator[SessionEntry]:
-    """Its `event_msg` lines repeat the items for the screen, and are read only for errors."""
+    """Its `event_msg` lines mostly repeat the items, and are read for errors and for what tools did."""
     kind, payload = row["type"], row["payload"]
     entry = SessionEntry([], time=epoch_seconds(row.get("timestamp")))
     if kind == "session_meta":
@@ -114,7 +119,13 @@ def read_codex(row: Json) -> Iterator[SessionEntry]:
         entry.time = 0
     elif kind == "event_msg" and payload.get("type") == "error":
         entry.error = text_of(payload.get("message"))
-    elif kind != "response_item" or payload.get("type") == "ghost_snapshot":
+    elif kind != "response_item":
+        entry.ran = _codex_call(payload)
+        if not entry.ran:
+            entry.mentions = mentions_in({str(payload.get("type", kind)): payload}, "Codex's")
+        if not (entry.ran or entry.mentions):
+            return
+    elif payload.get("type") == "ghost_snapshot":
         return
     elif payload.get("role") == "user":
         entry.messages = [_user_message(as_parts(payload.get("content")), _CODEX_NOTES)]
@@ -123,6 +134,31 @@ def read_codex(row: Json) -> Iterator[SessionEntry]:
     else:
         entry.messages = [payload]
     yield entry
+
+
+def _codex_call(event: Json) -> Call | None:
+    """The call that an event ends. In code mode, such events are the only record of the calls."""
+    match event.get("type"):
+        case "mcp_tool_call_end":
+            invocation, outcome = event["invocation"], event.get("result") or {}
+            name = f"mcp__{invocation.get('server')}__{invocation.get('tool')}"
+            arguments = invocation.get("arguments") or {}
+            output, failed = first(outcome, "Ok", "Err"), "Err" in outcome
+        case "dynamic_tool_call_response":
+            name, arguments = event["tool"], event.get("arguments")
+            output = event.get("error") or text_of(event.get("content_items"))
+            failed = event.get("success") is False
+        case "patch_apply_end":
+            name, arguments = "apply_patch", None
+            output, failed = event.get("stderr") or event.get("stdout"), event.get("success") is False
+        case "exec_command_end" if event.get("source") != "user_shell":
+            name, arguments = "exec_command", None
+            output, failed = first(event, "aggregated_output", "stdout"), bool(event.get("exit_code"))
+        case _:
+            return None
+    call = make_call(event.get("call_id"), name, arguments, recorded=arguments is not None)
+    call.result = read_result(output, failed or None)
+    return call
 
 
 def is_atif(row: Json) -> bool:
@@ -148,10 +184,13 @@ def read_atif(row: Json) -> Iterator[Recording]:
         usage = response_usage({"usage": step["metrics"]}) if step.get("metrics") else None
         role = "assistant" if source == "agent" else source
         messages.append(Message(role, [*as_parts(step.get("message")), *calls], usage=usage))
-        for result in listed((step.get("observation") or {}).get("results"), "`results`"):
+        results = listed((step.get("observation") or {}).get("results"), "`results`")
+        for result in results:
             content = result.get("content")
-            if calls:
-                messages.append(Message("tool", [ToolOutput(result.get("source_call_id"), None, content)]))
+            if source == "agent":
+                failed = _atif_flags_error(result) or (len(results) == 1 and _atif_flags_error(step))
+                output = ToolOutput(result.get("source_call_id"), None, content, failed or None)
+                messages.append(Message("tool", [output]))
             else:
                 messages.append(Message("system", as_parts(content)))
             for reference in result.get("subagent_trajectory_ref") or ():
@@ -163,6 +202,14 @@ def read_atif(row: Json) -> Iterator[Recording]:
         subagent.delegated = True
     tools = (row.get("agent") or {}).get("tool_definitions")
     yield Recording(messages, tools, subagents=list(subagents.values()))
+
+
+def _atif_flags_error(holder: Json) -> bool:
+    """The format has no field for a failure, so converters keep their harness's flag under `extra`."""
+    extra = holder.get("extra") or {}
+    places = (holder, extra, extra.get("metadata"), extra.get("tool_result_metadata"))
+    flags = ("is_error", "isError", "tool_result_is_error")
+    return any(first(place, *flags) is True for place in places if isinstance(place, dict))
 
 
 def _trajectory_id(trajectory: Json) -> Any:

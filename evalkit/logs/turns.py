@@ -93,6 +93,11 @@ class TurnMaker:
                 index += 1
                 yield turn, case
 
+    def tool_names(self, conversation: LoggedConversation) -> set[str]:
+        """The tools that the suite, the policy, a label or the log itself names."""
+        names = {*self._base.tools_by_name, *self._base.policy, *_labelled_tools(self._case(conversation))}
+        return names | {tool.name for tool in conversation.last_turn.tools or ()}
+
     def _case(self, conversation: LoggedConversation) -> Case | None:
         inline = conversation.labels.get("case")
         if inline is None:

@@ -6,8 +6,10 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from xml.etree import ElementTree
 
 from evalkit._util.text import hint, one_line
 from evalkit.records import Case, Context
@@ -44,6 +46,10 @@ _NO_HEADER = "no header row was found, with columns such as id, user_message, ex
 
 _Row = tuple[int, list[str]]
 """A row's line, and its cells."""
+
+
+class _UnknownCell(str):
+    """Stands for a workbook's cell whose value cannot be told. Its text is the cause."""
 
 
 def read_table(path: Path, problems: Problems, *, needs_message: bool) -> Node | None:
@@ -148,28 +154,79 @@ def _workbook_rows(path: Path, problems: Problems) -> list[_Row]:
     first, *others = tables
     for title in others:
         problems.warn(Node(None, path, 0), f"left out: the sheet {title!r}; only {first!r} is read")
+    (_, header), *rows = tables[first]
+    for line, cells in rows:
+        for position, cell in enumerate(cells):
+            if isinstance(cell, _UnknownCell):
+                column = _column(header[position]) if position < len(header) else ""
+                if column in COLUMNS or column in _GOLDEN_COLUMNS:
+                    raise UnreadableError(line, f"{column}: {cell}")
+                cells[position] = ""
     return tables[first]
 
 
 def _sheets(data: bytes) -> dict[str, list[_Row]]:
     """By title, the rows of each visible sheet that are not empty."""
-    import openpyxl
+    from openpyxl.reader.excel import ExcelReader
 
     sheets = {}
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:
             raise UnreadableError(0, TOO_LARGE)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
-            for sheet in openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True).worksheets:
+            reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True)
+            reader.read()
+            files = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+            for sheet in reader.wb.worksheets:
                 if sheet.sheet_state == "visible":
                     sheet.reset_dimensions()  # the stated size may be wrong
-                    rows = enumerate(sheet.iter_rows(values_only=True), 1)
-                    sheets[sheet.title] = [(line, list(map(_cell_text, row))) for line, row in rows if row]
+                    values = enumerate(sheet.iter_rows(values_only=True), 1)
+                    rows = {line: list(map(_cell_text, row)) for line, row in values if row}
+                    _fill_gaps(rows, reader.archive.open(files[sheet.title]))
+                    sheets[sheet.title] = list(rows.items())
     except UnreadableError:
         raise
     except Exception as error:  # a damaged workbook raises whatever its zip or XML reader does
         raise UnreadableError(0, f"not an Excel workbook: {one_line(str(error))}") from None
     return sheets
+
+
+def _fill_gaps(rows: dict[int, list[str]], sheet_xml: IO[bytes]) -> None:
+    """Merged cells and unsaved formulas read as empty, which would mean "no label" or "expects no call".
+
+    openpyxl shows neither while it streams a sheet's values, so they are taken from the sheet's XML.
+    """
+    from openpyxl.utils.cell import coordinate_to_tuple
+
+    lines = [line for line, cells in rows.items() if any(cells)]
+    width = max(map(len, rows.values()), default=0)
+    for _, element in ElementTree.iterparse(sheet_xml):
+        tag = element.tag.rpartition("}")[2]
+        if tag == "c" and (cause := _why_no_value(element)) and element.get("r"):
+            line, column = coordinate_to_tuple(element.attrib["r"])
+            rows[line][column - 1] = _UnknownCell(f"{element.get('r')} {cause}")
+        elif tag == "mergeCell":
+            area = element.attrib["ref"]
+            top, left = coordinate_to_tuple(area.partition(":")[0])
+            bottom, right = coordinate_to_tuple(area.rpartition(":")[2])
+            value = rows[top][left - 1] if left <= len(rows.get(top, ())) else ""
+            across = _UnknownCell(f"{area} is merged across columns; unmerge it")
+            for line in lines[bisect_left(lines, top) : bisect_right(lines, bottom)]:
+                cells = rows[line]
+                cells += [""] * (width - len(cells))
+                cells[left - 1 : right] = [value] + [across] * (min(right, width) - left)
+        elif tag == "row":
+            element.clear()
+
+
+def _why_no_value(cell: ElementTree.Element) -> str | None:
+    saved = cell.findtext("{*}v")
+    if cell.get("t") == "e":
+        return f"holds the error {saved}"
+    gave_empty_text = cell.get("t") == "str" and saved is not None
+    if cell.find("{*}f") is not None and not saved and not gave_empty_text:
+        return "is a formula with no saved value; open the workbook in a spreadsheet program and save it"
+    return None
 
 
 def _cell_text(value: Any) -> str:

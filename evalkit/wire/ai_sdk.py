@@ -20,6 +20,7 @@ from evalkit.wire.content import (
 
 _OUTPUT_TYPES = ("text", "json", "content", "error-text", "error-json", "execution-denied")
 _NOTHING_SAID = ("tool-approval-request", "tool-approval-response", "redacted-reasoning")
+_STEP_KEYS = ("finishReason", "toolCalls", "toolResults", "stepType", "stepNumber")
 _DENIED = "The call was denied."
 
 
@@ -69,10 +70,14 @@ def response_messages(response: Json) -> list[Json] | None:
     if isinstance(said, dict) and said.get("messages"):
         return listed(said["messages"], "`messages`")
     if response.get("steps"):
-        steps = listed(response["steps"], "`steps`")
-    elif "finishReason" in response:
-        steps = [response]
-    else:
+        return step_messages(response)
+    return step_messages({"steps": [response]}) if "finishReason" in response else None
+
+
+def step_messages(holder: Json) -> list[Json] | None:
+    """Its `steps` as messages; None when it has none, or they are another framework's."""
+    steps = holder.get("steps")
+    if not isinstance(steps, list) or not all(map(_is_step, steps)):
         return None
     messages = []
     for step in steps:
@@ -85,6 +90,12 @@ def response_messages(response: Json) -> list[Json] | None:
     return messages
 
 
+def _is_step(step: Any) -> bool:
+    if not isinstance(step, dict):
+        return False
+    return isinstance(step.get("content"), list) or not step.keys().isdisjoint(_STEP_KEYS)
+
+
 def _call(name: Any, part: Json) -> Part:
     call = make_call(part.get("toolCallId"), name, first(part, "input", "args", "rawInput"))
     return HostedCall(call) if part.get("providerExecuted") else call
@@ -95,8 +106,10 @@ def _invocation(name: Any, part: Json) -> list[Part]:
     call_id, state = part.get("toolCallId"), part.get("state")
     parts = [_call(name, part)]
     if state in ("result", "output-available"):
-        parts.append(ToolOutput(call_id, name, dumped(first(part, "output", "result"))))
-    elif state in ("output-error", "output-denied"):
+        failed = bool(part.get("isError") or part.get("errorText"))
+        output = dumped(first(part, "output", "result", "errorText"))
+        parts.append(ToolOutput(call_id, name, output, failed or None))
+    elif state in ("output-error", "output-denied", "error"):
         parts.append(ToolOutput(call_id, name, part.get("errorText") or _DENIED, failed=True))
     return parts
 

@@ -37,9 +37,16 @@ _ERROR_OPENINGS = (
     r"Call id: \S+\nError:",
     r"<tool_use_error>",  # Claude Code
     r"failed to parse function arguments|unsupported call: ",  # Codex
+    r"Exit code: -?[1-9]\d*\nWall time: ",
+    r"(?:Chunk ID: \w+\n)?Wall time: .*\nProcess exited with code -?[1-9]",
+    r"apply_patch verification failed",
 )
 _ERROR_OPENING = re.compile(r"\s*(?:" + "|".join(_ERROR_OPENINGS) + ")")
-_ERROR_ENDINGS = ("Fix the errors and try again.", "Please fix your mistakes.")  # Pydantic AI, LangGraph
+_ERROR_ENDINGS = (
+    "Fix the errors and try again.",  # Pydantic AI
+    "Please fix your mistakes.",  # LangGraph
+    "[error] tool reported failure",  # Claude Code's sessions as ATIF
+)
 
 _PAYLOAD_KEYS = frozenset(("result", "results", "output", "response", "content"))
 """Where a framework puts what the tool returned, when it needs an object."""
@@ -167,6 +174,8 @@ class _Reading:
 
 
 def _reports_error(data: Json) -> bool:
+    if data.keys() == {"output", "metadata"} and isinstance(data["metadata"], dict):  # Codex's shell
+        return bool(data["metadata"].get("exit_code"))
     error = data.get("error")
     measured = isinstance(error, float)  # such as a model's error on a test set
     return (bool(error) and not measured) or data.get("status") in ("error", "ERROR", "Error")

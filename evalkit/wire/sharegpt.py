@@ -1,6 +1,9 @@
 """Training data: ShareGPT's `from` and `value`, and calls written as text in Hermes's tags."""
 
+import ast
 import re
+import warnings
+from itertools import pairwise
 from typing import Any
 
 from evalkit.records import BadInputError, Call, Json
@@ -11,6 +14,7 @@ from evalkit.wire.content import (
     Part,
     ToolOutput,
     Unknown,
+    dumped,
     make_call,
     parsed,
     without_reasoning,
@@ -23,6 +27,7 @@ _ROLES = ROLES | {
     "tool_call": "assistant",
     **dict.fromkeys(("observation", "tool_response", "function_response", "function-response"), "tool"),
 }
+_PYTHON_CALL = re.compile(r"\[[\w ./-]+\(")
 _NAME = re.compile(r"""["']name["']\s*:\s*["']([^"']+)""")
 
 
@@ -40,7 +45,26 @@ def uses_tags(messages: list[Json]) -> bool:
 
 
 def read_messages(messages: list[Json]) -> list[Message]:
-    return [_read_message(message) for message in messages]
+    found = [_read_message(message) for message in messages]
+    for asked, answer in pairwise(found):
+        calls = sum(isinstance(part, Call) for part in asked.parts)
+        if calls > 1 and answer.role == "tool" and len(answer.parts) == 1:
+            answer.parts[:] = _one_for_each_call(answer.parts[0], calls)
+    return found
+
+
+def _one_for_each_call(output: Part, calls: int) -> list[Part]:
+    """Calls that were made together may share one observation: a list, or a JSON value on each line."""
+    if not isinstance(output, ToolOutput) or not isinstance(output.content, str):
+        return [output]
+    items = _data(output.content)
+    if isinstance(items, str):
+        items = [parsed(line) for line in items.splitlines() if line.strip()]
+        if not all(isinstance(item, dict | list) for item in items):
+            return [output]
+    if not isinstance(items, list) or len(items) != calls:
+        return [output]
+    return [_output(dumped(item)) for item in items]
 
 
 def listed_tools(messages: list[Message]) -> list[Json] | None:
@@ -69,7 +93,8 @@ def _read_message(message: Json) -> Message:
         parts = [call for block in blocks or [words] for call in _calls(block)]
     elif role == "assistant":
         words, blocks = _tagged(without_reasoning(text), "tool_call")
-        parts = [words, *(call for block in blocks for call in _calls(block))]
+        parts = _python_calls(words) or [words]
+        parts += [call for block in blocks for call in _calls(block)]
         if "<functioncall>" in words or "<function=" in words:
             parts = [Unknown("a call written in `<function...>` tags")]
     elif text.lstrip().startswith("<tool_response>"):
@@ -103,8 +128,28 @@ def _calls(text: str) -> list[Call]:
     return [make_call("", named and named[1], text)]
 
 
+def _python_calls(text: str) -> list[Part]:
+    """Calls written as `[name(key=value), ...]`. The text is parsed and never evaluated."""
+    if not (text.startswith("[") and text.endswith(")]")):
+        return []
+    calls: list[Part] = []
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about unknown escapes
+            listing = ast.parse(text, mode="eval").body
+        for node in listing.elts if isinstance(listing, ast.List) else [listing]:
+            if not isinstance(node, ast.Call) or node.args:
+                raise ValueError("not a call with named arguments")
+            arguments = {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords}
+            calls.append(make_call("", ast.unparse(node.func), arguments))
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return [text, Unknown("a list of calls that is not valid Python")] if _PYTHON_CALL.match(text) else []
+    return calls
+
+
 def _output(text: str) -> ToolOutput:
     data = _data(text)
     if isinstance(data, dict) and "content" in data and data.keys() <= {"name", "content", "tool_call_id"}:
         return ToolOutput(None, data.get("name"), data["content"])
+    if isinstance(data, dict) and data.keys() == {"name", "results"}:  # ToolACE
+        return ToolOutput(None, data["name"], data["results"])
     return ToolOutput(None, None, text)

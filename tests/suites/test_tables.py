@@ -6,6 +6,7 @@ import io
 import openpyxl
 import pytest
 
+from evalkit.records import BadInputError
 from evalkit.suites import load_suite
 from tests.support.suites import with_cases
 
@@ -13,12 +14,14 @@ ROWS = [["id", "user_message", "expected_tool"], ["a", "Café “noir”, 5 €"
 TEXT = "".join("\t".join(row) + "\r\n" for row in ROWS)
 
 
-def workbook(**sheets):
+def workbook(merge=None, **sheets):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for title, rows in sheets.items():
         sheet = book.create_sheet(title)
         for row in rows:
             sheet.append(row)
+        if merge:
+            sheet.merge_cells(merge)
     book.save(file)
     return file.getvalue()
 
@@ -43,6 +46,25 @@ def test_a_fence_inside_a_cell_is_text(tmp_path):
     text = 'id,user_message\na,"Run:\n```\nls\n```"\nb,Hi'
     first, _ = load_suite(with_cases(tmp_path, text, "cases.csv")).cases
     assert first.input.user_message == "Run:\n```\nls\n```"
+
+
+def test_a_cell_that_is_merged_down_counts_in_each_row(tmp_path):
+    suite = load_suite(with_cases(tmp_path, workbook("C2:C3", cases=ROWS), "cases.xlsx"))
+    assert [case.expected_calls[0].name for case in suite.cases] == ["ship", "ship"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "merge", "cause"),
+    [
+        ("=C2", None, "C4 is a formula with no saved value"),
+        ("#REF!", None, "C4 holds the error #REF!"),
+        ("ship", "B4:C4", "B4:C4 is merged across columns"),
+    ],
+)
+def test_a_cell_whose_value_cannot_be_told_is_refused(tmp_path, cell, merge, cause):
+    data = workbook(merge, cases=[*ROWS, ["c", "Send it", cell]])
+    with pytest.raises(BadInputError, match=f"cases.xlsx:4: expected_tool: {cause}"):
+        load_suite(with_cases(tmp_path, data, "cases.xlsx"))
 
 
 def test_a_workbooks_typed_cells_and_further_sheets(tmp_path):

@@ -74,6 +74,11 @@ class Span:
                 return kind
         return ""
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it says nothing of what it did, unlike a retriever's or a prompt template's span."""
+        return str(self.get(*_KIND_ATTRIBUTES)).lower() in ("none", "span", "unknown", "function", "task")
+
     def get(self, *names: str) -> Any:
         """The first of these attributes that was recorded."""
         for name in names:

@@ -15,8 +15,10 @@ from evalkit.logs.conversations import (
     merged_tools,
     progress_marks,
 )
+from evalkit.logs.mentions import Mention, mentions_in
 from evalkit.logs.spans.conventions import (
     INPUT,
+    OUTPUT,
     REPLY,
     SESSION,
     Request,
@@ -46,6 +48,7 @@ class _Tree:
         self._by_id = {span.span_id: span for span in spans}
         self.root = next((span for span in self.spans if span.parent_id not in self._by_id), self.spans[0])
         own = [span for span in self.spans if all(up.kind != "aside" for up in self.above(span))]
+        self.own = own
         self.tools = self._tools([it for it in own if it.kind == "tool" and tool_name(it) != _ADK_SUMMARY])
         self.requests = self._requests(own)
 
@@ -184,6 +187,7 @@ def read_trace(spans: list[Span], tools: ToolLists) -> LoggedConversation | None
     top = _outside_calls(by_call.get(None, []), tree)
     main = ([turn for turn in top if turn in acting] or top or turns)[-1]
     conversation = _conversation(main, tree, tree.root, is_main=True)
+    conversation.mentions = [(None, mention) for mention in _mentions(tree, shows_tools=bool(acting))]
     used = {tree.root}
     for turn in turns:
         is_earlier = bool(turn.users) and turn.users == main.users[: len(turn.users)] != main.users
@@ -195,6 +199,24 @@ def read_trace(spans: list[Span], tools: ToolLists) -> LoggedConversation | None
         other.delegated = not is_earlier
         conversation.others.append(other)
     return conversation
+
+
+def _mentions(tree: _Tree, *, shows_tools: bool) -> Iterator[Mention]:
+    """Signs of calls that are neither in a message nor in a tool span."""
+    parents = {span.parent_id for span in tree.spans}
+    for span in tree.own:
+        if span.kind == "tool":
+            continue
+        if span is tree.root or span in tree.requests:
+            output = parsed(span.get(*OUTPUT))
+            if isinstance(output, dict):
+                yield from mentions_in(output, "a span's output", skip=("messages", "choices"))
+        elif not span.kind and not any(up.kind in ("tool", "model") for up in tree.above(span)):
+            # A decorator traces a tool as it does any function. Where the trace shows no tools in any other
+            # way, each such function may be one.
+            is_function = span.is_plain and span.span_id not in parents and span.get(*INPUT) is not None
+            where = "a span that may be a tool's and is not marked as one"
+            yield Mention(where, span.name, only_if_tool=shows_tools or not is_function)
 
 
 def _add_request(turns: list[_AgentTurn], tree: _Tree, request: Request, tools: ToolLists) -> None:
