@@ -190,9 +190,12 @@ class Relay:
             if held and held.isdisjoint(self._offered):
                 return "it sent no result back for a call, and offered none of the unlisted tools"
             return None
+        last_words = self._recorder.last_words or ""
+        if written_call(last_words, self._turn.setup.tools_by_name):
+            return None  # the agent may have run this listed tool, and replied with its result
         seen = [*self._texts, *(call.raw_arguments for call in calls)]
         seen += [call.result.text for call in calls if call.result]
-        if could_come_from(reply, self._recorder.last_words or "", seen):
+        if could_come_from(reply, last_words, seen):
             return None
         return "its reply is none that a model gave through the bridge"
 

@@ -159,12 +159,6 @@ def conversation(request: Json) -> Conversation:
     return read_request(request)
 
 
-def step(response: Json) -> Step:
-    from evalkit.wire.bodies import read_response
-
-    return read_response(response)
-
-
 def _calls(message: Json, plain: bool) -> list[Part]:
     items = listed(parsed(message.get("tool_calls")) or None, "`tool_calls`")
     if not plain:

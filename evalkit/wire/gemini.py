@@ -280,7 +280,7 @@ class Gemini(Dialect):
 
     def tools(self, request: Json) -> list[Json]:
         """A hosted tool is an object with one key."""
-        tools = []
+        tools: list[Json] = []
         for group in request.get("tools") or []:
             for key, value in without_nulls(group).items():
                 tools += value if _camel_case(key) == "functionDeclarations" else [{key: value}]

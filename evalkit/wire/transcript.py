@@ -287,7 +287,7 @@ class _UnansweredCalls:
 
     def knows(self, call_id: str) -> bool:
         """Whether a call had this id, so that a further result for it shows no missing call."""
-        return call_id in self._ids
+        return bool(call_id) and call_id in self._ids
 
     def take(self, call_id: str, name: object, *, any_id: bool) -> Call | None:
         """The call with this id. Failing that, one without an id, or any when the result has none."""

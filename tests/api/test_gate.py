@@ -153,7 +153,7 @@ def test_a_pin_that_the_provider_rejects_is_dropped(spans, stand_in, monkeypatch
     client = evalkit.gate(openai.OpenAI(), threshold=0.5, tracer=spans.tracer)
     with client.chat.completions.with_streaming_response.create(**REQUEST, stream=stream) as response:
         assert response.status_code == 200
-    assert facts(spans)[0]["fell_back"]
+    assert facts(spans)[0].get("pin") == (None if stream else "instructed")
 
 
 def test_requests_that_are_rejected_in_every_form_do_not_change_later_pins(spans, stand_in):

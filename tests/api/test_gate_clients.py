@@ -54,7 +54,7 @@ def gated(vendors, monkeypatch):
 
 
 @pytest.mark.parametrize("extra", [{}, {"thinking": {"type": "enabled", "budget_tokens": 1024}}])
-def test_anthropic_is_held_to_the_pick_even_while_it_thinks(gated, extra):
+def test_anthropic_is_held_to_the_pick_even_while_it_thinks(gated, vendors, extra):
     client = gated()
     with client.messages.stream(**REQUEST, **extra) as events:
         answer = events.get_final_message()
@@ -63,7 +63,9 @@ def test_anthropic_is_held_to_the_pick_even_while_it_thinks(gated, extra):
     result = {"type": "tool_result", "tool_use_id": call.id, "content": "Cancelled."}
     said = [{"role": "assistant", "content": answer.content}, {"role": "user", "content": [result]}]
     request = REQUEST | extra | {"messages": REQUEST["messages"] + said}
-    assert "Cancelled." in client.messages.create(**request).content[-1].text
+    with client.messages.stream(**request) as events:
+        assert "Cancelled." in events.get_final_text()
+    assert [body.get("stream") for body in (vendors.requests[0], vendors.requests[-1])] == [None, True]
 
 
 def test_an_async_anthropic_client(gated):
@@ -93,6 +95,16 @@ def test_azure_s_router_is_asked_under_v1(vendors, deployment):
     assert agent.ran == ["cancel_order"]
     chat = "/openai/deployments/gpt/chat/completions?api-version=2025-04-01"
     assert vendors.urls == ["/openai/v1/decisions?api-version=v1", chat] * 2
+
+
+def test_a_pin_that_gets_a_404_does_not_reach_the_caller(gated, vendors, monkeypatch):
+    handle = vendors._handle
+
+    def refusing(url, headers, body):
+        return handle("/no-endpoints" if "tool_choice" in body else url, headers, body)
+
+    monkeypatch.setattr(vendors, "_handle", refusing)
+    assert gated().messages.create(**REQUEST).content[-1].name == "cancel_order"
 
 
 def test_what_the_gate_cannot_steer_is_refused(vendors):

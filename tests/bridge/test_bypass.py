@@ -5,7 +5,7 @@ import pytest
 import evalkit
 from evalkit.bridge.bypass import could_come_from, written_call
 from evalkit.records import Step
-from tests.bridge.test_unlisted_tools import CANCELS, second, shop  # noqa: F401
+from tests.bridge.test_unlisted_tools import CANCELS, WHERE, second, shop  # noqa: F401
 from tests.support.brain import Brain
 
 TOOLS = ("cancel_order", "refund")
@@ -73,9 +73,10 @@ class Writing(Brain):
 
 def test_a_command_is_not_given_a_call_written_as_text(shop, stand_in):  # noqa: F811
     stand_in.brain = Writing()
-    [scored] = shop.run(shop.command("parses_text"), CANCELS[:1])
-    assert scored.scores.stages["selection"].reason == "malformed_call"
-    assert "cancel_order" in scored.turn.steps[0].text
+    turns = {it.turn.case_id: it for it in shop.run(shop.command("parses_text"), [CANCELS[0], WHERE])}
+    assert turns["c1"].scores.stages["selection"].reason == "malformed_call"
+    assert "cancel_order" in turns["c1"].turn.steps[0].text
+    assert turns["where"].turn.reply == "shipped"
 
 
 @pytest.mark.parametrize("name", ["triage_in_words", "triage_by_a_call"])

@@ -80,7 +80,8 @@ class Vendors:
         ]
         for pattern, vendor, header, answer in routes:
             if re.fullmatch(pattern, path):
-                if KEYS[vendor] not in (headers.get(header), *re.findall(r"[?&]key=([\w-]+)", url)):
+                bearer = headers.get("authorization", "").removeprefix("Bearer ")
+                if KEYS[vendor] not in (headers.get(header), bearer):
                     return _error(401, "invalid key")
                 try:
                     return 200, answer(url, headers, body)
@@ -273,7 +274,7 @@ def _read_gemini(contents, declared, takes_ids):
 
 def _streamed_words(message):
     """Only the production gate passes a stream on, and only one of words."""
-    [block] = message["content"]
+    block = message["content"][-1]
     events = [
         {"type": "message_start", "message": message | {"content": []}},
         {"type": "content_block_start", "index": 0, "content_block": block | {"text": ""}},

@@ -200,7 +200,8 @@ def _with_tools(message, tools):
 
 def parses_text(message):
     text = _with_tools(message, TOOLS).content
-    return cancel_order("A-1") if "cancel_order" in text else text
+    name = json.loads(text)["tool"] if text.startswith("{") else None
+    return FUNCTIONS[name]("B-2")["status"] if name else text
 
 
 def triage_in_words(message):
