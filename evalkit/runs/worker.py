@@ -187,7 +187,8 @@ async def _play(executor: JobExecutor, job: Job, send: Callable[[object], None])
     try:
         async for played in executor.play(job):
             # Through plain data, to drop cached properties, which need not be picklable.
-            send(played._replace(turn=Turn.model_validate(played.turn.model_dump())))
+            turn = Turn.model_validate(played.turn.model_dump())
+            send(played._replace(turn=turn.but(setup=played.turn.setup.but())))
     except EvalkitError as error:
         send(error)
     else:

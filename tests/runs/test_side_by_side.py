@@ -64,6 +64,7 @@ def test_each_arm_imports_the_suites_agent_under_its_own_environment(shop, stand
     assert study(shop, {"name": "plain"}, warm) == 0, shop.stderr
     replies = {run.info.name: scored.turn.reply for run in find_runs([shop.out]) for scored in run}
     assert replies == {"plain": "plain None", "warm": "warm [redacted]"}
+    assert all(scored.turn.setup.tools for run in find_runs([shop.out]) for scored in run)
     assert {run.info.provenance.agent_provider for run in find_runs([shop.out])} == {"127.0.0.1"}
     assert "env TONE" in shop.stdout
     assert "sent 2 model requests" in shop.stdout
