@@ -320,7 +320,8 @@ class ScoredTurn(Record):
         judgement = self.judgement.rubrics if self.judgement else None
         stored = judgement.by_name.get(name) if judgement else None
         if judgement is None or stored is None or stored.sentence != sentence:
-            return RubricResult("unjudged", sentence, "the judge was not asked")
+            why = "no judge was asked; it takes a --judge-model that passes its exam"
+            return RubricResult("unjudged", sentence, why)
         vote = stored.majority
         outcome: RubricOutcome = "unjudged"
         if vote is None:
