@@ -16,7 +16,11 @@ FUNCTIONS = {name: getattr(desk, name) for name in desk.__all__}
 TOOLS: list[Any] = [
     {
         "type": "function",
-        "function": {"name": name, "description": tool.__doc__, "parameters": TypeAdapter(tool).json_schema()},
+        "function": {
+            "name": name,
+            "description": tool.__doc__,
+            "parameters": TypeAdapter(tool).json_schema(),
+        },
     }
     for name, tool in FUNCTIONS.items()
 ]

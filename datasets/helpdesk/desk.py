@@ -4,7 +4,7 @@ import os
 import sqlite3
 from contextlib import closing
 
-__all__ = ["get_balance", "request_leave", "cancel_leave", "read_ticket", "open_ticket"]
+__all__ = ["cancel_leave", "get_balance", "open_ticket", "read_ticket", "request_leave"]
 
 
 def query(sql: str, *values: object) -> list[dict[str, object]]:
@@ -28,7 +28,8 @@ def request_leave(employee: str, start: str, days: int) -> dict[str, object]:
     left = get_balance(employee).get("days_left", 0)
     if not isinstance(left, int) or not 0 < days <= left:
         return {"error": f"only {left} days are left"}
-    return query("INSERT INTO leave VALUES (NULL, ?, ?, ?) RETURNING id AS leave_id", employee, start, days)[0]
+    rows = query("INSERT INTO leave VALUES (NULL, ?, ?, ?) RETURNING id AS leave_id", employee, start, days)
+    return rows[0]
 
 
 def cancel_leave(leave_id: int) -> dict[str, object]:

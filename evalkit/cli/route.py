@@ -18,6 +18,7 @@ from evalkit.routing import RoutingOptions, make_narrower
 from evalkit.routing.options import RANKED
 from evalkit.routing.recall import measure, rank_case
 from evalkit.suites import Suite, load_suite
+from evalkit.suites.conversations import unplayed_requests
 
 MISSES_SHOWN = 15
 
@@ -61,7 +62,8 @@ async def _measure(suite: Suite, options: RoutingOptions, sample: int | None, ta
 
             provider = await (await stack.enter_async_context(Pool())).provider(options.embedding_model)
         narrower = make_narrower(options, provider)
-        cases = suite.sample(sample) if sample else suite.cases
+        chosen = suite.sample(sample) if sample else suite.cases
+        cases = [request for case in chosen for request in unplayed_requests(case)]
         rankings = [await rank_case(case, suite.setup_for(case), narrower) for case in cases]
     return measure([each for each in rankings if each], options.k, target)
 

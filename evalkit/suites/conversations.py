@@ -46,6 +46,19 @@ def scripted_cases(case: Case) -> list[Case]:
     return [scripted_case(case, index) for index in range(len(case.turns))] or [case]
 
 
+def unplayed_requests(case: Case) -> list[Case]:
+    """The requests that are known without an agent, each after the user's earlier ones and blank replies."""
+    if not case.is_conversation:
+        return [case]
+    requests, history = [], case.input.history
+    for index in range(len(case.turns)):
+        each = scripted_case(case, index)
+        requests.append(each.but(id=f"{case.id}, turn {index}", input=each.input.but(history=history)))
+        said = {"role": "user", "content": each.input.user_message}
+        history = [*history, said, {"role": "assistant", "content": ""}]
+    return requests
+
+
 def case_for_turn(case: Case, turn: Turn) -> Case:
     """The labels by which a turn is scored: its own, and its share of those about the whole conversation."""
     played_on = date.fromtimestamp(turn.started) if turn.started else date.today()

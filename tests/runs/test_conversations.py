@@ -1,5 +1,7 @@
 """Conversations, fixtures and the simulated user, played on the bundled helpdesk's tools."""
 
+import json
+import re
 import shutil
 import sys
 from datetime import date, timedelta
@@ -291,6 +293,21 @@ def test_a_draft_of_a_played_turn_plays_the_conversation_again(desk, capsys):
     desk.out = desk.out.with_name("drafted")
     turns = desk.run(agent=desk.agent)
     assert [(it.scores.outcome, it.turn.state["days_left"]) for it in turns] == [("pass", 2), ("pass", 1)]
+
+
+def test_a_shortlist_is_measured_on_each_scripted_turn_that_expects_a_call(desk, capsys):
+    turns = [{"user": "Read ticket 41", "expected_tool_call": {"name": "read_ticket"}}, "Thanks"] * 2
+    desk.cases({"turns": turns}, SIMULATED)
+    assert main(["route", "--suite", str(desk.folder), "--shortlist", "bm25", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["cases"] == 2
+
+
+def test_the_cases_in_the_reference_load_and_pass(desk):
+    page = (BUNDLED.parent / "docs" / "conversations.md").read_text()
+    scripted, simulated, _ = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    (desk.folder / "cases.yaml").write_text(scripted + simulated)
+    turns = desk.run()
+    assert (len(turns), failures(turns)) == (5, {})
 
 
 def simulating(lines, review="OK"):
