@@ -7,11 +7,18 @@ from evalkit.agents.guard import BypassError, refusal
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
 from evalkit.records import Case, Turn
-from evalkit.suites import Session
+from evalkit.suites import Session, Toolbox
 from evalkit.wire.dialect import Dialect
 
 
 class Agent(Protocol):
+    @property
+    def shares_memory(self) -> bool:
+        """It cannot tell conversations apart, so whatever it remembers belongs to all of them."""
+
+    async def prepare(self, toolbox: Toolbox) -> None:
+        """Call it before each case. Raises BadInputError for an agent that must not be given one."""
+
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         """Fill in the turn as it goes, so that what happened before a failure is kept."""
 
@@ -29,6 +36,10 @@ class Loop:
     tool_timeout: float
     temperature: float | None
     guard: ToolGuard
+    shares_memory = False
+
+    async def prepare(self, toolbox: Toolbox) -> None:
+        """Its tools are evalkit's to run, so there is nothing to find out first."""
 
     def raise_if_stopped(self) -> None:
         if self.guard.attempts:

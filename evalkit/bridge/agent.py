@@ -110,7 +110,6 @@ class BridgedAgent:
         check_can_raise(bridge.program, suite, bridge.guard)
         self.as_shipped = as_shipped
         self.shares_memory = not (bridge.program.takes_history or bridge.program.takes_session)
-        """It cannot tell conversations apart, so whatever it remembers belongs to all of them."""
         self.views: WeakKeyDictionary[Session, Views] = WeakKeyDictionary()
         self.bridge = bridge
         self.suite = suite
@@ -124,7 +123,7 @@ class BridgedAgent:
         bridge.tool_names.update(self.tool_names)
 
     async def prepare(self, toolbox: Toolbox) -> None:
-        """Call it before each case. Raises BadInputError for an agent that must not be given one."""
+        """The agent is greeted once, unless every tool may run."""
         if self.suite.runs_all:
             return
         if self._greeting is None:

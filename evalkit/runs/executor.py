@@ -10,7 +10,7 @@ from datetime import date
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from evalkit.agents.guard import BypassError
-from evalkit.agents.loop import Loop
+from evalkit.agents.loop import Agent, Loop
 from evalkit.agents.simulated_user import SimulatedUser, SimulatorError
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
@@ -30,8 +30,7 @@ from evalkit.wire import read_request
 from evalkit.wire.apis import DIALECTS
 
 if TYPE_CHECKING:
-    from evalkit.bridge.agent import Bridge, BridgedAgent
-    from evalkit.bridge.service import Service
+    from evalkit.bridge.agent import Bridge
 
 _log = logging.getLogger(__name__)
 
@@ -74,9 +73,7 @@ class ArmExecutor:
         one_at_a_time: Its cases share a fixture's state or the agent's memory, so none may overlap.
     """
 
-    def __init__(
-        self, position: int, settings: Settings, toolbox: Toolbox, agent: "Loop | BridgedAgent | Service"
-    ) -> None:
+    def __init__(self, position: int, settings: Settings, toolbox: Toolbox, agent: Agent) -> None:
         self.position = position
         self.settings = settings
         self.toolbox = toolbox
@@ -84,8 +81,7 @@ class ArmExecutor:
         self.agent = agent
         self.user_provider: Provider | None = None
         self.cases = {case.id: case for case in self.suite.cases}
-        shares_memory = not isinstance(agent, Loop) and agent.shares_memory
-        if shares_memory and any(case.is_conversation for case in self.suite.cases):
+        if agent.shares_memory and any(case.is_conversation for case in self.suite.cases):
             _log.warning(
                 "The agent takes neither `session_id` nor `messages`, so cases run one at a time, "
                 "and only a fixture can clear its memory between them."
@@ -96,8 +92,7 @@ class ArmExecutor:
 
     async def play(self, case_id: str, repetition: int) -> AsyncGenerator[PlayedTurn, None]:
         """Each turn as it ends. The last waits for the fixture's tear-down, whose failure is its error."""
-        if not isinstance(self.agent, Loop):
-            await self.agent.prepare(self.toolbox)
+        await self.agent.prepare(self.toolbox)
         playing = _Playing(self, self.cases[case_id], repetition)
         try:
             async with playing.session.in_fixture():
@@ -197,7 +192,7 @@ class _Playing:
             agent.raise_if_stopped()
         except BypassError as error:
             self._stops_run = str(error)
-        if isinstance(agent, Loop):  # a user's agent makes its own objects, where we cannot read them
+        if not self._arm.settings.agent:  # a user's agent makes its own objects, where we cannot read them
             turn.state = session.state()
         if (state := await session.fixture_state()) is not None:
             turn.state = (turn.state or {}) | state
@@ -282,7 +277,7 @@ async def open_executor(arms: Sequence[tuple[Settings, Suite]], pool: Pool) -> A
         toolboxes: dict[int, Toolbox] = {}
         bridges: dict[AgentSpec, Bridge] = {}
 
-        async def open_agent(settings: Settings, suite: Suite) -> "Loop | BridgedAgent | Service":
+        async def open_agent(settings: Settings, suite: Suite) -> Agent:
             spec = settings.agent
             if spec and spec.is_service:
                 from evalkit.bridge.service import check_service, open_service

@@ -105,8 +105,10 @@ class Rescoring:
         info = self._info
         if not info.suite_path:
             return None
+        if moved := _moved_suite(Path(info.suite_path), self._run.path):
+            self.warnings.append(f"{info.suite_path} is not here, so the suite in {moved} was used")
         try:
-            return load_suite(info.suite_path, info.provenance.profile or None)
+            return load_suite(moved or info.suite_path, info.provenance.profile or None)
         except BadInputError as error:
             if not self._options.cases:
                 raise BadInputError(
@@ -205,6 +207,18 @@ class Rescoring:
         if self._info.suite_hashes:
             self._info.suite_hashes["cases"] = self._info.provenance.cases_hash
         return current if is_current else cases
+
+
+def _moved_suite(stored: Path, run_folder: Path) -> Path | None:
+    """In another checkout: the suite with the longest same ending, from above the run or from here."""
+    if not stored.is_absolute() or stored.exists():
+        return None
+    for start in range(1, len(stored.parts)):
+        for base in (*run_folder.parents, Path.cwd()):
+            path = base.joinpath(*stored.parts[start:])
+            if path.is_file() or (path / "suite.yaml").is_file():
+                return path
+    return None
 
 
 def _script(case: Case) -> list[object]:

@@ -286,6 +286,17 @@ def test_scoring_again_gives_each_turn_its_own_new_labels(desk):
     assert failures(Run(desk.out / "as-shipped")) == {("case0", 1): "execution"}
 
 
+def test_a_run_finds_its_suite_in_another_checkout(desk, tmp_path, capsys):
+    desk.run({"turns": BOOKING})
+    desk.cases({"turns": [BOOKING[0], BOOKING[1] | {"expected_state": {"days_left": 1}}]})
+    (tmp_path / "clone").mkdir()
+    for folder in (desk.folder, desk.out):
+        folder.rename(tmp_path / "clone" / folder.name)
+    assert main(["score", str(tmp_path / "clone" / "out")]) == 0
+    assert "is not here" in capsys.readouterr().err
+    assert failures(Run(tmp_path / "clone" / "out" / "as-shipped")) == {("case0", 1): "execution"}
+
+
 def test_a_draft_of_a_played_turn_plays_the_conversation_again(desk, capsys):
     desk.run({"vars": {"employee": "E1"}, "turns": ["I want 1 day off.", BOOKING[1], "Thanks"]})
     assert main(["draft", str(desk.out), "case0", "--turn", "1"]) == 0
