@@ -4,7 +4,7 @@ import argparse
 import asyncio
 from collections.abc import Iterable, Sequence
 
-from evalkit.phoenix.links import Filter, Published, compare_links
+from evalkit.phoenix.links import Filter, Published, compare_links, shortfall
 from evalkit.records import STAGES
 from evalkit.reports.blocks import Block, Heading, Link, Links, Note
 from evalkit.reports.terminal import has_hyperlinks, log, show
@@ -40,6 +40,10 @@ def print_links(published: Sequence[Published], every_link: bool = False) -> Non
     turns = sum(item.tally.turns for item in published)
     lines: list[Block] = [Heading(f"In Phoenix: {count(turns, 'turn')}", 2)]
     lines += [Link(*link) for link in compare_links(published)]
+    short = [item.experiment["name"] for item in published if shortfall(item.experiment)]
+    if short:
+        words = "Phoenix's rates leave out the turns that erred or did not run, so they may flatter"
+        lines.append(Note(f"{words} {', '.join(short)}.", "warn"))
     has_room = every_link or (has_hyperlinks() and len(published) == 1)
     for item in published:
         filters = item.filters

@@ -31,6 +31,7 @@ from evalkit.wire.bodies import (
 from evalkit.wire.content import Message, ToolOutput, Unknown, either_case, listed, parsed, text_of
 from evalkit.wire.messages import read_messages
 from evalkit.wire.responses import ResponseChain
+from evalkit.wire.stops import stop_cause
 from evalkit.wire.tools import ToolLists
 from evalkit.wire.transcript import Transcript
 
@@ -94,6 +95,8 @@ class BodyJoiner:
         conversation.mentions += [(position, mention) for mention in body.mentions]
         if answer and exchange.steps:
             exchange.steps[-1].usage = usage
+            if (cause := stop_cause(response)) and cause != "malformed_call":
+                exchange.steps[-1].cut = cause
 
         before = conversation.turns.get(position)
         tools = merged_tools(before.tools if before else None, tools)

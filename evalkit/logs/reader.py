@@ -188,7 +188,7 @@ class _Reader:
     def _trace(self, trace: list[Span]) -> Iterator[Labelled]:
         conversation = read_trace(trace, self._tools)
         if conversation:
-            yield from self._joined(self._joiner.add(conversation, trace))
+            yield from self._joined(self._joiner.add(conversation))
         elif any(span.kind in ("agent", "model") or (not span.kind and span.get(*INPUT)) for span in trace):
             self._report_once(f"trace {trace[0].trace_id}", "it records no message or call, and is left out")
 

@@ -3,15 +3,17 @@
 A conversation's experiment run leads to its last turn, and carries the verdicts of the turn that decides it.
 """
 
-from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass, field
+import re
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from evalkit._util.hashing import digest
 from evalkit._util.text import clip, one_line
 from evalkit.phoenix.annotations import AnnotationStore
 from evalkit.phoenix.client import Client, PhoenixError, for_each, optional
-from evalkit.phoenix.links import BASELINE
+from evalkit.phoenix.links import BASELINE, shortfall
 from evalkit.phoenix.spans import storable
 from evalkit.phoenix.traces import trace_id
 from evalkit.phoenix.verdicts import EVALUATION_NAMES, Annotation, evaluations, is_among, rubric_annotations
@@ -19,6 +21,8 @@ from evalkit.records import Call, Case, Input, Json, RunInfo, ScoredTurn, Turn
 from evalkit.runs.folder import Run
 
 _RECORDED = " (recorded)"
+_UNDER_WAY = " (incomplete)"
+_SHORTFALL = re.compile(r" \((incomplete(: \d+ of \d+ scored)?|\d+ of \d+ erred)\)$")
 _DESCRIPTIVE = {
     "id",
     "description",
@@ -65,6 +69,8 @@ class Examples:
     """The same for runs that set out to do the same cases."""
     earlier_exchanges: dict[tuple[str, int, int], int] = field(default_factory=dict)
     """For each turn of a longer conversation, how many exchanges of its history earlier turns hold."""
+    turn_counts: Counter[str] = field(default_factory=Counter)
+    """In a log, how many turns each example has."""
 
     @classmethod
     def of(cls, run: Run) -> "Examples":
@@ -81,18 +87,19 @@ class Examples:
     def _of_log(cls, run: Run) -> "Examples":
         cases = {}
         chosen = {}
+        counts: Counter[str] = Counter()
         conversations: dict[tuple[str, int], list[tuple[int, int]]] = {}
         for scored in run:
             turn = scored.turn
             asked = Input(user_message=clip(turn.user, 2000))
             cases[example_id(turn)] = (scored.case or Case()).model_copy(update={"input": asked})
             chosen[example_id(turn)] = storable(turn.case_id)
+            counts[example_id(turn)] += 1
             own = conversations.setdefault((turn.case_id, turn.repetition), [])
             own.append((turn.index, len(turn.history)))
         numbers = sorted({repetition for _, repetition in conversations})
         repetitions = {number: position for position, number in enumerate(numbers, 1)}
-        turns = sum(map(len, conversations.values()))
-        examples = cls(cases, chosen, repetitions, turns, digest(sorted(cases)))
+        examples = cls(cases, chosen, repetitions, counts.total(), digest(sorted(cases)), turn_counts=counts)
         for (case_id, repetition), own in conversations.items():
             for index, count in _earlier_exchanges(own).items():
                 examples.earlier_exchanges[case_id, repetition, index] = count
@@ -184,22 +191,83 @@ class ExperimentTarget:
     node_ids: dict[str, str]
     """Phoenix's own id for each example, which an experiment run has to name."""
     is_new: bool
+    was_short: bool = False
+    """Whether its name told of a shortfall before `settle`."""
 
     @classmethod
-    async def prepare(cls, client: Client, run: Run) -> "ExperimentTarget":
-        """Find the run's project, dataset and experiment, or make them."""
+    async def prepare(cls, client: Client, run: Run, together: Sequence[Run] = ()) -> "ExperimentTarget":
+        """Find the run's project, dataset and experiment, or make them.
+
+        `together` has the runs that are published with it, whose names may be the same as its own.
+        """
         info, examples = run.info, Examples.of(run)
         client.timeout = max(client.timeout, len(examples.cases) / 10)  # a dataset travels in one request
         project = await client.find_project(suite_name(info)) or await _create_project(client, info)
         await AnnotationStore(client, project["id"]).configure()
         found = await find_experiment(client, info)
-        experiment = found or await _create_experiment(client, info, examples)
+        experiment = found or await _create_experiment(client, run, examples, together)
         node_ids = await _node_ids(client, experiment["dataset_id"], experiment["dataset_version_id"])
         return cls(project, experiment, examples, node_ids, not found)
 
     @property
     def run_name(self) -> str:
-        return str(self.experiment["name"]).removesuffix(_RECORDED)
+        return _bare_name(self.experiment["name"])
+
+    async def copy_beside(self, client: Client, base: "ExperimentTarget") -> "ExperimentTarget | None":
+        """A second experiment for this log, on another log's dataset: Phoenix compares only within one.
+
+        None unless most of the turns of each are also in the other.
+        """
+        dataset_id, theirs = base.experiment["dataset_id"], base.examples.cases
+        own = self.examples.cases
+        shared = [key for key in own if key in theirs and own[key].input == theirs[key].input]
+        if dataset_id == self.experiment["dataset_id"] or 2 * len(shared) <= max(len(own), len(theirs)):
+            return None
+        known = await list_experiments(client, dataset_id)
+        facts = self.experiment["metadata"]
+        copy = next((row for row in known if row["metadata"]["run"] == facts["run"]), None)
+        is_new = copy is None
+        if copy is None:
+            body = {
+                "name": self.run_name,
+                "description": self.experiment.get("description"),
+                "repetitions": self.experiment["repetitions"],
+                "version_id": base.experiment["dataset_version_id"],
+                "metadata": facts | {"turns": sum(self.examples.turn_counts[key] for key in shared)},
+            }
+            copy = (await client.call("POST", f"/v1/datasets/{dataset_id}/experiments", body))["data"]
+            await _delete_own_project(client, copy)
+            copy = {"name": self.run_name, **copy}
+        node_ids = {key: base.node_ids[key] for key in shared if key in base.node_ids}
+        return replace(self, experiment=copy, node_ids=node_ids, is_new=is_new)
+
+    async def settle(self, client: Client) -> list[Json]:
+        """Once its runs are stored, put any shortfall in its name. Returns the dataset's experiments."""
+        rows = await list_experiments(client, self.experiment["dataset_id"])
+        row = next(row for row in rows if row["id"] == self.experiment["id"])
+        old_name = self.experiment["name"]
+        name = _SHORTFALL.sub("", old_name)
+        self.was_short = name != old_name
+        if words := shortfall(row):
+            name += f" ({words})"
+        if name != old_name:
+            with optional("a name that says whether the run is complete"):
+                await client.graphql(_RENAME, id=row["id"], name=name)
+        row["name"] = name
+        if words:
+            with optional("removing the baseline tag"):
+                await client.call("DELETE", f"/v1/experiments/{row['id']}/tags/baseline", allow=404)
+        self.experiment = row
+        return rows
+
+    async def tag_as_baseline(self, client: Client) -> bool:
+        """Tag an `as-shipped` run that has just become complete. Returns whether it is one."""
+        is_whole = self.experiment["metadata"]["name"] == BASELINE and not shortfall(self.experiment)
+        if not (is_whole and (self.is_new or self.was_short)):
+            return False
+        with optional("the baseline tag"):
+            await client.call("POST", f"/v1/experiments/{self.experiment['id']}/tags", {"name": "baseline"})
+        return True
 
     def slot(self, turn: Turn) -> tuple[str, int]:
         """The example and repetition of the turn's experiment run."""
@@ -283,11 +351,14 @@ async def _create_project(client: Client, info: RunInfo) -> Json:
     return found or dict((await client.call("POST", "/v1/projects", body))["data"])
 
 
-async def _create_experiment(client: Client, info: RunInfo, examples: Examples) -> Json:
+async def _create_experiment(client: Client, run: Run, examples: Examples, together: Sequence[Run]) -> Json:
+    info = run.info
     dataset_id, version_id = await upload_dataset(client, suite_name(info), examples.cases)
     path = f"/v1/datasets/{dataset_id}/experiments"
-    name = _distinct_name(info, await list_experiments(client, dataset_id))
-    body = _experiment_body(info, examples) | {"name": name, "version_id": version_id}
+    name = _distinct_name(run, together, await list_experiments(client, dataset_id))
+    # A command that is killed cannot say so afterwards. Another Phoenix may be too old to take the words off.
+    suffix = _UNDER_WAY if client.phoenix.embedded else ""
+    body = _experiment_body(run, examples) | {"name": name + suffix, "version_id": version_id}
     node_ids = await _node_ids(client, dataset_id, version_id)
     made = None
     if len(examples.chosen) < len(node_ids):
@@ -299,48 +370,68 @@ async def _create_experiment(client: Client, info: RunInfo, examples: Examples) 
         made = await client.call("POST", path, body | {"splits": [split]}, allow=404)
     if not made:
         made = await client.call("POST", path, body)
-    # Phoenix gives an experiment a project of its own, and a Traces button that opens it. It would stay
-    # empty, since the traces go to the suite's project. Without that project there is no such button.
-    with optional("removing the experiment's empty project"):
-        await client.call("DELETE", f"/v1/projects/{made['data']['project_name']}")
+    await _delete_own_project(client, made["data"])
 
-    experiment = await _resolve_races(client, info, dataset_id, name)
-    if info.name == BASELINE:
-        with optional("the baseline tag"):
-            await client.call("POST", f"/v1/experiments/{experiment['id']}/tags", {"name": "baseline"})
-    return experiment
-
-
-async def _resolve_races(client: Client, info: RunInfo, dataset_id: str, name: str) -> Json:
-    """The run's one experiment, just after it was made under this name."""
     # A repeated request, or a second command, may have made the experiment twice. Everyone keeps the oldest.
     known = await list_experiments(client, dataset_id)
     *doubles, experiment = [row for row in known if row["metadata"]["run"] == info.id]
     for double in doubles:
         await client.call("DELETE", f"/v1/experiments/{double['id']}", allow=404, delete_project=True)
     # Another command may also have taken the name in the meantime.
-    free_name = _distinct_name(info, known[known.index(experiment) + 1 :])
+    free_name = _distinct_name(run, together, known[known.index(experiment) + 1 :])
     if free_name != name or doubles:
         with optional("a name of its own"):
-            await client.graphql(_RENAME, id=experiment["id"], name=free_name)
+            await client.graphql(_RENAME, id=experiment["id"], name=free_name + suffix)
             name = free_name
-    experiment["name"] = name
+    experiment["name"] = name + suffix
     return experiment
 
 
-def _distinct_name(info: RunInfo, older: list[Json]) -> str:
-    """The run's name, with a number from the second run of that name on."""
-    # Namesakes are counted, since another command may not have renamed its own yet.
-    number = 1 + sum(row["metadata"]["name"] == info.name for row in older)
-    taken = {row["name"].removesuffix(_RECORDED) for row in older}
-    name = info.name if number == 1 else f"{info.name} ({number})"
+async def _delete_own_project(client: Client, experiment: Json) -> None:
+    """Phoenix gives an experiment a project, and a Traces button that opens it.
+
+    It would stay empty, since the traces go to the suite's project. Without it there is no such button.
+    """
+    with optional("removing the experiment's empty project"):
+        await client.call("DELETE", f"/v1/projects/{experiment['project_name']}")
+
+
+def _distinct_name(run: Run, together: Sequence[Run], older: list[Json]) -> str:
+    """The run's name. Among namesakes it also has its model, or else its folder, or else a number."""
+    info = run.info
+    model, folder = info.provenance.model, _folder_name(run)
+    stored = [row["metadata"] for row in older if row["metadata"]["name"] == info.name]
+    namesakes = [(facts.get("model", ""), facts.get("folder")) for facts in stored]
+    # Twins are counted, since another command may not have renamed its own yet.
+    number = 1 + namesakes.count((model, folder))
+    for other in together:
+        if other.info.id != info.id and (other.info.suite, other.info.name) == (info.suite, info.name):
+            namesakes.append((other.info.provenance.model, _folder_name(other)))
+    stem = info.name
+    if namesakes and model and all(model != theirs for theirs, _ in namesakes):
+        stem += f" ({model})"
+    elif any(folder != theirs for _, theirs in namesakes):
+        stem += f" ({folder})"
+    taken = {_bare_name(row["name"]) for row in older}
+    name = stem if number == 1 else f"{stem} ({number})"
     while name in taken:
         number += 1
-        name = f"{info.name} ({number})"
+        name = f"{stem} ({number})"
     return name + _RECORDED if info.recorded else name
 
 
-def _experiment_body(info: RunInfo, examples: Examples) -> Json:
+def _folder_name(run: Run) -> str:
+    """The folder that the user chose, which holds one for each variant."""
+    path = run.path.resolve()
+    return str(storable(path.parent.name if path.name in (run.info.name, run.info.variant) else path.name))
+
+
+def _bare_name(name: str) -> str:
+    return _SHORTFALL.sub("", name).removesuffix(_RECORDED)
+
+
+def _experiment_body(run: Run, examples: Examples) -> Json:
+    info = run.info
     origin = info.provenance
     when = datetime.fromtimestamp(info.started, UTC).strftime("%Y-%m-%d %H:%M UTC")
     facts = [f"Recorded {when}" if info.recorded else f"Run {when}", origin.model, origin.router]
@@ -354,6 +445,7 @@ def _experiment_body(info: RunInfo, examples: Examples) -> Json:
             **origin.data(),
             **info.model_dump(include={"variant", "name", "started", "recorded"}),
             "run": info.id,
+            "folder": _folder_name(run),
             "turns": examples.turns,
             "comparable": digest([examples.fingerprint, origin.model]),
         },

@@ -24,6 +24,8 @@ BASELINE = "as-shipped"
 _USUAL_THRESHOLD = 0.7
 _CASE_LIST_CHARACTERS = 1500
 """Terminals drop a hyperlink of much over 2,000 characters."""
+_TOLERATED_ERRORS = 0.1
+"""The share of a run's turns that may err before its name says so."""
 _CURRENT = "annotations['outdated'].label is None"
 
 _BY_VERDICT_SPAN: dict[str, str] = {
@@ -180,10 +182,24 @@ class Published:
         return self.tally.filters(self.phoenix.url, self.project_id)
 
 
+def shortfall(experiment: Json) -> str:
+    """Why its rates are not those of its cases, in a few words; empty when they are.
+
+    Phoenix's means leave out what erred or never ran, so such a run can look like the best.
+    """
+    planned, errors = experiment["metadata"]["turns"], experiment["failed_run_count"]
+    if _turns(experiment) < planned:
+        return f"incomplete: {experiment['successful_run_count']} of {planned} scored"
+    if errors > _TOLERATED_ERRORS * planned:
+        return f"{errors} of {planned} erred"
+    return ""
+
+
 def compared(published: Iterable[Published]) -> dict[str, list[Json]]:
     """For each dataset, the experiments to put side by side. The first is the base.
 
-    They are these runs, and the latest run of each other variant that shares their cases and model.
+    They are these runs as they were given, and the latest run of each other variant that shares their cases
+    and model. A single run is set against `as-shipped`. Runs with a shortfall come last.
     """
     groups: dict[str, list[Published]] = {}
     for item in published:
@@ -198,7 +214,11 @@ def compared(published: Iterable[Published]) -> dict[str, list[Json]]:
                 latest[row["metadata"]["name"]] = row
         for row in own.values():
             latest.pop(row["metadata"]["name"], None)
-        columns[dataset_id] = sorted([*own.values(), *latest.values()], key=_column_order)
+        if len(own) > 1:
+            rows = [*own.values(), *sorted(latest.values(), key=_column_order)]
+        else:
+            rows = sorted([*own.values(), *latest.values()], key=_column_order)
+        columns[dataset_id] = sorted(rows, key=lambda row: bool(shortfall(row)))
     return columns
 
 
@@ -223,9 +243,8 @@ def _turns(experiment: Json) -> int:
 
 
 def _completeness_and_start(experiment: Json) -> tuple[bool, float]:
-    """A run that was cut short displaces no complete one."""
-    facts = experiment["metadata"]
-    return _turns(experiment) >= facts["turns"], facts["started"]
+    """A run that was cut short, or that often erred, displaces no complete one."""
+    return not shortfall(experiment), experiment["metadata"]["started"]
 
 
 def _column_order(experiment: Json) -> tuple[bool, str, float]:

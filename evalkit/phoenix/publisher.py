@@ -14,8 +14,8 @@ from evalkit.phoenix.experiments import (
     Conversations,
     ExperimentRuns,
     ExperimentTarget,
+    example_id,
     has_cases,
-    list_experiments,
     read_runs,
 )
 from evalkit.phoenix.links import PassRates, Published, Tally, compared, remember
@@ -107,6 +107,8 @@ class LivePublisher:
                 writer = await self._writer(run)
                 self.published.append(await writer.complete(run))
                 if run is runs[-1]:
+                    await self._join_logs(runs)
+                    await self._tag_baselines(runs)
                     await self._link_worse_cases(runs)
             except IncompleteError as error:
                 command = shlex.join(["evalkit", "publish", *(str(left.shown) for left in runs[done:])])
@@ -122,7 +124,7 @@ class LivePublisher:
             assert self._phoenix, "use `async with`"
             self._client = self._client or Client(self._phoenix)
             if run not in self._writers:
-                target = await ExperimentTarget.prepare(self._client, run)
+                target = await ExperimentTarget.prepare(self._client, run, self._runs)
                 self._writers[run] = _RunWriter(self._client, run, target)
             return self._writers[run]
 
@@ -145,6 +147,22 @@ class LivePublisher:
         self._queued_bytes -= sum(map(_size, turns))
         return turns
 
+    async def _join_logs(self, runs: list[Run]) -> None:
+        """Each log has a dataset of its own. Those of the same conversations also join the first one's."""
+        logs = [(run, item) for run, item in zip(runs, self.published, strict=True) if not has_cases(run)]
+        for run, item in logs[1:]:
+            await self._writers[run].copy_beside(self._writers[logs[0][0]], run, item)
+
+    async def _tag_baselines(self, runs: list[Run]) -> None:
+        """A dataset has one baseline: the first of these runs that can be it."""
+        tagged = set()
+        for run in runs:
+            target = self._writers[run].target
+            dataset_id = target.experiment["dataset_id"]
+            assert self._client
+            if dataset_id not in tagged and await target.tag_as_baseline(self._client):
+                tagged.add(dataset_id)
+
     async def _link_worse_cases(self, runs: list[Run]) -> None:
         rates = {item.experiment["id"]: item.tally.rates for item in self.published}
         columns = compared(self.published)
@@ -163,7 +181,7 @@ class _RunWriter:
     def __init__(self, client: Client, run: Run, target: ExperimentTarget) -> None:
         self._client = client
         self._info = run.info
-        self._target = target
+        self.target = target
         self._project = target.project["id"]
         self._experiment = ExperimentRuns(client, run.info, target)
         self._annotations = AnnotationStore(client, self._project)
@@ -191,22 +209,37 @@ class _RunWriter:
                 failure = error
                 continue
             if not written:
-                experiment = self._target.experiment
-                others = await list_experiments(self._client, experiment["dataset_id"])
+                others = await self.target.settle(self._client)
+                experiment = self.target.experiment
                 published = Published(self._client.phoenix, self._project, experiment, others, tally)
                 remember(self._info, published)
                 return published
         raise failure
+
+    async def copy_beside(self, base: "_RunWriter", run: Run, published: Published) -> None:
+        """Repeat a log's experiment on the base's dataset, with the same traces, and link to that one."""
+        copy = await self.target.copy_beside(self._client, base.target)
+        if copy is None:
+            return
+        experiment = ExperimentRuns(self._client, self._info, copy)
+        await experiment.refresh()
+        shared = (scored for scored in run if example_id(scored.turn) in copy.node_ids)
+        for batch in batches(shared, _BATCH, _size, _QUEUE_BYTES):
+            await experiment.write_runs([scored.turn for scored in batch])
+            await experiment.write_evaluations(batch, self._conversations)
+        published.others = await copy.settle(self._client)
+        published.experiment = copy.experiment
+        remember(self._info, published)
 
     async def write(self, turns: list[ScoredTurn]) -> int:
         """Write what differs between Phoenix and these turns, and return how many things that was."""
         traces: Traces = {}
         wanted: BySpan = {}
         for scored in turns:
-            earlier = self._target.examples.earlier_exchanges.get(scored.turn.key)
+            earlier = self.target.examples.earlier_exchanges.get(scored.turn.key)
             if scored.turn.session_id:
                 earlier = self._conversations.earlier_exchanges(scored.turn)
-            spans = TraceBuilder(self._info, scored, self._target.run_name, earlier).spans()
+            spans = TraceBuilder(self._info, scored, self.target.run_name, earlier).spans()
             traces[trace_id(self._info, scored.turn)] = spans
             wanted |= _annotations_of(scored, spans)
 
@@ -235,8 +268,8 @@ class _RunWriter:
 
     async def pass_rates_of(self, experiment_id: str) -> PassRates:
         """Those of another experiment on this run's cases, from its evaluations."""
-        node_ids = self._target.node_ids
-        case_ids = {node_ids.get(key): case_id for key, case_id in self._target.examples.chosen.items()}
+        node_ids = self.target.node_ids
+        case_ids = {node_ids.get(key): case_id for key, case_id in self.target.examples.chosen.items()}
         rates = PassRates()
         async for (example, _), run in read_runs(self._client, experiment_id):
             case_id, passed = case_ids.get(example), run.evaluations.get("passed")
@@ -251,7 +284,7 @@ class _RunWriter:
 
     async def _write_spans(self, traces: Traces, stored: dict[str, set[str]]) -> Traces:
         """Returns those that Phoenix may only have queued."""
-        name = self._target.project["name"]
+        name = self.target.project["name"]
         # The bulk route takes whole traces alone.
         whole = {key: spans for key, spans in traces.items() if key not in stored}
         queued = {key: spans for key, spans in traces.items() if key in stored}

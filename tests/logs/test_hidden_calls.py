@@ -168,3 +168,9 @@ def test_requests_that_are_logged_newest_first_are_joined(conversations):
             row = {"call_type": "completion", "startTime": 1.8e9 + len(rows), "messages": sent}
             rows.append(row | {"response": {"choices": [{"message": answer}]}})
     assert [story(turn)[1:] for turn in turns_of(*reversed(rows))] == [LOOKUP[1:]] * conversations
+
+
+def test_a_reply_that_the_provider_cut_names_the_cause():
+    response = {"choices": [{"message": says("Order"), "finish_reason": "length"}]}
+    (turn,) = turns_of({"request": {"messages": [user()]}, "response": response})
+    assert turn.steps[-1].cut == "length"

@@ -253,3 +253,9 @@ def test_genai_log_records_as_the_sdk_exports_them(tmp_path):
         (tmp_path / "logs").write_text(text)
         for names in (["logs"], ["logs", "spans"], ["spans", "logs"]):
             assert [story(turn) for turn, _ in read_log(tmp_path / name for name in names)] == [LOOKUP]
+
+
+def test_a_turn_names_the_session_of_its_trace():
+    trace = lookup_trace()
+    trace[1]["attributes"]["session.id"] = "chat-7"
+    assert [turn.source.session for turn in turns_of(*trace)] == ["chat-7"]

@@ -2,7 +2,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from evalkit.cli import main
 from evalkit.phoenix.links import compare_links, stored_links
-from tests.support.phoenix import doubted, make_run, published, shown_by
+from tests.support.phoenix import doubted, get, make_run, published, shown_by
 from tests.support.scored import scored
 
 
@@ -27,7 +27,47 @@ def test_the_compare_link_has_the_latest_of_each_variant_on_the_same_cases_and_m
     ((label, url),) = compare_links([last])
     assert label == "Compare as-shipped (recorded), always-enforced"
     assert parse_qs(urlsplit(url).query)["experimentId"] == [base.experiment["id"], last.experiment["id"]]
-    assert compare_links([last, large])[0].label == "Compare as-shipped (3), always-enforced"  # as asked
+    assert compare_links([last, large])[0].label == "Compare always-enforced, as-shipped (large)"  # as given
+
+
+def test_a_run_that_falls_short_says_so_and_is_no_baseline_until_it_is_finished(phoenix, tmp_path, capsys):
+    turns = [scored("a"), scored("b")]
+    cut = make_run(tmp_path / "cut" / "as-shipped", turns, write=False, suite="short")
+    cut.append(turns[0])
+    erred = make_run(tmp_path / "erred" / "as-shipped", [turns[0], scored("b", error=True)], suite="short")
+    whole = make_run(tmp_path / "whole" / "as-shipped", turns, suite="short")
+
+    def baselines():
+        (dataset,) = get(phoenix, "datasets", name="short")
+        rows = get(phoenix, f"datasets/{dataset['id']}/experiments")
+        return [row["name"] for row in rows if get(phoenix, f"experiments/{row['id']}/tags")]
+
+    assert main(["publish", str(cut.path), str(whole.path), str(erred.path)]) == 0
+    short = "as-shipped (cut) (incomplete: 1 of 2 scored), as-shipped (erred) (1 of 2 erred)"
+    printed = " ".join(capsys.readouterr().out.split())
+    assert f"Compare as-shipped (whole), {short}: http" in printed
+    assert f"may flatter {short}." in printed
+    assert baselines() == ["as-shipped (whole)"]
+
+    cut.append(turns[1])
+    published(phoenix, cut)
+    assert baselines() == ["as-shipped (cut)"]
+
+
+def test_logs_of_the_same_conversations_share_a_compare_page(phoenix, tmp_path, capsys):
+    logs = {
+        "before": [scored("a"), scored("b")],
+        "after": [scored("a", "arguments"), scored("b"), scored("c")],
+    }
+    paths = [str(make_run(tmp_path / name, logs[name], suite=name, case_ids=[]).path) for name in logs]
+    for _ in range(2):
+        assert main(["publish", *paths]) == 0
+        printed = capsys.readouterr().out
+        assert "Compare before, after: http" in printed
+        assert "Worse than before (1 case)" in printed
+    (dataset,) = get(phoenix, "datasets", name="before")
+    rows = get(phoenix, f"datasets/{dataset['id']}/experiments")
+    assert [(row["name"], row["successful_run_count"]) for row in rows] == [("after", 2), ("before", 2)]
 
 
 def test_publish_prints_only_the_filters_that_show_something(phoenix, tmp_path, capsys):
@@ -56,15 +96,15 @@ def test_each_filter_selects_its_turns_and_no_other_runs(embedded_phoenix, tmp_p
     turns += [scored("picked", "selection", confidence=0.5), scored("made_up", "grounding", votes="iic")]
     turns.append(doubted("unsure"))
     published(embedded_phoenix, make_run(tmp_path / "other" / "gated", turns, suite="filtered"))
-    run = make_run(tmp_path / "gated", turns, suite="filtered", provenance={"threshold": 0.6})
+    run = make_run(tmp_path / "new" / "gated", turns, suite="filtered", provenance={"threshold": 0.6})
     result = published(embedded_phoenix, run)
-    assert result.experiment["name"] == "gated (2)"
+    assert result.experiment["name"] == "gated (new) (1 of 5 erred)"
 
     shown = {}
     for link in result.filters:
         names = shown_by(embedded_phoenix, link.url)
         assert len(names) == link.turns
-        shown[link.name] = [name.removesuffix(" · gated (2)") for name in names]
+        shown[link.name] = [name.removesuffix(" · gated (new)") for name in names]
     assert shown == {
         "failed": ["grounding: missing_fact · made_up", "selection: wrong_tool · picked"],
         "selection": ["selection: wrong_tool · picked"],

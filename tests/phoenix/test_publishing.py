@@ -61,7 +61,7 @@ def test_every_verdict_is_stored_under_its_name(embedded_phoenix, tmp_path):
     }
     (dataset,) = get(embedded_phoenix, "datasets", name=result.tally.info.suite)
     assert dataset["example_count"] == 5
-    assert (result.experiment["example_count"], result.experiment["missing_run_count"]) == (4, 4)
+    assert (result.experiment["example_count"], result.experiment["missing_run_count"]) == (4, 0)
     own_project = HTTP.get(f"{embedded_phoenix.url}/v1/projects/{result.experiment['project_name']}")
     assert own_project.status_code == 404  # so there is no button that opens an empty project
     assert get(embedded_phoenix, f"projects/{result.project_id}")["name"] == dataset["name"]

@@ -49,6 +49,7 @@ class _Tree:
         self.root = next((span for span in self.spans if span.parent_id not in self._by_id), self.spans[0])
         own = [span for span in self.spans if all(up.kind != "aside" for up in self.above(span))]
         self.own = own
+        self.session = str(next(filter(None, (span.get(*SESSION) for span in spans)), ""))
         self.tools = self._tools([it for it in own if it.kind == "tool" and tool_name(it) != _ADK_SUMMARY])
         self.requests = self._requests(own)
 
@@ -215,7 +216,7 @@ def _mentions(tree: _Tree, *, shows_tools: bool) -> Iterator[Mention]:
             # A decorator traces a tool as it does any function. Where the trace shows no tools in any other
             # way, each such function may be one.
             is_function = span.is_plain and span.span_id not in parents and span.get(*INPUT) is not None
-            where = "a span that may be a tool's and is not marked as one"
+            where = "an unmarked span that may be a tool's"
             yield Mention(where, span.name, only_if_tool=shows_tools or not is_function)
 
 
@@ -321,7 +322,7 @@ def _conversation(turn: _AgentTurn, tree: _Tree, span: Span, *, is_main: bool) -
     started = timed[0].start
     seconds = max(max(found.end for found in timed) - started, 0)
     tools = None if any(found.cut for found in turn.spans) else turn.tools
-    source = Source(trace_id=span.trace_id, span_id=span.span_id)
+    source = Source(trace_id=span.trace_id, span_id=span.span_id, session=tree.session)
     inputs = TurnInputs(transcript.system_prompt, tools, source, started=started, seconds=seconds)
     last = turn.spans[-1]
     if exchange.reply is None:
@@ -362,9 +363,9 @@ class TraceJoiner:
         self._held: dict[int, LoggedConversation] = {}
         self._sessions: dict[str, History] = {}
 
-    def add(self, conversation: LoggedConversation, spans: list[Span]) -> Iterator[LoggedConversation]:
+    def add(self, conversation: LoggedConversation) -> Iterator[LoggedConversation]:
         exchange, inputs = conversation.exchanges[-1], conversation.last_turn
-        self._follow_session(conversation, spans)
+        self._follow_session(conversation)
         *passed, reached = progress_marks(exchange)
         answered = any(call.result for step in exchange.steps[-1:] for call in step.calls)
         if answered:
@@ -390,12 +391,12 @@ class TraceJoiner:
     def finish(self) -> Iterator[LoggedConversation]:
         return iter(self._held.values())
 
-    def _follow_session(self, conversation: LoggedConversation, spans: list[Span]) -> None:
-        session = next(filter(None, (span.get(*SESSION) for span in spans)), None)
+    def _follow_session(self, conversation: LoggedConversation) -> None:
+        session = conversation.last_turn.source.session
         exchange = conversation.exchanges[-1]
-        if session is None or len(conversation.exchanges) > 1 or any(step.usage for step in exchange.steps):
+        if not session or len(conversation.exchanges) > 1 or any(step.usage for step in exchange.steps):
             return
-        conversation.earlier = self._sessions.pop(str(session), History())
-        self._sessions[str(session)] = conversation.earlier.then(exchange)
+        conversation.earlier = self._sessions.pop(session, History())
+        self._sessions[session] = conversation.earlier.then(exchange)
         if len(self._sessions) > MAX_OPEN:
             del self._sessions[next(iter(self._sessions))]
