@@ -6,56 +6,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-NOWHERE = "http://127.0.0.1:0/evalkit/v1"
-"""The provider's address when there is none. Nothing can listen there, so only the bridge can answer."""
+from evalkit.models.choice import NO_KEY, NOWHERE, VENDORS
+
 BRIDGE_HEADER = "x-evalkit-bridge"
 """Marks every response of the bridge."""
 VIA = "via"
 """In a bridge URL, this is followed by the variable whose real address the URL stands for."""
-_NO_KEY = "evalkit"
 _OPENAI_VARIABLES = ("OPENAI_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_BASE")
-
-
-@dataclass(frozen=True)
-class Vendor:
-    """The variables that the SDKs and frameworks of a provider other than OpenAI read."""
-
-    addresses: dict[str, str]
-    """With the address that each stands for when unset. One with none is pointed only when it is set."""
-    keys: tuple[str, ...]
-    """Another process gets a stand-in for each, which the bridge swaps back."""
-    shared_keys: tuple[str, ...] = ()
-    """These are left as they are, since tools use them for the vendor's other services."""
-
-    @property
-    def variables(self) -> tuple[str, ...]:
-        return (*self.addresses, *self.keys, *self.shared_keys)
-
-
-_GEMINI_URL = "https://generativelanguage.googleapis.com"
-VENDORS = {
-    "anthropic": Vendor(
-        {
-            "ANTHROPIC_BASE_URL": "https://api.anthropic.com",
-            "ANTHROPIC_API_URL": "",
-            "ANTHROPIC_API_BASE": "",
-        },
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
-    ),
-    "gemini": Vendor(
-        {
-            "GOOGLE_GEMINI_BASE_URL": _GEMINI_URL,
-            "GEMINI_API_BASE": f"{_GEMINI_URL}/v1beta",
-            "GOOGLE_VERTEX_BASE_URL": "",
-        },
-        ("GEMINI_API_KEY",),
-        ("GOOGLE_API_KEY",),
-    ),
-    "azure": Vendor(
-        {"AZURE_OPENAI_ENDPOINT": "", "AZURE_API_BASE": ""},
-        ("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_AD_TOKEN", "AZURE_API_KEY"),
-    ),
-}
+_SHARED_KEY = "GOOGLE_API_KEY"
+"""A command gets this one as it is, since tools use it for Google's other services."""
+OTHER_VENDORS = [vendor for name, vendor in VENDORS.items() if name != "openai"]
+"""Another process gets a bridge address and a stand-in key for each, which the bridge swaps back."""
 
 
 def command_environment(base_url: str, key: str) -> dict[str, str]:
@@ -77,11 +38,12 @@ def _pointing(given: Mapping[str, str], base_url: str, key: str) -> dict[str, st
         return all(given.get(name) == os.environ.get(name) for name in names)
 
     variables = _always()
-    for vendor in VENDORS.values():
-        if unchanged(vendor.variables):
+    for vendor in OTHER_VENDORS:
+        if unchanged((*vendor.addresses, *vendor.key_variables)):
             pointed = [name for name, usual in vendor.addresses.items() if usual or given.get(name)]
             variables |= {name: f"{base_url}/{VIA}/{name}" for name in pointed}
-            variables |= {name: f"{key}-{name}" for name in vendor.keys if given.get(name)}
+            held = [name for name in vendor.key_variables if name != _SHARED_KEY and given.get(name)]
+            variables |= {name: f"{key}-{name}" for name in held}
     if unchanged(_OPENAI_VARIABLES):
         variables |= {"OPENAI_BASE_URL": base_url, "OPENAI_API_KEY": key}
         # LangChain's Azure client refuses to have this beside its endpoint.
@@ -92,16 +54,10 @@ def _pointing(given: Mapping[str, str], base_url: str, key: str) -> dict[str, st
 
 def provider_keys() -> list[str]:
     """The providers' keys that the bridge holds for a command, but for those too short to be a secret."""
-    names = ["OPENAI_API_KEY", *(name for vendor in VENDORS.values() for name in vendor.keys)]
-    shared = {os.environ.get(name) for vendor in VENDORS.values() for name in vendor.shared_keys}
+    names = [name for vendor in VENDORS.values() for name in vendor.key_variables]
+    shared = os.environ.get(_SHARED_KEY, "").strip()
     keys = (os.environ.get(name, "").strip() for name in names)
-    return [key for key in keys if len(key) > 8 and key not in shared]
-
-
-def has_openai_provider() -> bool:
-    """Whether `OpenAI()` would reach a provider without evalkit."""
-    has_key = os.environ.get("OPENAI_API_KEY", "") not in ("", _NO_KEY)
-    return has_key or os.environ.get("OPENAI_BASE_URL", "") not in ("", NOWHERE)
+    return [key for key in keys if len(key) > 8 and key != shared]
 
 
 @dataclass
@@ -125,7 +81,7 @@ def stand_in_environment() -> Iterator[None]:
         if not _saved.users:
             stand_ins = _always()
             if not os.environ.get("OPENAI_API_KEY"):
-                stand_ins["OPENAI_API_KEY"] = _NO_KEY
+                stand_ins["OPENAI_API_KEY"] = NO_KEY
                 stand_ins["OPENAI_BASE_URL"] = os.environ.get("OPENAI_BASE_URL") or NOWHERE
             _saved.values = {name: os.environ.get(name) for name in (*stand_ins, *_OPENAI_VARIABLES)}
             os.environ.update(stand_ins)

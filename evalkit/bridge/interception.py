@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from evalkit.bridge import ownership
-from evalkit.bridge.environment import NOWHERE
+from evalkit.models.choice import NOWHERE
 from evalkit.records import BadInputError, Json
 from evalkit.wire.apis import CHAT, dialect_at
 

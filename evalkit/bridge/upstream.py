@@ -12,8 +12,8 @@ import httpx2
 import openai
 
 from evalkit._util import secrets
-from evalkit.bridge.environment import NOWHERE, VENDORS, has_openai_provider
-from evalkit.models.choice import LOCAL_JUDGE, LOCAL_MODEL, OPENAI_URL
+from evalkit.bridge.environment import OTHER_VENDORS
+from evalkit.models.choice import LOCAL_JUDGE, LOCAL_MODEL, NOWHERE, OPENAI_URL, has_openai_provider
 from evalkit.models.client import HttpProvider
 from evalkit.models.provider import Provider
 from evalkit.records import BadInputError, Json
@@ -46,15 +46,15 @@ def destination_behind(variable: str, rest: str, headers: Mapping[str, str], tok
     Raises:
         BadInputError: The environment has no such provider, or the key is another provider's.
     """
-    vendor = next((each for each in VENDORS.values() if variable in each.addresses), None)
+    vendor = next((each for each in OTHER_VENDORS if variable in each.addresses), None)
     address = vendor and (os.environ.get(variable, "").strip() or vendor.addresses[variable])
     if not vendor or not address:
         raise BadInputError(f"the agent asked a model at {variable}, which is not set")
-    keys = {name: os.environ.get(name, "").strip() for name in (*vendor.keys, *vendor.shared_keys)}
+    keys = {name: os.environ.get(name, "").strip() for name in vendor.key_variables}
     keys = {name: key for name, key in keys.items() if key}
     # Otherwise the agent has settings of its own, and the usual address may not be the one that it means.
     if not keys and not os.environ.get(variable):
-        raise BadInputError(f"the agent asked a model at {variable}; export {vendor.keys[0]} for it")
+        raise BadInputError(f"the agent asked a model at {variable}; export {vendor.key_variables[0]} for it")
 
     def real_key(stand_in: re.Match[str]) -> str:
         name = stand_in[1] or next(iter(keys), None)

@@ -18,6 +18,9 @@ HOSTED_MODEL = "gpt-5.4-mini"
 LOCAL_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LOCAL_JUDGE = "HuggingFaceTB/SmolLM3-3B"
 """The judge of `score --judge` when there is no key. The name `local` stands for it."""
+NO_KEY = "evalkit"
+NOWHERE = "http://127.0.0.1:0/evalkit/v1"
+"""The bridge sets these two, so that an agent can make its client with no provider. Port 0 is never open."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,16 @@ class Vendor:
     default_model: str
     families: tuple[str, ...] = ()
     """How the names of its own models start."""
+    other_urls: dict[str, str] = field(default_factory=dict)
+    """Address variables that only an agent's libraries read, each with its default if it has one."""
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Every address variable, with what it stands for when it is unset."""
+        return dict.fromkeys(self.url_variables, self.url) | self.other_urls
 
 
+_GEMINI_URL = "https://generativelanguage.googleapis.com"
 VENDORS = {
     "openai": Vendor(("OPENAI_API_KEY",), ("OPENAI_BASE_URL",), OPENAI_URL, "", HOSTED_MODEL),
     "azure": Vendor(
@@ -51,14 +62,16 @@ VENDORS = {
         path="/v1",
         default_model="claude-sonnet-5-5",
         families=("claude-",),
+        other_urls={"ANTHROPIC_API_URL": "", "ANTHROPIC_API_BASE": ""},
     ),
     "gemini": Vendor(
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         ("GOOGLE_GEMINI_BASE_URL",),
-        url="https://generativelanguage.googleapis.com",
+        url=_GEMINI_URL,
         path="/v1beta/openai",
         default_model="gemini-3.8-flash",
         families=("gemini-",),
+        other_urls={"GEMINI_API_BASE": f"{_GEMINI_URL}/v1beta", "GOOGLE_VERTEX_BASE_URL": ""},
     ),
 }
 """The first that the environment sets up is the default."""
@@ -124,6 +137,11 @@ def is_local(model: str | None) -> bool:
 def has_own_server() -> bool:
     """Whether `OPENAI_BASE_URL` names a server, which may have any model."""
     return bool(_first_set(VENDORS["openai"].url_variables)[1])
+
+
+def has_openai_provider() -> bool:
+    """Whether `OpenAI()` would reach a provider without evalkit."""
+    return "openai" in _vendors_set_up()
 
 
 def default_model() -> str:
@@ -228,8 +246,7 @@ def _first_set(variables: tuple[str, ...]) -> tuple[str, str]:
     """The first of these that is set, and its value. With none, the first and empty text."""
     for name in variables:
         value = os.environ.get(name, "").strip()
-        # The bridge sets these two, so that a user's agent can make its client when there is no provider.
-        if value and value != "evalkit" and not value.startswith("http://127.0.0.1:0/"):
+        if value not in ("", NO_KEY, NOWHERE):
             return name, value
     return variables[0], ""
 

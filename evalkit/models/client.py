@@ -19,11 +19,10 @@ from evalkit.models.failures import Failure, Origin, safe
 from evalkit.models.retries import Retrier
 from evalkit.models.sharing import Answer, shared
 from evalkit.records import Json, Usage
-from evalkit.wire.apis import dialect_at
-from evalkit.wire.bodies import response_usage
+from evalkit.wire.apis import CHAT, dialect_at
+from evalkit.wire.bodies import response_error, response_usage
 from evalkit.wire.stops import stop_cause
 
-_NO_WORDS = {"role": "assistant", "content": ""}
 _log = logging.getLogger(__name__)
 
 
@@ -132,14 +131,14 @@ class HttpProvider:
             raise TransientError(f"{host} answered with something other than JSON", 502)
         if isinstance(answer, dict) and stop_cause(answer) == "malformed_call":
             raise MalformedCallError(f"{host} stopped the model at a malformed call")
-        if error := _error_inside(answer):
+        if error := response_error(answer):
             raise Failure(200, error, response.headers).as_error(self._origin, path, body)
         dialect = dialect_at(path)
         if isinstance(answer, dict):
             if dialect is None or dialect.is_answer(answer):
                 return answer
-            if answer.get("choices") and stop_cause(answer):  # a filter may leave no message at all
-                return {**answer, "choices": [{**answer["choices"][0], "message": _NO_WORDS}]}
+            if dialect is CHAT and stop_cause(answer):  # a filter may leave no message at all
+                return CHAT.with_empty_message(answer)
         raise TransientError(safe(f"{host} answered without a result: {answer}"), 502)
 
     def _count(self, path: str, usage: Usage, request: Json, written: object) -> None:
@@ -203,13 +202,3 @@ def _parsed(response: httpx2.Response) -> Any:
         return json.loads(response.content)
     except ValueError:
         return response.text
-
-
-def _error_inside(answer: Any) -> Any:
-    """The error that a body with status 200 holds, at its top or in its first choice."""
-    match answer:
-        case {"error": error} | [{"error": error}, *_] if error:
-            return error
-        case {"choices": [{"error": error}, *_]}:
-            return error
-    return None

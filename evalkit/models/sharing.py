@@ -16,6 +16,8 @@ class Answer(NamedTuple):
     usage: Usage
 
 
+_DATA_KEYS = ("input", "args", "arguments", "response", "output")
+"""A call's arguments or its result, where an `id` is the tool's own."""
 _ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id")
 Answers = dict[tuple[str, int], Answer]
 _scope: ContextVar[tuple[Answers, Counter[str]] | None] = ContextVar("sharing", default=None)
@@ -55,5 +57,6 @@ def _without_ids(value: object) -> object:
     if isinstance(value, list):
         return [_without_ids(item) for item in value]
     if isinstance(value, dict) and value.get("type") != "item_reference":
-        return {k: _without_ids(v) for k, v in value.items() if k not in _ID_KEYS}
+        kept = {key: item for key, item in value.items() if key not in _ID_KEYS}
+        return {key: item if key in _DATA_KEYS else _without_ids(item) for key, item in kept.items()}
     return value

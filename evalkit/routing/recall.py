@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evalkit.records import BadInputError, Case, Conversation, Json, Setup
 from evalkit.routing.narrower import Narrower
-from evalkit.wire import chat
+from evalkit.wire import read_request
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ async def rank_case(case: Case, setup: Setup, narrower: Narrower) -> CaseRanking
     conversation = Conversation(setup=setup, user=case.input.user_message, context=case.context)
     if case.input.history:
         messages = [*case.input.history, {"role": "user", "content": conversation.user}]
-        conversation.history = chat.conversation({"messages": messages}).history
+        conversation.history = read_request({"messages": messages}).history
     causes = {name: "not registered" for name in needed if name not in setup.tools_by_name}
     left = list(setup.tools_by_name)
     for narrowing in narrower.filtered(conversation):

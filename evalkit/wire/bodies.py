@@ -118,6 +118,16 @@ def response_messages(response: Any) -> list[Json] | None:
     return None
 
 
+def response_error(response: Any) -> Any:
+    """The error that a body with status 200 holds, at its top or in its first choice."""
+    match response:
+        case {"error": error} | [{"error": error}, *_] if error:
+            return error
+        case {"choices": [{"error": error}, *_]}:
+            return error
+    return None
+
+
 def response_usage(response: Json) -> Usage:
     usage = response.get("usage") or either_case(response, "usageMetadata") or response  # Ollama's are bare
 
@@ -166,7 +176,8 @@ def join_stream(stream: Any) -> Json | None:
 def _events(stream: Any) -> list[Any]:
     """Server-sent events, or Ollama's lines of JSON."""
     events: list[Any] = []
-    for chunk in stream if isinstance(stream, list) else [stream]:
+    chunks = stream if isinstance(stream, list) else [stream]
+    for chunk in chunks:
         chunk = parsed(chunk)
         if not isinstance(chunk, str):
             events.append(chunk)

@@ -11,7 +11,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from evalkit._util.text import one_line
-from evalkit.records import BadInputError, Call, Conversation, Exchange, Json, Step, Tool
+from evalkit.records import BadInputError, Call, Exchange, Json, Step, Tool
 from evalkit.wire.content import (
     ATTACHMENTS,
     ROLES,
@@ -151,12 +151,6 @@ def join_stream(chunks: list[Json]) -> Json | None:
     message["tool_calls"] = _join_calls(pieces)
     body = {key: chunk[key] for chunk in chunks for key in ("id", "model", "usage") if chunk.get(key)}
     return body | {"choices": [{"message": message, "finish_reason": reasons[-1]}]}
-
-
-def conversation(request: Json) -> Conversation:
-    from evalkit.wire.bodies import read_request
-
-    return read_request(request)
 
 
 def _calls(message: Json, plain: bool) -> list[Part]:
@@ -341,6 +335,11 @@ class Chat(Dialect):
             case [{"message": dict()} as choice, *_]:
                 return not choice.get("error") and choice.get("finish_reason") != "error"
         return False
+
+    def with_empty_message(self, response: Json) -> Json:
+        """An answer that says nothing, out of a response whose choice has a finish reason and no message."""
+        choice = (response.get("choices") or [{}])[0]
+        return {**response, "choices": [{**choice, "message": {"role": "assistant", "content": ""}}]}
 
     def alternatives(self, response: Json) -> list[Json]:
         return [{**response, "choices": [choice]} for choice in response["choices"]]

@@ -100,7 +100,7 @@ async def held_out(router, name):
                 return Call(name=tool, raw_arguments=json.dumps(arguments), result=result)
 
             messages = [*case.input.history, {"role": "user", "content": case.input.user_message}]
-            history = wire.chat.conversation({"messages": messages}).history
+            history = wire.read_request({"messages": messages}).history
             turn = Turn(setup=setup, user=case.input.user_message, history=history, context=case.context)
             verdict = stages.score(await play(router, turn, call), case).stages["selection"].verdict
             if verdict != "skip":

@@ -25,7 +25,7 @@ from evalkit.models.choice import HOSTED_MODEL
 from evalkit.records import NO_TOOL, STAGES, Turn
 from evalkit.routing.routers import base, decisions
 from evalkit.suites import load_suite
-from evalkit.wire import chat, responses
+from evalkit.wire import chat, read_request, responses
 
 IMPORT_CPU_SECONDS = time.process_time()
 THRESHOLD = 0.7
@@ -42,7 +42,7 @@ QUESTION = {
 
 
 async def tool_choice(client, messages):
-    said = chat.conversation({"messages": messages})
+    said = read_request({"messages": messages})
     items = [item for exchange in (*said.history, said) for item in responses.messages(exchange)]
     decision = await client.decisions.create(
         model=decisions.MODEL, input=[messages[0], *items], questions=[QUESTION]
@@ -83,7 +83,7 @@ def agent(client, toolbox, tracer):
 
 @cache
 def scores(case_id, output):
-    case, said = CASES[case_id], chat.conversation(json.loads(output))
+    case, said = CASES[case_id], read_request(json.loads(output))
     parts = {name: getattr(said, name) for name in ("history", "user", "steps")}
     turn = Turn(setup=SUITE.setup_for(case), context=case.context, reply=said.steps[-1].text, **parts)
     return stages.score(turn, case)

@@ -12,8 +12,8 @@ from evalkit.models.client import HttpProvider
 from evalkit.models.errors import ProviderError, TransientError
 from evalkit.models.pool import Pool
 from evalkit.models.retries import ATTEMPTS, OUTAGE, Throttle, retry_after
-from evalkit.models.sharing import sharing
-from evalkit.records import BadInputError, IncompleteError
+from evalkit.models.sharing import Answer, shared, sharing
+from evalkit.records import BadInputError, IncompleteError, Usage
 
 HELLO = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
 
@@ -177,6 +177,20 @@ def test_a_rejected_parameter_is_left_out_from_then_on(stand_in):
     assert [sorted(body.keys() - HELLO.keys()) for body in stand_in.sent("chat/completions")] == [
         ["n", "temperature"], ["temperature"], ["n"], [], [],
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(("transcript", "data"), [("messages", "input"), ("contents", "args")])
+def test_a_call_s_id_does_not_prevent_sharing_but_an_id_among_its_arguments_does(transcript, data):
+    answers, sent = {}, []
+
+    async def send():
+        sent.append(None)
+        return Answer({}, Usage())
+
+    for call_id, argument in (("a", 1), ("b", 1), ("c", 2)):
+        with sharing(answers):
+            asyncio.run(shared("url", {transcript: [{"id": call_id, data: {"id": argument}}]}, send))
+    assert len(sent) == 2
 
 
 def test_blocks_share_answers_but_a_repeat_within_one_is_a_new_sample(stand_in):

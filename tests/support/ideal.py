@@ -9,7 +9,7 @@ import json
 
 from evalkit.records import Call, Result, Step, Turn
 from evalkit.stages import score
-from evalkit.wire import chat
+from evalkit.wire import read_request
 
 WORDS = {
     "clarify": "Which one do you mean?",
@@ -60,7 +60,7 @@ def play(suite, case, calls=None, reply=None):
 
 async def _turn(suite, case, calls, reply):
     request = {"messages": [*case.input.history, {"role": "user", "content": case.input.user_message}]}
-    history = chat.conversation(request).history
+    history = read_request(request).history
     turn = Turn(
         setup=suite.setup_for(case), user=case.input.user_message, history=history, context=case.context
     )
