@@ -14,9 +14,9 @@ from evalkit.agents.steps import ModelStep, ask
 from evalkit.models.errors import MalformedCallError, NotServedError, ProviderError, RejectedError
 from evalkit.models.provider import Provider
 from evalkit.records import NO_TOOL, Call, Json, Step, Usage
-from evalkit.stages.markup import has_call_markup
 from evalkit.wire.apis import CHAT
 from evalkit.wire.dialect import Dialect, tool_name
+from evalkit.wire.markup import has_call_markup
 
 Mechanism = Literal["tool_choice", "constrained", "only_tool", "instructed"]
 _INSTRUCTION = "Your next step is to call the tool {name}. Call it now, and do not answer in words."

@@ -14,9 +14,9 @@ from evalkit.analysis.pairing import only_profile_differs
 from evalkit.analysis.results import Results, labels_of
 from evalkit.analysis.statistics import ALPHA, fisher_test
 from evalkit.records import BadInputError
-from evalkit.runs.conversations import Attempt
 from evalkit.runs.folder import Run
 from evalkit.runs.replays import MAX_REPLAYS
+from evalkit.runs.resuming import Attempt
 
 FEWEST_TESTABLE = 6
 """With fewer changed cases, no test of a rate can tell a regression from noise."""

@@ -19,9 +19,9 @@ from evalkit.reports.ci import TestResult, case_results, ci_blocks, condition_re
 from evalkit.reports.files import write_whole
 from evalkit.reports.terminal import show
 from evalkit.runs.baselines import REPETITIONS, check_destination, record_baseline
-from evalkit.runs.conversations import Attempt
 from evalkit.runs.folder import Run, find_runs
 from evalkit.runs.replays import MAX_REPLAYS, stored_replays
+from evalkit.runs.resuming import Attempt
 
 if TYPE_CHECKING:
     from evalkit.analysis.baseline import BaselineCheck  # loads numpy

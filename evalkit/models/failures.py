@@ -23,7 +23,7 @@ from evalkit.models.errors import (
 )
 from evalkit.models.retries import LONGEST_WAIT, is_transient, retry_after
 from evalkit.records import BadInputError, IncompleteError, Json
-from evalkit.stages.markup import has_call_markup
+from evalkit.wire.markup import has_call_markup
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:

@@ -148,7 +148,7 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     for comparison in with_clear_changes[:COMPARISONS_SHOWN]:
         yield from tables.clear_change_notes(comparison, CASES_SHOWN)
     for comparison in runs.comparisons:
-        yield from tables.replay_notes(comparison)
+        yield from tables.resume_warnings(comparison)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
     if unranked and len(results) > 1:
         yield Note(f"Not ranked: {listing(unranked)}.", "warn")

@@ -105,7 +105,7 @@ def clear_change_notes(comparison: Comparison, limit: int | None) -> Iterator[No
             )
 
 
-def replay_notes(comparison: Comparison) -> Iterator[Note]:
+def resume_warnings(comparison: Comparison) -> Iterator[Note]:
     """What a build found when it played B's worse cases again, which no rate shows."""
     replays = stored_replays(comparison.b.run)
     if replays is None:

@@ -402,7 +402,7 @@ def _provenance(settings: Settings, suite: Suite) -> Provenance:
         host=platform.node(),
         provider="" if settings.is_service else provider_name(settings.model),
         model=model_name(settings.model or ""),
-        threshold=settings.gate,
+        threshold=settings.active_threshold,
         shortlist=settings.routing.shortlist or "",
         profile=settings.profile or "",
         cases_hash=suite.hashes["cases"],

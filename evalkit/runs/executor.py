@@ -328,4 +328,6 @@ async def _variant(settings: Settings, suite: Suite, pool: Pool) -> Variant:
     await narrower.prepare(suite.setup)
     if router:
         await router.prepare(suite.setup)
-    return Variant(provider, narrower, router, settings.gate, narrowed=settings.variant == "narrowed")
+    return Variant(
+        provider, narrower, router, settings.active_threshold, narrowed=settings.variant == "narrowed"
+    )

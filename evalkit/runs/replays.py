@@ -7,8 +7,8 @@ own, in a folder inside the run's, and their repetitions are numbered on from th
 from collections.abc import Callable
 
 from evalkit.records import RunInfo
-from evalkit.runs.conversations import Attempt
 from evalkit.runs.folder import Run
+from evalkit.runs.resuming import Attempt
 
 FOLDER = "replays"
 MAX_REPLAYS = 20

@@ -15,9 +15,9 @@ from typing import NamedTuple
 from evalkit._util.secrets import Redactor, redact
 from evalkit._util.threads import in_thread
 from evalkit.agents.guard import BypassError
-from evalkit.judge import Judge, estimate_requests, outage_judgement
+from evalkit.judge import estimate_requests
 from evalkit.models.pool import Pool
-from evalkit.models.sharing import Answers, sharing
+from evalkit.models.sharing import Answers
 from evalkit.records import (
     STAGES,
     BadInputError,
@@ -32,12 +32,12 @@ from evalkit.records import (
 from evalkit.routing import ROUTERS
 from evalkit.runs.arms import Arm, most_turns
 from evalkit.runs.budget import Budget
-from evalkit.runs.conversations import Attempt, replay_note, unfinished
 from evalkit.runs.executor import Executor, Job, PlayedTurn, open_executor
+from evalkit.runs.judges import JudgeKey, Judges, judge_key
 from evalkit.runs.observer import Observer
 from evalkit.runs.replays import ReplayPlanner, create_replays, stored_replays
 from evalkit.runs.rescoring import apply_rules
-from evalkit.runs.settings import Settings
+from evalkit.runs.resuming import Attempt, resume_warning, unfinished
 
 MAX_AWAITING_CHECKS = 64
 """How many cases may wait for the user's checks before no new one is started."""
@@ -87,7 +87,7 @@ class RunSession:
         self._settings = arms[0].settings  # for the limits, which all arms share
         self.budget = Budget(self._settings.max_tokens, self._settings.max_cost)
         self._pool = Pool(self._settings.concurrency or 1, self._settings.request_timeout, self.budget.add)
-        self._judges = _Judges(self._pool, self._settings.concurrency or 1, observers)
+        self._judges = Judges(self._pool, self._settings.concurrency or 1, observers)
         self._redacted_setups: dict[str, Setup] = {}
         self._executor: Executor | None = None
         self.winding_down = False
@@ -209,7 +209,7 @@ class RunSession:
         for position, attempts in planned.items():
             arm = self._arms[position]
             again = unfinished(arm.run)
-            if note := replay_note(again, arm.suite):
+            if note := resume_warning(again, arm.suite):
                 for observer in self._observers:
                     observer.note(note)
             unplayed = {attempt: work_for(attempt) for attempt in (*attempts, *again)}
@@ -244,7 +244,7 @@ class RunSession:
         self._check_prices()
         cases = [{case.id: case for case in arm.suite.cases} for arm in self._arms]
         turns = requests = 0
-        judged: Counter[_JudgeKey] = Counter()
+        judged: Counter[JudgeKey] = Counter()
         for work in pending:
             self._turns_left += _turns_in(work)
             turns += len(work.to_score) + len(work.to_judge)
@@ -254,7 +254,10 @@ class RunSession:
                 to_play += [settings] * most_turns(case)
                 # One request a turn for all its rubrics, and one for a simulated user's message.
                 has_rubrics = settings.judge and any(part.rubrics for part in case.parts)
-                requests += most_turns(case) * [has_rubrics, bool(case.simulate)].count(True)
+                if has_rubrics:
+                    requests += most_turns(case)
+                if case.simulate:
+                    requests += most_turns(case)
             turns += len(to_play)
             for settings in to_play:
                 asks_router = settings.routed and ROUTERS[str(settings.router)].needs_provider
@@ -262,8 +265,8 @@ class RunSession:
                     requests += 4 if asks_router else 2
             for settings in [*to_play, *(arm.settings for arm, _ in work.to_score)]:
                 if settings.judge and settings.judge_turns == "all":
-                    judged[_judge_key(settings)] += 1
-            judged.update(_judge_key(arm.settings) for arm, _ in work.to_judge)
+                    judged[judge_key(settings)] += 1
+            judged.update(judge_key(arm.settings) for arm, _ in work.to_judge)
         for key, number in judged.items():
             requests += estimate_requests(key.model, number, key.voter, key.trusted)
         for observer in self._observers:
@@ -411,93 +414,6 @@ def _planned_attempts(arm: Arm) -> list[Attempt]:
 def _turns_in(work: _CaseWork) -> int:
     """A conversation that is still to be played counts as one; each turn that goes on adds the next."""
     return len(work.job.arms) + len(work.to_score) + len(work.to_judge)
-
-
-class _JudgeKey(NamedTuple):
-    model: str
-    voter: str
-    trusted: bool
-
-
-def _judge_key(settings: Settings) -> _JudgeKey:
-    return _JudgeKey(str(settings.judge_model), settings.voter, settings.trust_judge)
-
-
-class _Judges:
-    """The judges of a run. Each is opened, and sits its exam, when it is first needed."""
-
-    def __init__(self, pool: Pool, concurrency: int, observers: Sequence[Observer]) -> None:
-        self._pool = pool
-        self._concurrency = concurrency
-        self._observers = observers
-        self._judges: dict[_JudgeKey, Judge | None] = {}
-        """None for a judge that nobody asked for and that turned out to be of no use."""
-        self._outages: dict[_JudgeKey, str] = {}
-        self._decided_before: dict[_JudgeKey, bool] = {}
-        self._noted: set[str] = set()
-        self._opening = asyncio.Lock()
-        self._slots = asyncio.Semaphore(concurrency)
-
-    def follow(self, settings: Settings, stored: Judgement | None) -> None:
-        """Make new votes count as the stored ones do, so that a resumed run has one set of rules."""
-        if stored and stored.votes and not stored.note:  # a shortened turn's votes may decide nothing
-            self._decided_before.setdefault(_judge_key(settings), stored.decides)
-
-    async def prepared(self, settings: Settings) -> Judge | None:
-        key = _judge_key(settings)
-        async with self._opening:
-            if key not in self._judges:
-                self._judges[key] = None  # if opening it fails, it is not tried for every turn
-                self._judges[key] = await self._open(key, settings.judge_optional)
-        return self._judges[key]
-
-    async def vote(self, settings: Settings, scored: ScoredTurn, answers: Answers) -> Judgement | None:
-        """None when the judge is optional and of no use."""
-        key, stages = _judge_key(settings), settings.wants_stage_votes(scored)
-        try:
-            judge = await self._prepared_in_mid_run(settings)
-            if key in self._outages:
-                return outage_judgement(scored, stages, self._outages[key])
-            if judge is None:
-                return None
-            async with self._slots:
-                with sharing(answers):
-                    judgement = await judge.judge(scored, stages=stages)
-        except BadInputError as error:
-            if not settings.judge_optional:
-                raise
-            self._judges[key] = None
-            self._note(f"The judge cannot be used, so doubts and rubrics stay unsettled: {error}")
-            return None
-        return judgement if self._decided_before.get(key, True) else judgement.as_annotations()
-
-    async def _prepared_in_mid_run(self, settings: Settings) -> Judge | None:
-        """An outage during the exam must not cut short the turns in flight, whose tools would run again."""
-        try:
-            return await self.prepared(settings)
-        except IncompleteError as error:
-            self._outages[_judge_key(settings)] = str(error)
-            return None
-
-    async def _open(self, key: _JudgeKey, optional: bool) -> Judge | None:
-        decided_before = self._decided_before.get(key)
-        needs_no_exam = key.trusted or decided_before is not None
-        judge = Judge(await self._pool.provider(key.model), key.voter, needs_no_exam)
-        note = await judge.prepare(self._concurrency)
-        if note is None and decided_before is False:
-            note = "This run's earlier votes are annotations alone, so the rest of its votes are too."
-        if note and optional:
-            self._note(f"{note} Doubts and rubrics stay unsettled, and no turn is sent to it.")
-            return None
-        if note:
-            self._note(note)
-        return judge
-
-    def _note(self, text: str) -> None:
-        if text not in self._noted:
-            self._noted.add(text)
-            for observer in self._observers:
-                observer.note(redact(text))
 
 
 @contextmanager

@@ -156,7 +156,7 @@ class Settings(Record):
         return self.variant != "as-shipped"
 
     @property
-    def gate(self) -> float | None:
+    def active_threshold(self) -> float | None:
         """The threshold, in the variants that have one."""
         return self.threshold if self.variant in ("gated", "narrowed") else None
 

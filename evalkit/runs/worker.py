@@ -9,7 +9,7 @@ import os
 import pickle
 import sys
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from itertools import count, groupby
 from typing import IO, Any
@@ -97,14 +97,18 @@ class _Worker:
 class WorkerExecutor:
     """Plays a job on one arm after another. Only arms with the same environment share requests."""
 
-    def __init__(self, workers: list[_Worker]) -> None:
+    def __init__(self, workers: list[_Worker], parallel: bool) -> None:
         self._workers = workers
+        # The children's fixtures may use one database, and no child knows what another is playing.
+        self._turn_to_play = nullcontext() if parallel else asyncio.Lock()
         self._by_arm = {position: worker for worker in workers for position in worker.positions}
 
     async def play(self, job: Job) -> AsyncIterator[PlayedTurn]:
-        for worker, positions in groupby(job.arms, self._by_arm.__getitem__):
-            async for played in worker.ask(job._replace(arms=list(map(worker.positions.index, positions)))):
-                yield played
+        async with self._turn_to_play:
+            for worker, positions in groupby(job.arms, self._by_arm.__getitem__):
+                own_positions = list(map(worker.positions.index, positions))
+                async for played in worker.ask(job._replace(arms=own_positions)):
+                    yield played
 
     def wind_down(self) -> None:
         for worker in self._workers:
@@ -135,7 +139,7 @@ async def open_workers(
             own = [arms[position] for position in worker.positions]
             async for _ in worker.ask([arm.settings.but(suite=arm.suite.path, env={}) for arm in own]):
                 pass
-        yield WorkerExecutor(workers)
+        yield WorkerExecutor(workers, all(arm.suite.parallel for arm in arms))
 
 
 def main() -> None:

@@ -135,18 +135,20 @@ def _unrecovered(context: CheckContext) -> list[CheckedCall]:
     if not failures:
         return []
     labels = labels_of(context)
-    # A success that answers to another label is other work, not a second try.
-    last_success: dict[tuple[str, int | None], int] = {}
+    successes = defaultdict(list)
     for checked in context.checked_calls:
         if not checked.call.failed:
-            label = labels.get(checked.position)
-            last_success[checked.call.name, id(label)] = checked.position
-            last_success[checked.call.name, None] = checked.position
+            successes[checked.call.name].append(checked.position)
 
     def recovered(failure: CheckedCall) -> bool:
         label = labels.get(failure.position)
-        keys = (id(label), id(None)) if label else (None,)
-        return any(last_success.get((failure.call.name, key), -1) > failure.position for key in keys)
+        for position in reversed(successes[failure.call.name]):
+            if position < failure.position:
+                break
+            # A success that answers to another label is other work, not a second try.
+            if label is None or labels.get(position, label) is label:
+                return True
+        return False
 
     return [checked for checked in failures if not recovered(checked)]
 

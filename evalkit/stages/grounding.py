@@ -10,8 +10,9 @@ from evalkit.stages import heuristics
 from evalkit.stages.checks import Check, check, found, passed, skipped, unchecked
 from evalkit.stages.context import CheckContext
 from evalkit.stages.reply import has_reply, is_blank, reply_in_words
-from evalkit.stages.results import observed, parsed, result_text, walk
+from evalkit.stages.results import observed, result_text, walk
 from evalkit.stages.selection import CUTS, last_step
+from evalkit.wire.content import parsed
 
 NO_REPLY = skipped("No reply was recorded.")
 MARKUP = skipped("The reply is a call's markup.")

@@ -9,7 +9,7 @@ from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.labels import differences
 from evalkit.stages.results import is_empty, signature
 
-Labels = dict[int, ExpectedCall]
+LabelByCall = dict[int, ExpectedCall]
 """By the position of a call, the label that it answers to."""
 Retries = dict[int, CheckedCall]
 """By the position of a call that erred, the call that tried it again."""
@@ -18,7 +18,7 @@ Costs = list[dict[int, int]]
 
 
 class Pairing(NamedTuple):
-    labels: Labels
+    labels: LabelByCall
     missing: list[ExpectedCall]
     extra: list[CheckedCall]
     in_order: bool = True
@@ -39,7 +39,7 @@ def pairing(context: CheckContext) -> Pairing | None:
     return None
 
 
-def labels_of(context: CheckContext) -> Labels:
+def labels_of(context: CheckContext) -> LabelByCall:
     paired = pairing(context)
     return paired.labels if paired else {}
 

@@ -1,7 +1,7 @@
-"""Whether a turn has a reply that the grounding checks can read."""
+"""Whether a turn has a reply, and whether that is words, a call's markup or a blank."""
 
 from evalkit.stages.context import CheckContext, per_turn
-from evalkit.stages.selection import markup_in_reply
+from evalkit.wire.markup import call_markup
 
 
 def is_blank(text: str) -> bool:
@@ -12,6 +12,11 @@ def has_reply(context: CheckContext) -> bool:
     """A turn that was cut short has no reply, rather than an empty one."""
     turn = context.turn
     return turn.reply is not None and (turn.ending == "finished" or bool(context.reply.strip()))
+
+
+@per_turn
+def markup_in_reply(context: CheckContext) -> str | None:
+    return call_markup(context.reply, context.turn.setup.tools_by_name)
 
 
 @per_turn

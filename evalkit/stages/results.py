@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit.records import Call, Result
+from evalkit.wire.content import parsed
 
 _SHORT = 2000
 """A result that says only "nothing found" or "failed" is no longer than this."""
@@ -40,14 +41,6 @@ def observed(call: Call) -> bool:
 
 def result_text(call: Call) -> str:
     return call.result.text if call.result else ""
-
-
-def parsed(text: str) -> Any:
-    """The JSON that the text holds, or else the text."""
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
 
 
 def walk(value: Any) -> Iterator[tuple[str, Any]]:

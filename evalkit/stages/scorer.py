@@ -35,6 +35,7 @@ _MODULES = dict(zip(STAGES, (discovery, selection, arguments, admission, executi
 BUILT_IN: list[Check] = [check for module in _MODULES.values() for check in module.CHECKS]
 LEVELS: tuple[Level, ...] = ("off", "doubt", "fail")
 """From the most lenient."""
+_SEVERAL = (GeneratorType, list, tuple)
 _WORSE = ("skip", "pass", "fail", "error")
 
 
@@ -148,8 +149,7 @@ class Scorer:
                 result = check.run(context)
                 if result is None:
                     continue
-                # Built-in checks yield findings; the rest of `_results` is for users' checks.
-                for item in result if type(result) is GeneratorType else _results(result):
+                for item in _as_items(result):
                     if isinstance(item, Finding):
                         findings += self._weighed(item, check, ignored)
                     else:
@@ -205,13 +205,14 @@ def _unchanged_files(runs: Sequence[ScoringRules]) -> list[str]:
     return list(by_hash.values())
 
 
-def _results(result: Any) -> Iterable[Any]:
-    """What a check returned, as a sequence."""
+def _as_items(result: Any) -> Iterable[Any]:
+    """What a check returned, as a sequence of findings and verdicts."""
+    if isinstance(result, _SEVERAL):
+        return result
     if isawaitable(result):
         result = _async_checks().wait_for(result)
-    if result is None:
-        return []
-    return result if isinstance(result, list | tuple) else [result]
+        return [] if result is None else _as_items(result)
+    return [result]
 
 
 @cache

@@ -7,8 +7,8 @@ from evalkit.records import UNOBSERVED_CALLS, ExpectedCall, Finding, Step, Verdi
 from evalkit.stages.admission import objections
 from evalkit.stages.checks import check, found, passed_by_label, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
-from evalkit.stages.markup import call_markup
 from evalkit.stages.pairing import Pairing, pairing
+from evalkit.stages.reply import markup_in_reply
 
 AS_EXPECTED = passed_by_label("The calls made are the calls expected.")
 NONE_FORBIDDEN = passed_by_label("No forbidden tool was called.")
@@ -139,11 +139,6 @@ def known_calls(context: CheckContext) -> list[CheckedCall]:
     if not unknown:
         return context.checked_calls
     return [checked for checked in context.checked_calls if checked.position not in unknown]
-
-
-@per_turn
-def markup_in_reply(context: CheckContext) -> str | None:
-    return call_markup(context.reply, context.turn.setup.tools_by_name)
 
 
 def first_tool(context: CheckContext) -> bool | None:

@@ -4,7 +4,7 @@ import pytest
 
 from evalkit.records import STAGES, Call, Case, Context, Decision, Narrowing, Result, Rule, Step
 from evalkit.stages import score
-from evalkit.stages.markup import has_call_markup
+from evalkit.wire.markup import has_call_markup
 from tests.support.turns import broken, call, exchange, said, turn
 
 TOOLS = ["get", "search", "refund", "stock"]

@@ -36,7 +36,7 @@ def unfinished(turns: Iterable[ScoredTurn]) -> dict[Attempt, list[str]]:
     return {attempt: list(tools) for attempt, tools in ran.items() if attempt not in finished}
 
 
-def replay_note(attempts: Mapping[Attempt, list[str]], suite: Suite) -> str | None:
+def resume_warning(attempts: Mapping[Attempt, list[str]], suite: Suite) -> str | None:
     """What the user must know before these are played again; None when no real tool can run twice."""
     setup = suite.setup
     harmless = {tool.name for tool in setup.tools or [] if tool.read_only}
