@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from evalkit.analysis.frame import to_frame as to_frame
     from evalkit.analysis.trend import Trend as Trend
     from evalkit.api.gating import gate as gate
-    from evalkit.api.results import load_runs as load_runs
-    from evalkit.api.results import score as score
-    from evalkit.api.results import show as show
     from evalkit.api.running import resume as resume
     from evalkit.api.running import run as run
     from evalkit.api.running import run_variants as run_variants
+    from evalkit.api.scoring import load_runs as load_runs
+    from evalkit.api.scoring import score as score
+    from evalkit.api.scoring import show as show
     from evalkit.api.testing import case_tests as case_tests
     from evalkit.api.trends import trend as trend
     from evalkit.records import BadInputError as BadInputError
@@ -35,7 +35,7 @@ _NAMES = {
     "analysis.frame": ["to_frame"],
     "analysis.trend": ["Trend"],
     "api.gating": ["gate"],
-    "api.results": ["load_runs", "score", "show"],
+    "api.scoring": ["load_runs", "score", "show"],
     "api.running": ["resume", "run", "run_variants"],
     "api.testing": ["case_tests"],
     "api.trends": ["trend"],

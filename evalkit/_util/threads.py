@@ -1,11 +1,11 @@
-"""Daemon threads and background event loops, for users' code that may hang and callers that cannot await."""
+"""Concurrency: daemon threads for code that may hang, background event loops, and a bounded task pool."""
 
 import asyncio
 import contextlib
 import contextvars
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from concurrent.futures import Future, InvalidStateError
 from typing import TypeVar
 
@@ -81,3 +81,19 @@ class BackgroundLoop:
 
 wait_for = BackgroundLoop().wait_for
 """Run evalkit's own async code from a caller that cannot await, even inside a notebook's event loop."""
+
+
+async def work_through(items: Iterable[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
+    """Work on the items, so many at once. The first failure stops the rest, and is raised as it is."""
+    queue = iter(items)
+
+    async def worker() -> None:
+        for item in queue:
+            await work(item)
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(at_once):
+                workers.create_task(worker())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

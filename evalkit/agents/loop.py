@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from evalkit.agents.guard import BypassError, refusal
+from evalkit.agents.admission import BypassError, refusal
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.agents.variants import Variant
 from evalkit.records import Case, Turn

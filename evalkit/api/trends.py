@@ -10,7 +10,7 @@ from statistics import median
 from evalkit._util.text import count
 from evalkit.analysis.results import load_results
 from evalkit.analysis.trend import WINDOW, Period, Trend, conversation_of
-from evalkit.api.results import MAX_WARNINGS, ScoringObserver, project_turns
+from evalkit.api.scoring import MAX_WARNINGS, ScoringObserver, project_turns
 from evalkit.records import BadInputError, Level, ScoredTurn
 from evalkit.reports.comparison import rules_notes
 from evalkit.runs.folder import Run, find_runs, holds_runs

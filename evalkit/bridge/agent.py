@@ -20,7 +20,7 @@ from evalkit.bridge.preflight import (
     AS_SHIPPED_ONLY,
     GREETING,
     NEVER_CALLED,
-    TurnGate,
+    TurnLimiter,
     check_can_raise,
     is_contained,
     tool_names,
@@ -58,7 +58,7 @@ class Bridge:
     guard: ToolGuard
     server: Server
     upstreams: Upstreams
-    gate: TurnGate = field(default_factory=TurnGate)
+    limiter: TurnLimiter = field(default_factory=TurnLimiter)
     tool_names: set[str] = field(default_factory=set)
     turns: WeakSet[LiveTurn] = field(default_factory=WeakSet)
     greetings: list[asyncio.Task[None]] = field(default_factory=list)
@@ -134,7 +134,7 @@ class BridgedAgent:
 
     async def play(self, turn: Turn, case: Case, session: Session) -> None:
         self.raise_if_stopped()
-        async with self.bridge.gate.turn(self.exposed) as heard:
+        async with self.bridge.limiter.turn(self.exposed) as heard:
             turn.started = time.time()
             run = _TurnRun(self, turn, case, session, heard)
             try:
@@ -146,8 +146,8 @@ class BridgedAgent:
 
     def raise_if_stopped(self) -> None:
         if self.bridge.guard.attempts:
-            self.bridge.gate.stop(_called_unlisted(self.bridge.guard.attempts[0]))
-        self.bridge.gate.raise_if_stopped()
+            self.bridge.limiter.stop(_called_unlisted(self.bridge.guard.attempts[0]))
+        self.bridge.limiter.raise_if_stopped()
 
     async def _greet(self, toolbox: Toolbox) -> None:
         _log.debug("greeting the agent, to see whether its tools can be guarded")
@@ -186,20 +186,20 @@ class BridgedAgent:
 
     def _note_bypass(self, run: "_TurnRun") -> None:
         """Mark a turn that went round the bridge, and stop the run if that could do harm."""
-        turn, gate = run.recorder.turn, self.bridge.gate
+        turn, limiter = run.recorder.turn, self.bridge.limiter
         if run.unlisted_call:
             cause = _called_unlisted(run.unlisted_call)
-            gate.stop(cause)
+            limiter.stop(cause)
         elif how := run.way_round():
             cause = WENT_ROUND.format(how=how)
-            gate.stop(cause)
+            limiter.stop(cause)
         elif run.replied and not run.requests.used:
             if run.gave_transcript and self.as_shipped and not run.case.tool_results:
-                gate.heard = True
+                limiter.heard = True
                 return
             cause = AS_SHIPPED_ONLY if run.gave_transcript else NEVER_CALLED
             if not (run.gave_transcript and self.as_shipped):  # or else other cases can be played
-                gate.note_silent_turn(cause)
+                limiter.note_silent_turn(cause)
         else:
             return
         turn.ending, turn.cause, turn.bypassed = "error", cause, True

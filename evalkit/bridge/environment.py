@@ -92,7 +92,7 @@ def stand_in_environment() -> Iterator[None]:
         with _saved.lock:
             _saved.users -= 1
             if not _saved.users:
-                _restore(_saved.values)
+                set_variables(_saved.values)
 
 
 def _always() -> dict[str, str]:
@@ -103,7 +103,8 @@ def _always() -> dict[str, str]:
     return {"NO_PROXY": direct, "no_proxy": direct, "OPENAI_AGENTS_DISABLE_TRACING": "1"}
 
 
-def _restore(values: dict[str, str | None]) -> None:
+def set_variables(values: Mapping[str, str | None]) -> None:
+    """Set each environment variable, or remove it where the value is None."""
     for name, value in values.items():
         if value is None:
             os.environ.pop(name, None)

@@ -13,7 +13,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from evalkit.agents.guard import BypassError
+from evalkit.agents.admission import BypassError
 from evalkit.agents.tool_guard import ToolGuard
 from evalkit.bridge.ownership import LiveTurn
 from evalkit.bridge.programs import Function, Program
@@ -101,7 +101,7 @@ def _file_of(function: Callable[..., Any]) -> Path | None:
     return Path(code.co_filename).resolve() if code else None
 
 
-class TurnGate:
+class TurnLimiter:
     """Lets a turn start when that is safe, and none once the run must stop."""
 
     def __init__(self) -> None:

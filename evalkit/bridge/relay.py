@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 
-from evalkit.agents.guard import refusal
+from evalkit.agents.admission import refusal
 from evalkit.agents.steps import ModelStep, ask, with_new_call_ids
 from evalkit.agents.variants import Variant
 from evalkit.bridge.bypass import could_come_from, written_call

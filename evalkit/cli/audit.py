@@ -2,12 +2,13 @@
 
 import argparse
 
+from evalkit._util.text import count
 from evalkit.analysis.audit import Audit, TurnKey, people_pass, reviews
 from evalkit.reports.audit import audit_blocks
 from evalkit.reports.blocks import Note
 from evalkit.reports.summary import run_title
 from evalkit.reports.terminal import log, show
-from evalkit.reports.words import count, some
+from evalkit.reports.words import some
 from evalkit.runs.folder import Run, find_runs
 
 TURNS_SHOWN = 15

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalkit._util.files import write_whole
 from evalkit._util.secrets import redact
 from evalkit._util.text import count, nearest
 from evalkit.analysis.ci import CiDecision, decide
@@ -16,7 +17,6 @@ from evalkit.records import STAGES, BadInputError, EvalkitError, IncompleteError
 from evalkit.records.verdict import RUBRIC
 from evalkit.reports.blocks import Block, Note
 from evalkit.reports.ci import TestResult, case_results, ci_blocks, condition_results, junit_xml
-from evalkit.reports.files import write_whole
 from evalkit.reports.terminal import show
 from evalkit.runs.baselines import REPETITIONS, check_destination, record_baseline
 from evalkit.runs.folder import Run, find_runs

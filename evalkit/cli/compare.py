@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _data(comparison: Comparison) -> Json:
     """As in the text, a run that cannot be ranked is called neither better nor worse."""
-    data = comparison.data() | {"has_verdicts": has_verdicts(comparison)}
+    data = comparison.data()
+    data["has_verdicts"] = has_verdicts(comparison)
     if not data["has_verdicts"]:
         for metric in data["metrics"].values():
             metric["verdict"] = None

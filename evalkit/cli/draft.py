@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import count, hint
-from evalkit.cli.score import Output, add_scoring_flags, scoring_options
+from evalkit.cli.scoring import Output, add_scoring_flags, scoring_options
 from evalkit.logs.draft import draft_case
 from evalkit.records import BadInputError, ScoredTurn, Turn
 from evalkit.reports.blocks import printable

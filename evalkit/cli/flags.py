@@ -3,18 +3,19 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, cast, get_args, get_origin
 
 from evalkit.records import BadInputError, Json, Level
 from evalkit.routing import ROUTERS
 from evalkit.routing.options import FILTERS, SHORTLISTS, RoutingOptions
 from evalkit.runs.settings import CASES, LIMITS, OPTIONS, RESULTS, VariantName, checked_settings, flag_of
 
-# argparse has no public name for what `add_argument_group` returns.
-Group = argparse._ActionsContainer
+if TYPE_CHECKING:
+    # argparse has no public name for what `add_argument_group` returns.
+    from argparse import _ActionsContainer as Group
 
 
-def add_settings(parser: Group, *names: str, defaults: Json | None = None) -> None:
+def add_settings(parser: "Group", *names: str, defaults: Json | None = None) -> None:
     """Add the flag of each named setting. It is None in the parsed arguments unless it was given.
 
     `defaults` holds the command's own defaults, for the help text.
@@ -23,7 +24,7 @@ def add_settings(parser: Group, *names: str, defaults: Json | None = None) -> No
         add_setting(parser, name, (defaults or {}).get(name, OPTIONS[name].default))
 
 
-def add_setting(parser: Group, name: str, default: object = None, **overrides: Any) -> None:
+def add_setting(parser: "Group", name: str, default: object = None, **overrides: Any) -> None:
     """Add one setting's flag. `overrides` go to `add_argument`."""
     keywords = _how_to_parse(name) | overrides
     text = str(OPTIONS[name].description)
@@ -128,7 +129,7 @@ def add_routing_flags(parser: argparse.ArgumentParser) -> None:
 
 def add_ranking_flags(
     parser: argparse.ArgumentParser, shortlists: Sequence[str], default: str | None = None
-) -> Group:
+) -> "Group":
     """The routing flags that matter before any step has run."""
     group = parser.add_argument_group("which tools the model is offered")
     add = group.add_argument

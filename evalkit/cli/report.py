@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
+from evalkit._util.files import write_whole
 from evalkit.analysis.run_set import RunSet
 from evalkit.records import BadInputError
 from evalkit.reports.answer import title
 from evalkit.reports.blocks import Link
 from evalkit.reports.document import markdown_blocks
-from evalkit.reports.files import write_whole
 from evalkit.reports.markdown import markdown_page
 from evalkit.reports.terminal import has_hyperlinks, show
 from evalkit.runs.folder import find_runs
@@ -50,7 +50,12 @@ def run(args: argparse.Namespace) -> int:
     if args.markdown and not args.out:
         args.stdout.write(text)
         return 0
+    write_page(out, text)
+    return 0
+
+
+def write_page(out: Path, text: str) -> None:
+    """Write a report, and print a link to it."""
     # Half a surrogate pair becomes `?`, as it does in the page's links.
     write_whole(out, text.encode(errors="replace"))
     show([Link(f"Report: {out}" if has_hyperlinks() else "Report", out.as_uri())])
-    return 0

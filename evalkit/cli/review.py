@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from evalkit._util.text import count
 from evalkit.bridge.environment import stand_in_environment
 from evalkit.records import BadInputError, Tool
 from evalkit.reports.blocks import Block, Heading, Note, Table
 from evalkit.reports.terminal import show
-from evalkit.reports.words import count
 from evalkit.runs.folder import Run, find_runs
 from evalkit.suites import load_suite, load_tools
 

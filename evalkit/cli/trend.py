@@ -5,13 +5,12 @@ from pathlib import Path
 
 from evalkit.analysis.trend import WINDOW
 from evalkit.api.trends import read_trend
-from evalkit.cli.report import HTML, MARKDOWN
-from evalkit.cli.score import Output, add_scoring_flags, moment, scoring_options
+from evalkit.cli.report import HTML, MARKDOWN, write_page
+from evalkit.cli.scoring import Output, add_scoring_flags, moment, scoring_options
 from evalkit.records import BadInputError
-from evalkit.reports.blocks import Heading, Link
-from evalkit.reports.files import write_whole
+from evalkit.reports.blocks import Heading
 from evalkit.reports.markdown import markdown_page
-from evalkit.reports.terminal import has_hyperlinks, show
+from evalkit.reports.terminal import show
 from evalkit.reports.trend import page_blocks, text_blocks, title
 
 
@@ -48,6 +47,5 @@ def run(args: argparse.Namespace) -> int:
             from evalkit.reports.html import render_page  # jinja2 is needed for this alone
 
             text = render_page(title(trend), page_blocks(trend))
-        write_whole(out, text.encode(errors="replace"))
-        show([Link(f"Report: {out}" if has_hyperlinks() else "Report", out.as_uri())])
+        write_page(out, text)
     return output.status(1 if trend.rises else 0)

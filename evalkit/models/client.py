@@ -15,7 +15,7 @@ from evalkit._util import secrets
 from evalkit.models.adaptation import Adapter
 from evalkit.models.choice import public_url
 from evalkit.models.errors import MalformedCallError, TransientError
-from evalkit.models.failures import Failure, Origin, safe
+from evalkit.models.failures import ErrorBody, Origin, safe
 from evalkit.models.retries import Retrier
 from evalkit.models.sharing import Answer, shared
 from evalkit.records import Json, Usage
@@ -126,13 +126,13 @@ class HttpProvider:
         """The model's answer. Gateways send some failures with status 200, which are no empty reply."""
         host = self._origin.host
         if not response.is_success:
-            raise Failure(response.status_code, answer, response.headers).as_error(self._origin, path, body)
+            raise ErrorBody(response.status_code, answer, response.headers).as_error(self._origin, path, body)
         if isinstance(answer, str):
             raise TransientError(f"{host} answered with something other than JSON", 502)
         if isinstance(answer, dict) and stop_cause(answer) == "malformed_call":
             raise MalformedCallError(f"{host} stopped the model at a malformed call")
         if error := response_error(answer):
-            raise Failure(200, error, response.headers).as_error(self._origin, path, body)
+            raise ErrorBody(200, error, response.headers).as_error(self._origin, path, body)
         dialect = dialect_at(path)
         if isinstance(answer, dict):
             if dialect is None or dialect.is_answer(answer):

@@ -30,7 +30,7 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
     return re.compile("|".join(alternatives), re.IGNORECASE)
 
 
-# These read `Failure.words`, in which `tool_use_failed` is "tool use failed".
+# These read `ErrorBody.words`, in which `tool_use_failed` is "tool use failed".
 _BAD_KEY = _pattern(
     r"(invalid|incorrect|wrong|bad|expired|valid) (x.)?api.?key",
     r"api.?key (\w+ ){0,2}(not valid|invalid|incorrect|expired|revoked)",
@@ -87,7 +87,7 @@ class Origin:
     url_source: str
 
 
-class Failure:
+class ErrorBody:
     """An error's body, flattened.
 
     Args:

@@ -15,6 +15,7 @@ import tenacity
 
 from evalkit._util.secrets import redact
 from evalkit._util.text import one_line
+from evalkit._util.threads import work_through
 from evalkit.phoenix.server import GRPC_ADVICE, Phoenix
 from evalkit.phoenix.spans import storable
 from evalkit.records import IncompleteError, Json
@@ -246,18 +247,7 @@ def optional(feature: str) -> Iterator[None]:
 
 async def for_each(work: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
     """Do the work for every item, a few at a time. The first failure stops the rest."""
-    queue = iter(items)
-
-    async def worker() -> None:
-        for item in queue:
-            await work(item)
-
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(_CONNECTIONS):
-                workers.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await work_through(items, work, _CONNECTIONS)
 
 
 def batches(

@@ -1,14 +1,10 @@
-"""The limits on a command's work: how much it may spend, and how many tasks it runs at once."""
+"""How much a command may spend, in tokens and in money."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from evalkit.models.prices import cost
 from evalkit.records import BadInputError, Usage
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -43,18 +39,3 @@ class Budget:
         if self.max_cost and self.dollars >= self.max_cost:
             return f"the budget of ${self.max_cost:g} is spent (a resume gets it anew)"
         return None
-
-
-async def work_through(queue: Iterator[T], work: Callable[[T], Awaitable[object]], at_once: int) -> None:
-    """Work on the items, so many at once. The first failure stops the rest, and is raised as it is."""
-
-    async def worker() -> None:
-        for item in queue:
-            await work(item)
-
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(at_once):
-                workers.create_task(worker())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from evalkit._util.secrets import redact, register_named
+from evalkit.bridge.environment import set_variables
 from evalkit.models.choice import PROVIDER_VARIABLES
 from evalkit.records import BadInputError
 
@@ -52,16 +53,8 @@ def applied(variables: Variables) -> Iterator[None]:
     """For importing an arm's code in the command's own process, where it is checked but never played."""
     wanted = environment_of(variables)
     before = {name: os.environ.get(name) for name in variables}
-    _set({name: wanted.get(name) for name in variables})
+    set_variables({name: wanted.get(name) for name in variables})
     try:
         yield
     finally:
-        _set(before)
-
-
-def _set(variables: Variables) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+        set_variables(before)

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing, asynccontextmanager, nullcontex
 from datetime import date
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from evalkit.agents.guard import BypassError
+from evalkit.agents.admission import BypassError
 from evalkit.agents.loop import Agent, Loop
 from evalkit.agents.simulated_user import SimulatedUser, SimulatorError
 from evalkit.agents.tool_guard import ToolGuard

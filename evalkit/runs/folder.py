@@ -13,6 +13,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from evalkit._util.files import write_whole
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import describe_invalid
 from evalkit.records import (
@@ -319,14 +320,7 @@ def _write_cases(folder: Path, cases: Iterable[Case]) -> None:
 def _write_info(folder: Path, info: RunInfo, unfinished: bool = False) -> None:
     header: Json = {"format": FORMAT, "unfinished": True} if unfinished else {"format": FORMAT}
     header |= Redactor().data(info.model_dump(mode="json"))
-    _write_whole(folder / "run.json", json.dumps(header, indent=1) + "\n")
-
-
-def _write_whole(file: Path, text: str) -> None:
-    """The file is replaced whole or not at all."""
-    draft = file.with_name(f"{file.name}.part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(file)
+    write_whole(folder / "run.json", f"{json.dumps(header, indent=1)}\n".encode())
 
 
 def _read_header(file: Path, shown: Path) -> Json:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import count
+from evalkit._util.threads import work_through
 from evalkit.judge import Judge, estimate_requests
 from evalkit.models.choice import LOCAL_JUDGE, is_local, provider_name
 from evalkit.models.pool import Pool
 from evalkit.records import BadInputError, IncompleteError, Judgement, ScoredTurn
-from evalkit.runs.budget import Budget, work_through
+from evalkit.runs.budget import Budget
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import Settings, flag_of
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from evalkit._util.secrets import Redactor, redact
 from evalkit._util.threads import in_thread
-from evalkit.agents.guard import BypassError
+from evalkit.agents.admission import BypassError
 from evalkit.judge import estimate_requests
 from evalkit.models.pool import Pool
 from evalkit.models.sharing import Answers

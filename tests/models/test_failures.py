@@ -11,7 +11,7 @@ from evalkit.models.errors import (
     RejectedError,
     TransientError,
 )
-from evalkit.models.failures import Failure, Origin
+from evalkit.models.failures import ErrorBody, Origin
 from evalkit.records import BadInputError, IncompleteError
 from evalkit.wire.stops import stop_cause
 
@@ -22,7 +22,7 @@ GROQ = {"message": "Failed to call a function.", "code": "tool_use_failed", "fai
 def meaning(status, error, tools=True):
     body = error if isinstance(error, list) else {"error": error}
     request = {"model": "m", "tools": [{}] if tools else []}
-    return Failure(status, body, {}).as_error(Origin("host", "KEY", "URL"), "/chat/completions", request)
+    return ErrorBody(status, body, {}).as_error(Origin("host", "KEY", "URL"), "/chat/completions", request)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Writing a report's file, whole or not at all."""
+"""Writing a file, whole or not at all."""
 
 import errno
 import os
