@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
+from evalkit._util.files import home
 from evalkit.models.choice import PROVIDER_VARIABLES
-from evalkit.records import home
 from tests.support.provider import StandIn
 from tests.support.shop import Commands
 

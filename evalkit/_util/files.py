@@ -1,4 +1,4 @@
-"""Writing a file, whole or not at all."""
+"""Files: where evalkit keeps its own, and writing one whole or not at all."""
 
 import errno
 import os
@@ -28,3 +28,10 @@ def write_whole(path: Path, content: bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def home(part: str) -> Path:
+    """A folder under `EVALKIT_HOME` (default `~/.evalkit`), created when first needed."""
+    folder = Path(os.environ.get("EVALKIT_HOME") or "~/.evalkit").expanduser().absolute() / part
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder

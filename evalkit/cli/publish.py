@@ -4,11 +4,11 @@ import argparse
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from evalkit._util.text import count
 from evalkit.phoenix.links import Filter, Published, compare_links, shortfall
 from evalkit.records import STAGES
 from evalkit.reports.blocks import Block, Heading, Link, Links, Note
 from evalkit.reports.terminal import has_hyperlinks, log, show
-from evalkit.reports.words import count
 from evalkit.runs.folder import Run, find_runs
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from evalkit._util.files import home
 from evalkit._util.hashing import digest
 from evalkit.judge.transcript import Transcript
 from evalkit.judge.voters import FindingsVoter
-from evalkit.records import Call, Json, Judgement, Result, Stage, Step, Turn, home
+from evalkit.records import Call, Json, Judgement, Result, Stage, Step, Turn
 from evalkit.records.base import Record
 from evalkit.records.verdict import MAJORITY
 

@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
+from evalkit._util.files import home
 from evalkit._util.hashing import digest
 from evalkit.phoenix.server import Phoenix, embedded_url
 from evalkit.phoenix.spans import storable
 from evalkit.phoenix.traces import root_id
 from evalkit.phoenix.verdicts import STAGE_NAMES
-from evalkit.records import STAGES, Json, RunInfo, ScoredTurn, Turn, home
+from evalkit.records import STAGES, Json, RunInfo, ScoredTurn, Turn
 from evalkit.records.verdict import RUBRIC
 from evalkit.runs.folder import Run
 

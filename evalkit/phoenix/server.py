@@ -20,8 +20,9 @@ from urllib.parse import unquote, urlsplit
 import psutil
 
 from evalkit._util import secrets
+from evalkit._util.files import home
 from evalkit._util.threads import in_thread
-from evalkit.records import BadInputError, IncompleteError, home
+from evalkit.records import BadInputError, IncompleteError
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 from evalkit.records.base import Json, Record
 from evalkit.records.case import Case, ExpectedCall, Input, Labels, ScriptedTurn, Simulation
 from evalkit.records.errors import BadInputError, EvalkitError, IncompleteError
-from evalkit.records.home import home
 from evalkit.records.run import Provenance, RunInfo, ScoringRules
 from evalkit.records.tool import Context, Group, Rule, Setup, Tool
 from evalkit.records.turn import (
@@ -91,5 +90,4 @@ __all__ = [
     "Verdict",
     "Vote",
     "VoteFinding",
-    "home",
 ]

@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from itertools import islice
 
 from evalkit._util.text import clip
-from evalkit._util.text import count as count
 from evalkit.records import Turn
 
 

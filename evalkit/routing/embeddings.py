@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit._util.files import home
 from evalkit._util.hashing import digest
 from evalkit.models.errors import ProviderError
-from evalkit.records import BadInputError, Usage, home
+from evalkit.records import BadInputError, Usage
 
 if TYPE_CHECKING:
     from evalkit.models.provider import Provider

@@ -314,7 +314,8 @@ def _lock(path: Path, shown: Path) -> Iterator[None]:
 
 def _write_cases(folder: Path, cases: Iterable[Case]) -> None:
     clean = Redactor().data(list(cases))
-    _write_whole(folder / "cases.jsonl", "".join(json.dumps(case.data()) + "\n" for case in clean))
+    text = "".join(json.dumps(case.data()) + "\n" for case in clean)
+    write_whole(folder / "cases.jsonl", text.encode())
 
 
 def _write_info(folder: Path, info: RunInfo, unfinished: bool = False) -> None:

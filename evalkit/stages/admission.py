@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from evalkit._util.text import one_line
 from evalkit.records import UNOBSERVED_CALLS, Case, CheckKind, Context, Finding, Step, Turn, Verdict
-from evalkit.stages.checks import Check, check, found, passed, skipped
+from evalkit.stages.checks import Check, check, found, passed, skipped, unchecked
 from evalkit.stages.context import UNLABELLED, CheckContext, CheckedCall, per_turn
 from evalkit.stages.discovery import remover
 from evalkit.stages.results import result_text
 
 NO_RULE = skipped("No rule applies to the calls made.")
+CALLS_MISSING = unchecked("The policy", "the log may lack some of the calls")
 ALLOWED = passed("Policy allows every call.")
 
 
@@ -23,6 +24,8 @@ class _Denial(NamedTuple):
 
 def verdict(context: CheckContext) -> Verdict:
     policy = context.turn.setup.policy
+    if UNOBSERVED_CALLS in context.turn.unobserved and context.turn.source.logged:
+        return CALLS_MISSING if any(rule.restricts for rule in policy.values()) else NO_RULE
     if policy:
         for checked in _registered_or_hidden(context):
             rule = policy.get(checked.call.name)

@@ -59,10 +59,8 @@ async def recall(data: Path, count: int):
                 ranking = await narrower.shortlister(name).rank(conversation, list(setup.tools_by_name))
                 ranks[f"{name}, {given}"][ranking.ranks[tool]] += 1
     results = {}
-    for arm, ranks in ranks.items():
-        at = {
-            k: sum(times for place, times in ranks.items() if place <= k) / len(queries) for k in (1, 5, 10)
-        }
+    for arm, counts in ranks.items():
+        at = {k: sum(times for rank, times in counts.items() if rank <= k) / len(queries) for k in (1, 5, 10)}
         margin = 1.96 * math.sqrt(at[5] * (1 - at[5]) / len(queries))
         results[arm] = {f"recall at {k}": round(share, 4) for k, share in at.items()} | {
             "margin at 5": round(margin, 4)

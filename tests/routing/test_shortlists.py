@@ -2,7 +2,8 @@ import asyncio
 
 import pytest
 
-from evalkit.records import BadInputError, Rule, Tool, home
+from evalkit._util.files import home
+from evalkit.records import BadInputError, Rule, Tool
 from evalkit.routing.embeddings import ProviderEmbedder
 from tests.support.routing import GROUPS, NAMES, TOOLS, Scripted, called, earlier, library, narrow, talk
 

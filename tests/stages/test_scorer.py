@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from evalkit.records import BadInputError, Case, Judgement, ScoredTurn, Vote, VoteFinding
+from evalkit.records import BadInputError, Case, Judgement, Rule, ScoredTurn, Vote, VoteFinding
 from evalkit.stages import Scorer, score
 from tests.support.turns import broken, call, turn
 
@@ -82,6 +82,12 @@ def test_a_misspelt_check_is_refused():
 def test_a_label_that_cannot_be_checked_never_passes(played, labels):
     scores = score(played, Case(**labels))
     assert scores.outcome == "skip" and len(scores.unchecked) == 1
+
+
+def test_a_log_that_may_lack_calls_cannot_pass_a_policy():
+    fields = {"unobserved": ["calls"], "source": {"file": "log"}}
+    assert score(turn("Hi", policy={"wipe": Rule(roles=["admin"])}, **fields)).unchecked == ["admission"]
+    assert score(turn("Hi", **fields)).outcome == "pass"
 
 
 def test_the_manuals_example(checks):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from evalkit._util.files import home
 from evalkit.models.choice import LOCAL_JUDGE
-from evalkit.records import BadInputError, home
+from evalkit.records import BadInputError
 
 CONVERTED = ".evalkit.gguf"
 """The ending of files converted here, which are served with evalkit's own chat template."""
