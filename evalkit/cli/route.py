@@ -5,7 +5,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
 
-from evalkit._util.text import clip
+from evalkit._util.text import clip, count
 from evalkit.bridge.environment import stand_in_environment
 from evalkit.cli.flags import add_ranking_flags, count, routing_options
 from evalkit.models.choice import is_local
@@ -70,7 +70,7 @@ async def _measure(suite: Suite, options: RoutingOptions, sample: int | None, ta
 
 def _report(suite: Suite, options: RoutingOptions, result: Json, limit: int | None) -> Iterator[Block]:
     k, percent, misses = options.k, words.percent, result["misses"]
-    cases = words.count(result["cases"], "case")
+    cases = count(result["cases"], "case")
     yield Heading(f"{suite.name}: the {options.shortlist} shortlist, on {cases} with an expected call", 1)
     unreachable = "none: needed tools are not registered, or are filtered out"
     yield Table(
