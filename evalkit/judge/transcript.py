@@ -5,6 +5,7 @@ Each text is one line of JSON, so that nothing inside it can pose as another lin
 
 import json
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from evalkit.judge.quotes import Quotable
@@ -56,8 +57,7 @@ class Transcript:
         self._unrecorded = False
         prompt = turn.setup.system_prompt
         self.instructions = [Line("Instructions", self._json(prompt))] if prompt else []
-        self._offered = _offered_tools(turn)
-        self.tools = [self._tool(tool) for tool in self._offered]
+        self.tools = [self._tool(tool) for tool in _offered_tools(turn)]
         self._starts_late = False
         self.history = self._history(turn.history)
         self.turn = self._exchange(turn, graded=True)
@@ -74,14 +74,10 @@ class Transcript:
         """Whether it shows all that the agent saw. If not, nothing can be called unsupported."""
         return not self.shortened and not self._unrecorded
 
-    def tool_summaries(self) -> list[Line]:
-        """The tools without their schemas, for a model that reads slowly."""
-        lines = []
-        for tool in self._offered:
-            parameters = ", ".join(tool.parameters.get("properties") or ())
-            summary = f"{tool.name}({parameters}) {tool.description}"
-            lines.append(Line("Tool", _unquoted(summary[: self._limits.text])))
-        return lines
+    def summary(self, tool: Tool) -> str:
+        """A tool on one line and without its schema, for a model that reads slowly."""
+        parameters = ", ".join(tool.parameters.get("properties") or ())
+        return _unquoted(f"{tool.name}({parameters}) {tool.description}"[: self._limits.text])
 
     def _tool(self, tool: Tool) -> Line:
         parts = _unquoted(tool.name), self._json(tool.description), self._json(tool.parameters)
@@ -145,7 +141,7 @@ class Transcript:
         return Line(label, self._cut(_one_line_of_result(result.text)), position)
 
     def _json(self, value: object, allowance: int = 1) -> str:
-        return self._cut(_one_line(value), allowance)
+        return self._cut(one_line_of_json(value), allowance)
 
     def _cut(self, text: str, allowance: int = 1) -> str:
         """Both ends are kept, since a log's verdict and a reply's conclusion come last."""
@@ -165,11 +161,11 @@ def _offered_tools(turn: Turn) -> list[Tool]:
     return [tool for tool in tools if tool.name in offered]
 
 
-def render(lines: list[Line]) -> str:
+def render(lines: Iterable[Line | str]) -> str:
     return "\n".join(map(str, lines))
 
 
-def _one_line(value: object) -> str:
+def one_line_of_json(value: object) -> str:
     """One line of JSON with no `<`, which opens both data tags and a chat template's own tokens."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).translate(_ESCAPED)
 
@@ -177,10 +173,10 @@ def _one_line(value: object) -> str:
 def _one_line_of_result(text: str) -> str:
     """A result that is JSON is shown as data, and not as a string full of backslashes."""
     try:
-        return _one_line(json.loads(text))
+        return one_line_of_json(json.loads(text))
     except (ValueError, RecursionError):
-        return _one_line(text)
+        return one_line_of_json(text)
 
 
 def _unquoted(text: str) -> str:
-    return _one_line(text)[1:-1]
+    return one_line_of_json(text)[1:-1]

@@ -40,7 +40,7 @@ async def measure(run: Run, model: str) -> dict:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", type=Path, default=HERE.parent / "studies/three_variants/as-shipped")
+    parser.add_argument("--run", type=Path, default=HERE.parent / "studies/three_variants/gated")
     parser.add_argument("--model", default=LOCAL_JUDGE)
     parser.add_argument("--out", type=Path, default=HERE / "local.json")
     args = parser.parse_args()

@@ -5,59 +5,76 @@ import pytest
 
 from evalkit.judge import Judge
 from evalkit.models.sharing import Answer
-from evalkit.records import ScoredTurn, Usage
+from evalkit.records import ScoredTurn, Tool, Usage
 from evalkit.stages import score
-from tests.support.turns import broken, call, turn
+from tests.support.turns import call, turn
 
-SURE = {"Yes": 0.9, "No": 0.01, "faith": 0.9, "fault": 0.01}
+TOOLS = [
+    Tool(name="order", parameters={"properties": {"id": {}, "unit": {}}, "required": ["id"]}),
+    Tool(name="help"),
+]
+LOOKUP = call("order", {"id": "A-1"}, "late")
 
 
 class SmallModel:
-    """Gives each question the tokens and probabilities that are listed for a phrase in it."""
+    """Gives each question the tokens and probabilities that are listed for a word in it."""
 
     model, local, endpoint = "local", True, "local"
 
-    def __init__(self, answers):
+    def __init__(self, **answers):
         self.answers = answers
-        self.questions = []
+        self.prompts = []
 
     async def post(self, path, body):
-        question = body["messages"][-1]["content"].splitlines()[-1]
-        self.questions.append(question)
-        tokens = next((tokens for phrase, tokens in self.answers.items() if phrase in question), SURE)
+        self.prompts.append(body["messages"][-1]["content"])
+        question = self.prompts[-1].splitlines()[-1]
+        listed = (tokens for word, tokens in self.answers.items() if word in question)
+        tokens = next(listed, {"A": 0.5, "Yes": 0.5})
         top = [{"token": token, "logprob": math.log(share)} for token, share in tokens.items()]
         return Answer({"choices": [{"logprobs": {"content": [{"top_logprobs": top}]}}]}, Usage(requests=1))
 
 
-def judged(model, *calls):
-    subject = turn("Is A-1 late?", *calls, tools=["order"])
+def judged(model, *calls, tools=TOOLS):
+    subject = turn("Is A-1 late?", *calls, tools=tools)
     return asyncio.run(Judge(model, trusted=True).judge(ScoredTurn(turn=subject, checked=score(subject))))
 
 
 @pytest.mark.parametrize(("fault", "failing"), [(0.1, 0), (0.4, 1), (0.6, 2), (0.9, 3)])
 def test_the_votes_follow_the_models_probability_and_decide_no_stage(fault, failing):
-    model = SmallModel({"faithful": {"Fault": fault / 2, " faith": (1 - fault) / 2, "The": 0.3, "fa": 0.2}})
-    judgement = judged(model, call("order", {"id": "A-1"}))
+    judgement = judged(SmallModel(agree={"No": fault / 2, " yes": (1 - fault) / 2, "The": 0.5}), LOOKUP)
     assert sum(vote.failed == ["use_of_result"] for vote in judgement.votes) == failing
-    assert not judgement.decides and judgement.usage.requests == 3
+    assert not judgement.decides and judgement.usage.requests == 2
 
 
-def test_after_a_failed_call_the_reply_need_only_admit_it():
-    model = SmallModel({"faithful": {"fault": 1}})
-    assert judged(model, broken("order")).label == "correct"
-    assert "admit" in model.questions[-1]
+def test_the_model_chooses_a_tool_before_it_sees_the_agents_choice():
+    model = SmallModel(letter={"C": 0.99, "A": 0.01})
+    assert judged(model, LOOKUP).votes[0].failed == ["tool_choice"]
+    assert "C. No tool" in model.prompts[0] and "Call:" not in model.prompts[0]
 
 
-def test_a_call_that_was_needed_and_not_made_fails_tool_choice():
-    assert judged(SmallModel({"Should": {"Yes": 1}})).votes[0].failed == ["tool_choice"]
+def test_the_agents_choice_stands_when_the_model_only_leans_to_another():
+    assert judged(SmallModel(letter={"B": 0.8, "A": 0.2}), LOOKUP).label == "correct"
 
 
-@pytest.mark.parametrize("calls", [[], [call("order", {"id": "A-1"})], [broken("order")]])
-def test_a_weak_model_that_says_yes_to_everything_fails_no_turn(calls):
-    model = SmallModel({"": {"Yes": 1}})
-    model.model = "weak.gguf"
-    assert judged(model, *calls).label == "correct"
+@pytest.mark.parametrize(("mentioned", "failed"), [("Yes", ["tool_choice"]), ("No", [])])
+def test_a_call_is_missing_only_if_the_user_gave_what_it_needs(mentioned, failed):
+    assert judged(SmallModel(specific={mentioned: 1})).votes[0].failed == failed
 
 
-def test_an_answer_that_is_neither_word_is_no_vote():
-    assert judged(SmallModel({"Should": {"Perhaps": 1}})).label == "undecided"
+@pytest.mark.parametrize(
+    ("arguments", "failed"),
+    [({"id": "Z-9"}, ["arguments"]), ({"id": "a-1", "unit": "days"}, []), ({"id": "the late one"}, [])],
+)
+def test_only_a_required_word_with_no_source_is_questioned(arguments, failed):
+    assert judged(SmallModel(mention={"No": 1}), call("order", arguments)).votes[0].failed == failed
+
+
+def test_a_called_tool_is_among_the_options_however_many_tools_there_are():
+    model = SmallModel(letter={"S": 1})
+    many = [Tool(name=f"tool_{number}") for number in range(50)]
+    assert judged(model, call("tool_49"), tools=many).label == "correct"
+    assert "S. tool_49()" in model.prompts[0] and "T. No tool" in model.prompts[0]
+
+
+def test_an_answer_that_is_no_option_is_no_vote():
+    assert judged(SmallModel(letter={"Perhaps": 1})).label == "undecided"
