@@ -124,7 +124,9 @@ class _SetLevels(argparse.Action):
 def add_routing_flags(parser: argparse.ArgumentParser) -> None:
     add = add_ranking_flags(parser, SHORTLISTS).add_argument
     add("--widen", action="store_true", help="triple the shortlist, once, when nothing on it fits")
-    add("--escalate-after", type=count, metavar="N", help="offer only escalation after N failed writes")
+    add(
+        "--escalate-after", type=positive_int, metavar="N", help="offer only escalation after N failed writes"
+    )
 
 
 def add_ranking_flags(
@@ -135,10 +137,10 @@ def add_ranking_flags(
     add = group.add_argument
     hides = f"hide the tools that policy forbids by {', '.join(FILTERS)}, or all; repeatable"
     add("--filter", action="extend", type=_filters, metavar="KIND", help=hides)
-    add("--max-tools", type=count, metavar="N", help="keep only the first N tools")
+    add("--max-tools", type=positive_int, metavar="N", help="keep only the first N tools")
     keeps = f"offer only the tools that fit the request (default: {default or 'no shortlist'})"
     add("--shortlist", choices=shortlists, default=default, help=keeps)
-    add("--top-k", type=count, metavar="K", help="how many tools (default: 5) or groups (1) it keeps")
+    add("--top-k", type=positive_int, metavar="K", help="how many tools (default: 5) or groups (1) it keeps")
     add("--embedding-model", metavar="NAME", help="rank with the provider's model, not the local one")
     return group
 
@@ -151,7 +153,7 @@ def routing_options(args: argparse.Namespace) -> RoutingOptions:
     return RoutingOptions(**given, filters=[kind for kind in FILTERS if kind in (args.filter or [])])
 
 
-def count(text: str) -> int:
+def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
