@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
-from evalkit.records import BadInputError, Exchange, Json, Tool, Turn
+from evalkit.logs.mentions import CallsRead, Mention, mentions_in
+from evalkit.records import UNOBSERVED_CALLS, BadInputError, Exchange, Json, Tool, Turn
 from evalkit.wire.bodies import request_messages, request_tools
 from evalkit.wire.content import parsed
 from evalkit.wire.messages import is_message
@@ -23,6 +24,8 @@ class Returned(NamedTuple):
     transcript: Transcript
     tools: list[Tool]
     """Its definitions, where it sent any."""
+    mentions: list[Mention]
+    """Signs of calls that stand beside the messages."""
 
 
 def read_returned(value: Any) -> Returned | None:
@@ -34,13 +37,15 @@ def read_returned(value: Any) -> Returned | None:
     try:
         data = to_jsonable_python(parsed(value), fallback=str, bytes_mode="base64")
         body: Json = data if isinstance(data, dict) else {"messages": data}
-        messages = next((body[key] for key in _LIST_KEYS if isinstance(body.get(key), list)), None)
+        key = next((key for key in _LIST_KEYS if isinstance(body.get(key), list)), "")
+        messages = body.get(key)
         if not messages or not all(isinstance(it, dict) for it in messages):
             return None
         if not any(map(is_message, messages)):
             return None
         transcript = Transcript(request_messages(body | {"messages": messages}), log=True)
-        return Returned(transcript, read_tools(request_tools(body), "agent"))
+        mentions = mentions_in(body, "the answer's", skip=[key])
+        return Returned(transcript, read_tools(request_tools(body), "agent"), mentions)
     except (BadInputError, ValueError):
         return None
 
@@ -53,6 +58,9 @@ def record(turn: Turn, returned: Returned, output_tools: Collection[str]) -> Non
         turn.steps += exchange.steps
         turn.unobserved = list(dict.fromkeys([*turn.unobserved, *exchange.unobserved]))
         turn.reply = exchange.reply
+    read = CallsRead(turn.calls, tools)
+    if not all(map(read.accounts_for, returned.mentions)) and UNOBSERVED_CALLS not in turn.unobserved:
+        turn.unobserved = [*turn.unobserved, UNOBSERVED_CALLS]
     for step in turn.steps:
         for call in [call for call in step.calls if call.name not in suite_tools]:
             if call.name in output_tools or is_output_tool(call.name):

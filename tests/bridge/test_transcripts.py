@@ -182,3 +182,19 @@ def test_a_function_that_returns_messages_gets_no_case_while_its_tools_cannot_be
     with pytest.raises(BadInputError, match="execute: all"):
         run(lambda message: asked.append(message) or CHAT, execute="[]")
     assert ASKED not in asked
+
+
+@pytest.mark.parametrize(
+    ("messages", "beside", "outcome"),
+    [
+        (CHAT[-1:], {"tool_calls": [{"name": "order_status"}]}, "skip"),
+        (CHAT[-1:], {"debug": {"steps": [{"tool": "order_status", "tool_input": {}}]}}, "skip"),
+        (CHAT[-1:], {"output": RESPONSES}, "skip"),
+        (CHAT[-1:], {"tool_calls": [], "user": {"name": "Ann"}}, "pass"),
+        (CHAT, {"tool_calls": [{"name": "order_status"}]}, "fail"),
+    ],
+)
+def test_a_forbidden_call_beside_the_messages_does_not_pass(run, messages, beside, outcome):
+    case = {"id": "no", "input": {"user_message": ASKED}, "must_not_call": ["order_status"]}
+    (scored,) = run(lambda user_message: {"messages": messages, **beside}, case)
+    assert scored.scores.outcome == outcome
