@@ -47,7 +47,21 @@ _UNKNOWN_MODEL = _pattern(
 )
 _RESPONSES_API = _pattern(r"/responses\b", r"responses (api|endpoint)")
 _TOO_LARGE = _pattern(r"too (large|long|big)")
-_LIMIT_AND_SIZE = re.compile(r"limit:? (\d+)\b.{0,40}requested:? (\d+)", re.IGNORECASE)
+_LIMIT = _pattern(
+    r"(?<!remaining )(?:limit|maximum|max|allowance|quota|cap)(?::| of| is)? \(?(\d+)",
+    r"(?:the|your) (\d+) (?:[a-z]+ ){0,4}(?:limit|maximum|allowance|quota|cap)",
+)
+_SIZE = _pattern(
+    r"(?:requested|needs?|needed|requires?|required):? (?:[a-z]+ )?(\d+)",
+    r"(?:request|prompt|input) (?:size )?(?:of |has |is |contains |uses |\()(\d+)",
+)
+_MISSING_RIGHTS = _pattern(r"scope|permission|\brole\b")
+_WAYS_TO_PIN = {
+    "tool_choice": _pattern(r"tool.?choice", r"(forc\w+|named|required) (\w+ )?(tool|function)"),
+    "toolConfig": _pattern(r"tool.?config", r"calling.?(config|mode)"),
+    "response_format": _pattern(r"response.?format", r"json.?schema", r"structured output"),
+}
+"""The parameters that hold a model to a pick, and how an error speaks of each."""
 _A_CALL = _pattern(
     r"(tool|function)s?.?(call|use|invocation|argument|input)",
     r"(call|invok)\w* (to )?(an? |the )?(tool|function)",
@@ -57,8 +71,14 @@ _IS_BROKEN = _pattern(
     r"pars(e|ed|ing|able|eable)\b|malformed|decod|invalid|validat|fail",
     r"not (be )?(valid|read|match)|unreadable|(well|ill|badly).formed|bad|broken|corrupt|incomplete",
 )
+_A_TOOL = _pattern(r"\b(tool|function)\b(?! (schema|definition|declaration|description|spec))")
+_A_CALLS_TAG = _pattern(r"</?(tool|function|invoke|parameter)")
+_READING_OUTPUT = _pattern(
+    r"pars(e|ed|ing|able|eable)\b|extract|syntax|decod|deseriali|unmarshal|interpret",
+    r"generat(ed|ion)|(model|assistant|llm)('s)? (output|response|reply)",
+)
 _ABOUT_THE_REQUEST = _pattern(
-    r"\b(messages|input|contents|tools)[.\[]\d|history|schema for",
+    r"\b(messages|input|contents|tools)[.\[]\d|history|schema for|request body|template",
     r"\bids?\b|signature|follow|preced|\bresult|response to|number of",
     r"choice|forc|mode\b|calling|parallel|support|enabled|allowed|available",
     r"time.?out|timed out|overload",
@@ -103,6 +123,8 @@ class ErrorBody:
         codes = " ".join(self._values("code", "type", "status", "reason"))
         self._codes = _ANY_400.sub("", codes).replace("_", " ")
         self.words = f"{self._codes} {self.message.replace('_', ' ')}"
+        # The provider's own words, up to where it starts to quote the request or the model.
+        self._sentence = _ANY_400.sub("", _QUOTATION.split(self.message)[0]).replace("_", " ")
         self.param = next(iter(self._values("param")), None)
         self.status = status
         if status == 200:
@@ -112,15 +134,16 @@ class ErrorBody:
 
     def as_error(self, origin: Origin, path: str, request: Json) -> Exception:
         status, words = self.status, self.words
-        said = safe(f"{origin.host} answered {status}: {self.message}")
+        said = safe(f"{origin.host} answered {status}: {self.message}").removesuffix(".")
         if self._is_malformed_call(request):
             return MalformedCallError(said, self._generation())
         if status == 401 or (status in (400, 403) and _BAD_KEY.search(words)):
             # The cause may be a missing scope, so it is shown, but for what may be part of the key.
             cause = _PART_OF_A_KEY.sub("…", safe(self.message))
-            return BadInputError(
-                f"{origin.host} refused the API key ({status}: {cause}); check {origin.key_source}"
-            )
+            advice = f"check {origin.key_source}"
+            if _MISSING_RIGHTS.search(words):
+                advice = f"give the key those permissions, or use another for {origin.key_source}"
+            return BadInputError(f"{origin.host} refused the API key ({status}: {cause}); {advice}")
         if status == 402 or _NO_CREDIT.search(words) or (status == 429 and self.wait > LONGEST_WAIT):
             return IncompleteError(said)
         if path == "/chat/completions" and status in (400, 404) and _RESPONSES_API.search(words):
@@ -130,7 +153,7 @@ class ErrorBody:
             return NotServedError(
                 f"no model{model} at {path}; check its name and {origin.url_source} ({said})"
             )
-        if is_transient(status) and not self._is_over_the_limit_alone():
+        if is_transient(status) and not (self._is_over_the_limit_alone() or self._refuses_a_pin(request)):
             return TransientError(said, status, self.wait)
         return RejectedError(said, status, self.param)
 
@@ -138,15 +161,25 @@ class ErrorBody:
         """Whether the error is about a call that the model wrote, and not about the request."""
         if self.status not in (400, 422, 424, 500, 502):
             return False
-        sentence = _ANY_400.sub("", _QUOTATION.split(self.message)[0]).replace("_", " ")
+        sentence = self._sentence
         about_a_call = _A_CALL.search(f"{self._codes}. {sentence}")
         if self._generation_field() is not None:  # with a schema, it may be the reply that was malformed
             return bool(about_a_call or (request.get("tools") and "response_format" not in request))
         about_the_request = _ABOUT_THE_REQUEST.search(f"{self.param or ''} {sentence}")
         if not request.get("tools") or (about_the_request and not _BY_THE_MODEL.search(sentence)):
             return False
+        about_a_tool = about_a_call or _A_TOOL.search(sentence) or _A_CALLS_TAG.search(self.message)
+        if about_a_tool and _READING_OUTPUT.search(f"{self._codes}. {sentence}"):
+            return True
         is_broken = _IS_BROKEN.search(f"{self._codes}. {sentence}")
         return bool(is_broken and (about_a_call or has_call_markup(self._generation())))
+
+    def _refuses_a_pin(self, request: Json) -> bool:
+        """Some servers answer 5xx to a parameter that they do not support, and always will."""
+        said = f"{self.param or ''} {self._sentence}"
+        return self.status >= 500 and any(
+            name in request and pattern.search(said) for name, pattern in _WAYS_TO_PIN.items()
+        )
 
     def _generation_field(self) -> str | None:
         return next((value for key, value in self._fields if _GENERATION_KEY.search(key)), None)
@@ -163,8 +196,11 @@ class ErrorBody:
         """A request that is larger than a whole minute's allowance never gets through."""
         if self.status != 429:
             return False
-        sizes = _LIMIT_AND_SIZE.search(self.words.replace(",", ""))
-        return bool(_TOO_LARGE.search(self.words) or (sizes and int(sizes[2]) > int(sizes[1])))
+        words = self.words.replace(",", "")
+        size, limit = _SIZE.search(words), _LIMIT.search(words)
+        if size and limit and int(size[1] or size[2]) > int(limit[1] or limit[2]):
+            return True
+        return bool(_TOO_LARGE.search(words))
 
     def _wait_in_body(self) -> float:
         for key, value in self._fields:

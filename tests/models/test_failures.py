@@ -41,6 +41,10 @@ def meaning(status, error, tools=True):
         (502, {"message": "bad output", "code": "malformed_tool_call"}),
         (400, {"message": "The model generated invalid tool_calls; ids and results are not available."}),
         (500, {"message": "The model emitted a tool call that is not well-formed JSON"}),
+        (500, "Unable to extract a function call from the model output"),
+        (500, "XML syntax error on line 3: element <function> closed by </parameter>"),
+        (422, "Invalid tool generation. Try updating the prompt or tool definitions"),
+        (502, "No tool name was found in the model's response"),
     ],
 )
 def test_a_call_that_the_provider_cannot_read_is_the_models_failure(status, error):
@@ -61,6 +65,9 @@ def test_a_call_that_the_provider_cannot_read_is_the_models_failure(status, erro
         {"message": "Invalid request: tool use is not supported by this model"},
         {"message": "Thinking may not be enabled when tool_choice forces tool use."},
         {"message": "Invalid request: forced tool use cannot be combined with reasoning."},
+        {"message": 'Failed to parse tools: [{"type": "function"}]'},
+        {"message": "Could not parse the function declaration."},
+        {"message": "Failed to deserialize the request body: unknown tool type"},
         {"message": "The thinking budget exceeded max_tokens."},
         {"message": "Unknown field", "details": {"generation_config": "bad"}},
     ],
@@ -85,6 +92,10 @@ def test_a_reply_that_breaks_its_schema_is_no_malformed_call():
         (400, {"message": "Your credit balance is too low to access the API."}, IncompleteError),
         (429, {"message": "Tokens per day. Please try again in 1h7m2.5s."}, IncompleteError),
         (429, {"message": "Request too large for m"}, RejectedError),
+        (429, "This request needs 45000 tokens, more than your limit of 30000 a minute.", RejectedError),
+        (429, "A prompt of 9,000 tokens is over the 6,000 tokens per minute limit.", RejectedError),
+        (429, "This request needs 4000 tokens, and your limit of 30000 is used up.", TransientError),
+        (500, "An error occurred during generation.", TransientError),
         (429, {"message": "On tokens per minute: Limit 30,000, Requested 41,000."}, RejectedError),
         (429, {"message": "Limit 30000, Used 29000, Requested 4000. See /settings/billing"}, TransientError),
         (429, {"message": "You exceeded your current quota, check your billing details."}, TransientError),
@@ -137,3 +148,16 @@ def test_a_missing_scope_is_named_and_no_part_of_a_key_is():
 )
 def test_why_a_model_stopped(response, cause):
     assert stop_cause(response) == cause
+
+
+@pytest.mark.parametrize(
+    ("sent", "kind"), [({"tool_choice": "required"}, RejectedError), ({}, TransientError)]
+)
+def test_a_server_fault_that_names_the_pin_is_a_refusal(sent, kind):
+    body = ErrorBody(500, {"error": "named tool choice is not supported"}, {})
+    assert type(body.as_error(Origin("host", "KEY", "URL"), "/responses", {"tools": [{}], **sent})) is kind
+
+
+def test_messages_advise_on_scopes_and_can_be_continued():
+    assert "give the key those permissions" in str(meaning(401, "Missing scopes: model.request"))
+    assert str(meaning(402, "Top up.")).endswith("Top up")
