@@ -139,10 +139,15 @@ class Gate:
 
     async def _unchecked(self, outgoing: Outgoing, plan: Plan) -> httpx2.Response:
         if (body := self.variant.unchecked(outgoing.dialect, plan)) != outgoing.body:
-            response = await self._send(outgoing, outgoing.but(outgoing.dialect.path, body))
-            if response.status_code not in _REJECTED:
-                return response
-            await discard(response)
+            try:
+                response = await self._send(outgoing, outgoing.but(outgoing.dialect.path, body))
+                if response.is_success:
+                    return response
+                await discard(response)
+                cause = f"the provider answered {response.status_code}"
+            except httpx2.TransportError as error:
+                cause = repr(error)
+            log.warning("%s; the request goes as it was", cause)
             if plan.decision:
                 plan.decision.pin = None
         return await self._send(outgoing, outgoing.request)
@@ -155,10 +160,8 @@ class Gate:
         except _AnsweredByBridge:
             assert outgoing.last is not None
             return outgoing.answered(outgoing.last.json())
-        except ProviderError as error:
-            if outgoing.last is not None and outgoing.last.status_code not in (200, *_REJECTED):
-                return outgoing.last  # a rate limit, say, which the SDK retries or raises
-            log.warning("%s; the request goes as it was", error)
+        except Exception as error:  # whatever the cause, the caller's own request may still succeed
+            log.warning("%s; the request goes as it was", str(error) or type(error).__name__)
             return await self._send(outgoing, outgoing.request)
         if outgoing.dialect is RESPONSES and outgoing.last is not None:
             self.chain.remember(

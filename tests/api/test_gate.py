@@ -252,3 +252,29 @@ assert not sys.modules.keys() & {heavy}
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(stand_in.sent("decisions")) == 1
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("failure", [403, 501, httpx2.ReadError("cut")])
+def test_the_callers_request_goes_after_any_failure_of_the_pinned_one(
+    spans, stand_in, monkeypatch, stream, failure
+):
+    sent = []
+
+    class Unpinnable(httpx2.HTTPTransport):
+        def handle_request(self, request):
+            sent.append(json.loads(request.content))
+            if "tool_choice" not in sent[-1]:
+                return super().handle_request(request)
+            if isinstance(failure, Exception):
+                raise failure
+            return httpx2.Response(failure)
+
+    stand_in.strict = False
+    monkeypatch.setattr(stand_in.brain, "route", lambda *_: (NO_TOOL if stream else "cancel_order", 0.9))
+    own = openai.OpenAI(max_retries=0, http_client=httpx2.Client(transport=Unpinnable()))
+    client = evalkit.gate(own, threshold=0.5, tracer=spans.tracer)
+    with client.chat.completions.with_streaming_response.create(**REQUEST, stream=stream) as response:
+        assert response.status_code == 200
+    assert "tool_choice" in sent[-2] and sent[-1] == REQUEST | {"stream": stream}
+    assert not facts(spans)[0].get("pin")
