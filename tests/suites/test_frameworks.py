@@ -209,3 +209,45 @@ def test_an_agents_file_adds_the_tools_that_it_imports_under_the_names_that_it_g
         "track",
         "cancel",
     ]
+
+
+TRACK = """
+    def track(order_id: str) -> str: ...
+    def tidy(text: str) -> str: ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("more", "names"),
+    [
+        ("TOOLS = [track]", ["track"]),
+        ("WRITE_TOOLS = [track]", ["track", "tidy"]),
+        ("CONFIG = dict(tools=[track])\n    def chat(text: str): return ask(text, CONFIG)", ["track"]),
+        (
+            "def chat(text: str):\n        from x import make_agent\n        make_agent('m', [track])",
+            ["track"],
+        ),
+    ],
+)
+def test_functions_outside_the_list_of_tools_are_no_tools(tmp_path, more, names):
+    assert list(load_suite(with_code(tmp_path, f"{TRACK}    {more}")).functions) == names
+
+
+def test_a_tool_object_made_inside_the_list_is_kept(tmp_path):
+    code = LANGCHAIN_CLASS.replace(
+        "tracker = Track()", "def hold(id: str): ...\n    SHOP_TOOLS = [hold, Track()]"
+    )
+    assert list(load_suite(with_code(tmp_path, code)).functions) == ["hold", "track"]
+
+
+@pytest.mark.parametrize(
+    ("wrapping", "name"),
+    [("prefixed('shop')", "shop_track"), ("renamed({'find': 'track'}).prefixed('a')", "a_find")],
+)
+def test_a_wrapped_toolset_goes_by_the_names_that_the_model_sees(tmp_path, wrapping, name):
+    code = f"""{TRACK}
+    from pydantic_ai import Agent, FunctionToolset
+    shop = Agent("test", toolsets=[FunctionToolset([track]).{wrapping}])
+    def answer(question: str): return shop.run_sync(question)
+    """
+    assert list(load_suite(with_code(tmp_path, code)).functions) == [name]

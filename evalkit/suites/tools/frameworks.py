@@ -23,6 +23,8 @@ _INJECTED_NAME = "tool_context"
 _AGENT_TYPE = re.compile(r"Agent|Pregel|Runner")
 _AGENT_METHODS = ("run", "run_async", "invoke")
 _AGENT_FACTORY = re.compile(r"(create|initialize)_\w*agent")
+TOOL_LIST = re.compile(r"_?(all_)?tools", re.IGNORECASE)
+"""The name of a list of all of a file's tools. One such as `WRITE_TOOLS` may hold only some."""
 
 
 class FoundTool(NamedTuple):
@@ -59,10 +61,13 @@ def as_tool(item: Any, name: str) -> FoundTool | None:
     function = next(filter(is_function, [item, *held]), None)
     if function is None:
         return None
-    own_name = getattr(item, "name", None)
-    if isinstance(own_name, str):
-        name = own_name
-    return FoundTool(name, function, _visible_parameters(item), str(item.description or ""), True)
+    description = str(item.description or "")
+    return FoundTool(_own_name(item, name), function, _visible_parameters(item), description, True)
+
+
+def _own_name(item: Any, default: str) -> str:
+    name = getattr(item, "name", None) if is_tool_object(item) else None
+    return name if isinstance(name, str) else default
 
 
 def _visible_parameters(tool: Any) -> frozenset[str] | None:
@@ -78,24 +83,40 @@ def _visible_parameters(tool: Any) -> frozenset[str] | None:
 
 
 def members(holder: Any) -> list[tuple[str, Any]]:
-    """The items of a list or dictionary, or the tools of an agent or toolset, each with its name."""
+    """The items of a list or dictionary, or the tools of an agent or toolset, as the model knows them."""
+    if is_wrapped_toolset(holder):
+        prefix = f"{holder.prefix}_" if getattr(holder, "prefix", None) else ""
+        renamed = {old: new for new, old in getattr(holder, "name_map", {}).items()}
+        return [(prefix + renamed.get(name, name), item) for name, item in members(holder.wrapped)]
     if not isinstance(holder, list | tuple | dict):
         holder = getattr(holder, "tools", None) or getattr(holder, "toolsets", None)
     if isinstance(holder, dict):
-        return [(str(key), item) for key, item in holder.items()]
+        return [(_own_name(item, str(key)), item) for key, item in holder.items()]
     if not isinstance(holder, list | tuple):
         return []
     found = []
     for item in holder:
-        if not is_tool_object(item) and isinstance(getattr(item, "tools", None), dict):
-            found += members(item)
+        has_tools = not is_tool_object(item) and isinstance(getattr(item, "tools", None), dict)
+        inner = members(item) if has_tools or _is_toolset(item) else []
+        if inner or has_tools:
+            found += inner
         else:
             found.append((name_of(item), item))
     return found
 
 
+def _is_toolset(item: Any) -> bool:
+    return any(base.__name__.endswith("Toolset") for base in type(item).__mro__)
+
+
+def is_wrapped_toolset(item: Any) -> bool:
+    """A toolset round another, whose tools it may prefix or rename."""
+    return _is_toolset(item) and hasattr(item, "wrapped")
+
+
 def name_of(item: Any) -> str:
-    return str(getattr(item, "__name__", None) or getattr(item, "name", None) or type(item).__name__)
+    name = getattr(item, "__name__", None) or getattr(item, "name", None) or type(item).__name__
+    return _own_name(item, str(name))
 
 
 def is_injected(name: str, annotation: Any) -> bool:
@@ -140,23 +161,34 @@ def agent_code(module: ModuleType, source: bytes) -> AgentCode:
 
     A function runs the agent if it offers tools to a model or uses a framework's agent, itself or through
     other names in the file. One that the file registers as a tool stays a tool, as a sub-agent does. Where
-    a file runs an agent and registers tools, its other functions are helpers.
+    a file has a list of all its tools, or runs an agent and registers tools, its other functions are helpers.
     """
     tree = ast.parse(source)
     definitions = dict(_definitions(tree))
     uses = {name: _names_in(nodes) for name, nodes in definitions.items()}
     nodes = [node for node in tree.body if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
     public = [node.name for node in nodes if not node.name.startswith("_") and node.name != "main"]
-    registered = _registered(tree) & {node.name for node in nodes}
+    functions = {node.name for node in nodes}
+    lists = [name for name in uses.keys() - functions if TOOL_LIST.fullmatch(name)]
+    listed = {used for name in lists for used in uses[name]} & functions
+    # A function that a list calls, to make a definition, is not in it.
+    listed -= {ast.unparse(node.func) for name in lists for node in _calls_in(definitions[name])}
+    registered = listed | (_registered(tree) & functions)
 
     running = {name for name, item in vars(module).items() if is_agent(item)}
     running |= {name for name, code in definitions.items() if any(map(_offers_tools, code))}
+    handing_over = {
+        name
+        for name, code in definitions.items()
+        if any(_hands_over(call, registered) for call in _calls_in(code))
+    }
+    running |= handing_over
     running |= {node.name for node in nodes if _is_named_as_agent(node)}
     running -= registered
     while more := {name for name, used in uses.items() if used & running} - running - registered:
         running |= more
     runners = [name for name in public if name in running]
-    if not runners:
+    if not (runners or listed or handing_over):
         return AgentCode()
 
     left_out = runners
@@ -208,6 +240,23 @@ def _offers_tools(code: ast.AST) -> bool:
         else:
             continue
         if "tools" in keys and keys & {"model", "messages"}:
+            return True
+    return False
+
+
+def _calls_in(code: list[ast.AST]) -> list[ast.Call]:
+    return [node for root in code for node in ast.walk(root) if isinstance(node, ast.Call)]
+
+
+def _hands_over(call: ast.Call, registered: set[str]) -> bool:
+    """Whether the call is given the file's tools: as `tools`, or as an argument of something named agent."""
+    given = [keyword.value for keyword in call.keywords if keyword.arg == "tools"]
+    if "agent" in ast.unparse(call.func).lower():
+        given += call.args
+    for value in given:
+        if isinstance(value, ast.List | ast.Tuple) and _names_in([value]) & registered:
+            return True
+        if isinstance(value, ast.Name) and value.id.lower().endswith("tools") and registered:
             return True
     return False
 

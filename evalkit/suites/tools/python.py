@@ -152,7 +152,7 @@ def _named_tools(module: ModuleType, name: str, place: Node, problems: Problems)
     found = []
     for item_name, item in frameworks.members(holder) or [(frameworks.name_of(holder), holder)]:
         if tool := frameworks.as_tool(item, item_name):
-            found.append(tool._replace(is_declared=True))
+            found.append(tool._replace(name=item_name, is_declared=True))
         else:
             problems.warn(place, _HIDDEN.format(item_name))
     return found
@@ -175,12 +175,22 @@ def _module_tools(
     # In a file that only defines tools, a list may be there for another purpose.
     takes_lists = bool(left_out) or not found
     for name, item in _public_names(module).items():
-        is_tool_list = takes_lists and "tool" in name.lower()
-        is_holder = is_tool_list or (frameworks.is_agent(item) and not inspect.isclass(item))
+        is_holder = frameworks.is_wrapped_toolset(item) or (
+            frameworks.is_agent(item) and not inspect.isclass(item)
+        )
+        if "tool" in name.lower():
+            is_holder |= takes_lists or _is_tool_list(name, item)
         if is_holder and any(frameworks.as_tool(member, "") for _, member in frameworks.members(item)):
             for tool in _named_tools(module, name, place, problems):
                 found[tool.function] = tool
     return list(found.values())
+
+
+def _is_tool_list(name: str, item: Any) -> bool:
+    """Whether a list's name, or a framework's tool in it, leaves no doubt that it holds tools."""
+    if not isinstance(item, list | tuple):
+        return False
+    return bool(frameworks.TOOL_LIST.fullmatch(name)) or any(map(frameworks.is_tool_object, item))
 
 
 def _public_names(module: ModuleType) -> dict[str, Any]:
