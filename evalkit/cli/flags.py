@@ -74,7 +74,7 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
 
 
 def _counts(text: str) -> list[int]:
-    return [count(part.strip()) for part in text.split(",")]
+    return [positive_int(part.strip()) for part in text.split(",")]
 
 
 def given_settings(args: argparse.Namespace, *names: str) -> Json:
@@ -103,7 +103,14 @@ def _how_to_parse(name: str) -> Json:
     if get_origin(kind) is dict:
         return {"action": _SetLevels, "metavar": metavar}
     # Any other value is text, unless its metavar says that it is a number.
-    parsers = {"N": count, "N|all": _count_or_all, "P": float, "T": float, "SECONDS": float, "DOLLARS": float}
+    parsers = {
+        "N": positive_int,
+        "N|all": _count_or_all,
+        "P": float,
+        "T": float,
+        "SECONDS": float,
+        "DOLLARS": float,
+    }
     return {"type": parsers.get(metavar, str), "metavar": metavar}
 
 
@@ -160,7 +167,7 @@ def positive_int(text: str) -> int:
 
 
 def _count_or_all(text: str) -> int | str:
-    return text if text == "all" else count(text)
+    return text if text == "all" else positive_int(text)
 
 
 def _filters(text: str) -> list[str]:

@@ -103,7 +103,7 @@ def _report(suite: Suite, options: RoutingOptions, result: Json, limit: int | No
 
 
 def _sample(text: str) -> int | None:
-    return None if text == "all" else count(text)
+    return None if text == "all" else positive_int(text)
 
 
 def _share(text: str) -> float:

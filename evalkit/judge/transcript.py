@@ -9,14 +9,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from evalkit.judge.quotes import Quotable
-from evalkit.records import Call, Exchange, History, Tool, Turn
+from evalkit.records import UNOBSERVED_HISTORY, Call, Exchange, History, Tool, Turn
 from evalkit.records.turn import UNOBSERVED_CALLS
 
 _ESCAPED = {ord(char): f"\\u{ord(char):04x}" for char in "<\u2028\u2029\x85"}
 _LABEL = re.compile(r"^\s*(?:User|Assistant|Call|Result|Reply|Instructions|Tool)(?: \([^()]*\))?:")
 _MESSAGE_ALLOWANCE = 4
 """The request and the reply are what is graded, so they may be this many times as long as other texts."""
-_EARLIER_MESSAGES = "earlier messages"
 """In `Exchange.unobserved`: the log starts in the middle of the conversation."""
 
 
@@ -103,7 +102,7 @@ class Transcript:
         lines = [Line("User", self._json(exchange.user, allowance))]
         for gap in exchange.unobserved:
             self._unrecorded = True
-            if gap == _EARLIER_MESSAGES:
+            if gap == UNOBSERVED_HISTORY:
                 self._starts_late = True
             elif gap == UNOBSERVED_CALLS:
                 lines.append(Line("Not shown", "calls that may have been made here"))

@@ -19,7 +19,7 @@ from evalkit.logs.conversations import (
     progress_marks,
 )
 from evalkit.logs.mentions import Mention
-from evalkit.records import UNOBSERVED_CALLS, BadInputError, Exchange, Json, Source
+from evalkit.records import UNOBSERVED_CALLS, UNOBSERVED_HISTORY, BadInputError, Exchange, Json, Source
 from evalkit.wire.bodies import (
     MESSAGE_KEYS,
     join_stream,
@@ -134,7 +134,7 @@ class BodyJoiner:
             whole = self._chain.expand(request)
             asked = Transcript(log=True)
             if whole is None:
-                asked.mark_unobserved("earlier messages")
+                asked.mark_unobserved(UNOBSERVED_HISTORY)
             asked.extend(request_messages(whole or request))
             if not asked.exchanges:  # it holds only results, so the turn's first calls are missing
                 asked.extend([Message("user", [])])

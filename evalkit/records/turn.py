@@ -15,6 +15,8 @@ from evalkit.records.tool import Context, Setup
 
 NO_TOOL = "no tool"
 """The router option for replying in words. No provider allows a space in a tool's name."""
+UNOBSERVED_HISTORY = "earlier messages"
+"""In `Exchange.unobserved`: the model saw earlier messages that are not on record."""
 UNOBSERVED_CALLS = "calls"
 """In `Exchange.unobserved`: the record may lack calls that the agent made."""
 DELEGATE = "delegate"

@@ -7,7 +7,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from evalkit.records import Call, Exchange, Json, Step, Tool
+from evalkit.records import UNOBSERVED_HISTORY, Call, Exchange, Json, Step, Tool
 from evalkit.wire import chat
 from evalkit.wire.content import (
     AddedTools,
@@ -65,7 +65,7 @@ def read_message(item: Json) -> list[Message] | None:
     if kind in _NOTHING_SAID:
         return []
     if kind in ("compaction", "item_reference"):
-        return [Message("system", [Unobserved("earlier messages")])]
+        return [Message("system", [Unobserved(UNOBSERVED_HISTORY)])]
     if kind == "current_time_reminder":
         return [Message("system", [Instruction(dumped(item.get("current_time")))])]
     if kind.endswith("_call") or kind == "program":
