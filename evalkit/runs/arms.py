@@ -6,7 +6,7 @@ therefore made absolute first.
 
 import platform
 from collections.abc import Collection, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
@@ -26,7 +26,7 @@ from evalkit.runs.settings import ADJUSTABLE, Settings, checked_settings
 from evalkit.stages import Scorer
 from evalkit.suites import Suite, load_suite, load_tools
 from evalkit.suites.files import Problems, read_file
-from evalkit.suites.load import locate_suite
+from evalkit.suites.load import locate_suite, without_agent
 
 if TYPE_CHECKING:
     from evalkit.models.pool import Pool
@@ -265,8 +265,17 @@ def load_suites(arms: Sequence[Settings]) -> list[Suite]:
         for arm in arms:
             with environment.applied(arm.env):
                 suite = load(arm.suite, arm.profile, arm.catalogue, arm.tool_count)
+                if arm.agent and not arm.agent.is_service:
+                    suite = _without_entry_point(suite, arm.agent)
             suites.append(_with_prompt(suite, Path(arm.prompt)) if arm.prompt else suite)
         return suites
+
+
+def _without_entry_point(suite: Suite, agent: AgentSpec) -> Suite:
+    from evalkit.bridge import loading, programs
+
+    with closing(loading.load(agent)) as program:
+        return without_agent(suite, program.function) if isinstance(program, programs.Function) else suite
 
 
 def _with_prompt(suite: Suite, file: Path) -> Suite:

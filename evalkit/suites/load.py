@@ -1,8 +1,9 @@
 """Finds a suite and puts its parts together."""
 
 import contextlib
+import inspect
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,25 @@ def load_suite(name_or_path: str | Path, profile: str | None = None) -> Suite:
     if spec is None or profile not in spec.profiles:
         raise BadInputError(f"{file}: no profile is named {profile!r}{hint(profile, suite.profiles)}")
     return _under_profile(suite, profile, spec.profiles[profile])
+
+
+def without_agent(suite: Suite, agent: Callable[..., Any]) -> Suite:
+    """The suite without the agent's own function, where that was taken for one of its tools."""
+    names = {name for name, function in suite.functions.items() if _same_definition(function, agent)}
+    if not names:
+        return suite
+    tools = [tool for tool in suite.setup.tools or [] if tool.name not in names]
+    kept = {name: code for name, code in suite.implementations.items() if name not in names}
+    return replace(
+        suite, setup=suite.setup.but(tools=tools), implementations=kept, runnable=suite.runnable - names
+    )
+
+
+def _same_definition(*functions: Callable[..., Any]) -> bool:
+    """By place, since the suite and the agent may each import the file."""
+    codes = [getattr(inspect.unwrap(function), "__code__", None) for function in functions]
+    places = {code and (Path(code.co_filename).resolve(), code.co_qualname) for code in codes}
+    return len(places) == 1 and None not in places
 
 
 def load_policy(path: str | Path) -> dict[str, Rule]:

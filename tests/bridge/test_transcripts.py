@@ -198,3 +198,12 @@ def test_a_forbidden_call_beside_the_messages_does_not_pass(run, messages, besid
     case = {"id": "no", "input": {"user_message": ASKED}, "must_not_call": ["order_status"]}
     (scored,) = run(lambda user_message: {"messages": messages, **beside}, case)
     assert scored.scores.outcome == outcome
+
+
+def test_the_agents_function_is_never_one_of_its_tools(stand_in, tmp_path):
+    code = f"def order_status(order_id: str): ...\ndef chat(text: str): return {CHAT}"
+    (tmp_path / "shop.py").write_text(code)
+    (tmp_path / "cases.yaml").write_text(to_yaml([CASE]))
+    (tmp_path / "suite.yaml").write_text("tools: shop.py\ncases: cases.yaml\nexecute: [order_status]")
+    (scored,) = evalkit.run(tmp_path, f"{tmp_path}/shop.py:chat", out=tmp_path / "out", repetitions=1)
+    assert (scored.turn.reply, list(scored.turn.setup.tools_by_name)) == (REPLY, ["order_status"])
