@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 
 from evalkit._util.text import clip, count
 from evalkit.bridge.environment import stand_in_environment
-from evalkit.cli.flags import add_ranking_flags, routing_options
+from evalkit.cli.flags import add_ranking_flags, positive_int, routing_options
 from evalkit.models.choice import is_local
 from evalkit.models.errors import ProviderError
 from evalkit.records import BadInputError, Json

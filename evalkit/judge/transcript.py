@@ -16,7 +16,6 @@ _ESCAPED = {ord(char): f"\\u{ord(char):04x}" for char in "<\u2028\u2029\x85"}
 _LABEL = re.compile(r"^\s*(?:User|Assistant|Call|Result|Reply|Instructions|Tool)(?: \([^()]*\))?:")
 _MESSAGE_ALLOWANCE = 4
 """The request and the reply are what is graded, so they may be this many times as long as other texts."""
-"""In `Exchange.unobserved`: the log starts in the middle of the conversation."""
 
 
 class Limits(NamedTuple):
