@@ -1,4 +1,4 @@
-"""Whether, and when, a model request is sent again. Every retry of evalkit's is decided here.
+"""Whether, and when, a model request is sent again. Every retry after an error is decided here.
 
 `is_transient` says which statuses are worth another attempt, once `failures` has found no lasting cause.
 `Retrier` makes the attempts, and stops the run when the provider is down. `Throttle` sends fewer
