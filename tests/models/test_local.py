@@ -20,7 +20,7 @@ def test_the_converted_model_talks_sense_on_loopback_to_the_key_holder_alone():
             [server] = [
                 child
                 for child in psutil.Process().children()
-                if "evalkit.models.local.server" in child.cmdline()
+                if child.status() != psutil.STATUS_ZOMBIE and "evalkit.models.local.server" in child.cmdline()
             ]
             assert {each.laddr.ip for each in server.net_connections()} == {"127.0.0.1"}
             body = {
