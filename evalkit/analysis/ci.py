@@ -44,6 +44,15 @@ class CiDecision:
         return [name for name in self.failed_cases if self.results.cases[name].critical]
 
     @property
+    def critical_unjudged(self) -> list[str]:
+        """The critical cases that did not fail, but may have broken a rubric which was not judged."""
+        return sorted(
+            name
+            for name, case in self.results.cases.items()
+            if case.critical and not case.failed and any(row.unjudged for row in case.rows)
+        )
+
+    @property
     def failed(self) -> bool:
         if not self.tolerates_failures:
             return bool(self.failed_cases)
@@ -59,7 +68,7 @@ class CiDecision:
             return 1
         if self.results.errors or self.results.missing or self.unfinished:
             return 3
-        if not summary.judged or summary.unchecked or floors_status(self.floors):
+        if not summary.judged or summary.unchecked or floors_status(self.floors) or self.critical_unjudged:
             return 2
         if baseline and baseline.gap:
             return 2

@@ -63,6 +63,8 @@ class Row:
     in_session: bool = False
     """It is one turn of a conversation that evalkit played, which passes or fails as a whole."""
     continues: bool = False
+    unjudged: bool = False
+    """One of its rubrics was not judged."""
 
     @property
     def failed(self) -> bool:
@@ -381,6 +383,7 @@ def row_of(scored: ScoredTurn, metrics: Collection[str] = METRICS) -> Row:
         offered=_agents_own_tools(turn),
         in_session=bool(turn.session_id),
         continues=turn.continues,
+        unjudged=any(result.outcome == "unjudged" for result in scored.rubrics.values()),
     )
 
 

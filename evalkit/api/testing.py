@@ -21,6 +21,7 @@ from evalkit.api.running import (
 )
 from evalkit.records import UNCHECKED_LABEL, EvalkitError, Json, ScoredTurn
 from evalkit.reports.blocks import printable
+from evalkit.reports.ci import unjudged_rubrics
 from evalkit.runs.arms import CaseFilter
 from evalkit.runs.folder import Run
 from evalkit.runs.settings import VariantName, checked_settings
@@ -48,7 +49,7 @@ def case_tests(
 
     The cases that pytest selected run together, when the first of them is reached. A case fails when a stage
     fails or errs, when it breaks a rubric, or when one of its labels could not be checked. A case with
-    `xfail` that fails is an expected failure.
+    `xfail` that fails is an expected failure. A `critical` case also fails when a rubric was not judged.
 
     Args:
         suite: A suite's folder, a bundled suite's name, or a loaded `Suite`.
@@ -66,6 +67,7 @@ def case_tests(
         tagged = {case.id for case in case_filter((), tags).select(loaded)}
         cases = [case for case in cases if case.id in tagged]
     xfails = {case.id: case.xfail for case in cases}
+    critical = {case.id for case in cases if case.critical}
     settings: Json = {"repetitions": 1, "judge_turns": "doubted", **options, "sample": "all"}
     results: dict[str, _CaseResult] = {}
 
@@ -91,7 +93,7 @@ def case_tests(
         result = results[case_id]
         if xfails[case_id] and _is_settled(result):  # an error is never the expected failure
             request.applymarker(pytest.mark.xfail(reason=printable(xfails[case_id])))
-        _report(case_id, result)
+        _report(case_id, result, case_id in critical)
 
     return test_case
 
@@ -113,7 +115,7 @@ def _is_settled(result: _CaseResult) -> bool:
     return _is_complete(result) and not any(each.outcome == "error" or each.unchecked for each in scores)
 
 
-def _report(case_id: str, result: _CaseResult) -> None:
+def _report(case_id: str, result: _CaseResult, is_critical: bool) -> None:
     """Fail or skip the current test, or return when the case passed."""
     if result.run is None or not _is_complete(result):
         pytest.fail(f"not run: {result.trouble}", pytrace=False)
@@ -124,14 +126,11 @@ def _report(case_id: str, result: _CaseResult) -> None:
     if lines:
         command = shlex.join(["evalkit", "inspect", str(result.run.path), case_id])
         pytest.fail("\n".join([*lines, f"See: {command}"]), pytrace=False)
-    unjudged = {
-        f"The rubric {name} was not judged: {each.explanation}"
-        for scored in result.turns
-        for name, each in scored.rubrics.items()
-        if each.outcome == "unjudged"
-    }
-    for text in sorted(unjudged):
-        warnings.warn(printable(text), stacklevel=1)
+    unjudged = sorted({printable(text) for scored in result.turns for text in unjudged_rubrics(scored)})
+    if unjudged and is_critical:
+        pytest.fail("\n".join([*unjudged, "A critical case cannot pass until it is."]), pytrace=False)
+    for text in unjudged:
+        warnings.warn(text, stacklevel=1)
     if all(scored.scores.outcome == "skip" for scored in result.turns):
         pytest.skip("no stage had anything to judge")
 

@@ -62,6 +62,8 @@ def case_results(run: Run) -> list[TestResult]:
     """In the suite's order, whichever turn finished first."""
     cases = {name: TestResult(name) for name in run.info.case_ids}
     xfails = {case.id: case.xfail for case in run.cases}
+    critical = {case.id for case in run.cases if case.critical}
+    unjudged: dict[str, list[str]] = {}
     plays: dict[tuple[str, int], list[Outcome]] = {}
     details: dict[str, list[tuple[int, str]]] = {}
     for scored in run:
@@ -70,6 +72,8 @@ def case_results(run: Run) -> list[TestResult]:
         case.xfail = xfails.get(case.name, scored.case.xfail if scored.case else "")
         case.seconds += turn.seconds
         details.setdefault(case.name, []).extend((turn.index, line) for line in _details(scored))
+        if case.name in critical or (scored.case and scored.case.critical):
+            unjudged.setdefault(case.name, []).extend(unjudged_rubrics(scored))
         outcomes = plays.setdefault((turn.case_id, turn.repetition), [])
         outcomes.append(_outcome(scored))
         if turn.session_id:
@@ -86,11 +90,20 @@ def case_results(run: Run) -> list[TestResult]:
             case.details.append(
                 f"{count(missing, 'turn')} did not run" if case.unit == "turns" else cut_short
             )
+        if unjudged.get(case.name) and case.outcome in ("pass", "skip"):
+            case.outcomes = ["error"] * len(case.outcomes)
+            case.details += dict.fromkeys(unjudged[case.name])
         if case.status == "xfail":
             case.details.insert(0, f"known to fail: {case.xfail}")
         elif case.status == "xpass":
             case.details.insert(0, f"it passed, so `xfail: {case.xfail}` may no longer be needed")
     return list(cases.values())
+
+
+def unjudged_rubrics(scored: ScoredTurn) -> Iterator[str]:
+    for name, result in scored.rubrics.items():
+        if result.outcome == "unjudged":
+            yield f"The rubric {name} was not judged: {result.explanation}"
 
 
 def _outcome(scored: ScoredTurn) -> Outcome:
@@ -129,8 +142,7 @@ def floor_results(floors: Iterable[Floor]) -> list[TestResult]:
 def condition_results(decision: CiDecision) -> list[TestResult]:
     conditions = floor_results(decision.floors)
     if decision.tolerates_failures and any(case.critical for case in decision.results.cases.values()):
-        failed = [f"{name} failed" for name in decision.critical_failures]
-        conditions.append(TestResult("no critical case fails", ["fail" if failed else "pass"], failed))
+        conditions.append(_critical_result(decision))
     if decision.baseline:
         conditions.append(_baseline_result(decision.baseline))
     if not decision.results.summary.judged and decision.status == 2:
@@ -178,6 +190,15 @@ def junit_xml(suites: Mapping[str, list[TestResult]]) -> bytes:
     return bytes(tostring(root, "utf-8", xml_declaration=True)) + b"\n"
 
 
+def _critical_result(decision: CiDecision) -> TestResult:
+    failed = [f"{name} failed" for name in decision.critical_failures]
+    unjudged = [f"{name} has a rubric that was not judged" for name in decision.critical_unjudged]
+    outcome: Outcome = "pass"
+    if failed or unjudged:
+        outcome = "fail" if failed else "error"
+    return TestResult("no critical case fails", [outcome], failed + unjudged)
+
+
 def _baseline_result(check: "BaselineCheck") -> TestResult:
     from evalkit.analysis.baseline import FEWEST_TESTABLE, RECORD_AGAIN
 
@@ -220,6 +241,8 @@ def _last_word(decision: CiDecision) -> str:
         return "The test is incomplete. What erred or did not run never passes."
     if summary.unchecked:
         return "The test cannot pass while a label cannot be checked."
+    if decision.critical_unjudged:
+        return "The test cannot pass while a rubric of a critical case is not judged."
     if not all(floor.met for floor in decision.floors) and summary.judged:
         return "The test cannot pass while a rubric that has a floor is not judged."
     if summary.judged:

@@ -132,3 +132,10 @@ def test_a_case_whose_label_could_not_be_checked_fails_its_test(suite, stand_in,
     worker = SimpleNamespace(config=SimpleNamespace(workerinput={}))
     with pytest.raises(pytest.fail.Exception, match="cannot be checked"):
         evalkit.case_tests(suite)("where", worker, tmp_path)
+
+
+def test_a_critical_case_whose_rubric_was_not_judged_fails_its_test(suite, stand_in, tmp_path):
+    write_shop(suite, [{**CASES[0], "critical": True, "rubrics": {"kind": "Is kind."}}])
+    worker = SimpleNamespace(config=SimpleNamespace(workerinput={}))
+    with pytest.raises(pytest.fail.Exception, match="kind was not judged"):
+        evalkit.case_tests(suite, judge=False)("where", worker, tmp_path)

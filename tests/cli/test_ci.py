@@ -221,3 +221,14 @@ def test_the_judges_failures_count_against_a_baseline_that_it_never_saw(ci, tmp_
     old = write_run(tmp_path / "old", suite(8))
     assert ci(suite(8, votes="fff", decides=True), "--baseline", old.path) == 1
     assert "record it again" in " ".join(capsys.readouterr().out.split())
+
+
+@pytest.mark.parametrize("words", [[], ["--fail-under", "0.5"]])
+@pytest.mark.parametrize(
+    ("critical", "fail", "status"), [(True, None, 2), (True, "selection", 1), (False, None, 0)]
+)
+def test_a_critical_case_cannot_pass_with_an_unjudged_rubric(ci, tmp_path, words, critical, fail, status):
+    turn = scored("odd", fail, labels={"critical": critical, "rubrics": {"kind": "Is kind."}})
+    assert ci([*suite(3), turn], *words, "--junit", tmp_path / "junit.xml") == status
+    error = ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='odd']/error")
+    assert (error is not None) == (status == 2)
