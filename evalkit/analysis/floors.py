@@ -9,7 +9,7 @@ from evalkit.records import STAGES, Case, ScoredTurn, Scores
 from evalkit.records.verdict import RUBRIC
 
 TAG = "tag:"
-_PRECEDENCE = ("fail", "error", "unjudged", "pass", "skip")
+_PRECEDENCE = ("fail", "error", "unjudged", "doubted", "pass", "skip")
 """The order in which one turn's outcome speaks for its conversation."""
 
 
@@ -24,6 +24,8 @@ class Floor:
     unjudged: int = 0
     """The plays on which the judge did not decide the rubric. They count against the floor."""
     why_unjudged: str = ""
+    doubted: int = 0
+    """Those of the passes that have a doubt."""
 
     @property
     def met(self) -> bool:
@@ -36,6 +38,11 @@ class Floor:
         if self.unjudged:
             return not self._reached_by(self.passed + self.unjudged)
         return not self.met
+
+    @property
+    def rests_on_doubts(self) -> bool:
+        """It is met, but would not be if its doubts were failures."""
+        return self.met and not self._reached_by(self.passed - self.doubted)
 
     def _reached_by(self, passes: int) -> bool:
         return passes / (self.judged + self.unjudged) >= self.least - 1e-12
@@ -79,16 +86,18 @@ class FloorTally:
         floors = []
         for metric, least in self._wanted.items():
             counts = self._counts[metric]
-            judged = counts["pass"] + counts["fail"]
+            passed = counts["pass"] + counts["doubted"]
+            judged = passed + counts["fail"]
             why = self._why_unjudged.get(metric, "")
-            floors.append(Floor(metric, least, counts["pass"], judged, counts["unjudged"], why))
+            floors.append(Floor(metric, least, passed, judged, counts["unjudged"], why, counts["doubted"]))
         return floors
 
     def _outcome(self, metric: str, scored: ScoredTurn, scores: Scores) -> str:
         if scores.outcome == "error":
             return "error"
         if metric in STAGES:
-            return scores.stages[metric].verdict
+            stage = scores.stages[metric]
+            return "doubted" if stage.verdict == "pass" and stage.doubted else stage.verdict
         if metric.startswith(RUBRIC):
             result = scored.rubrics.get(metric.removeprefix(RUBRIC))
             if result and result.outcome == "unjudged":
@@ -97,7 +106,7 @@ class FloorTally:
         tags = scored.case.tags if scored.case else []
         if metric.startswith(TAG) and metric.removeprefix(TAG) not in tags:
             return "skip"
-        return scores.outcome
+        return "doubted" if scores.outcome == "pass" and scores.doubted else scores.outcome
 
 
 def floors_status(floors: Iterable[Floor]) -> int:

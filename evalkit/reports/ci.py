@@ -132,6 +132,12 @@ def floor_results(floors: Iterable[Floor]) -> list[TestResult]:
             details.append(f"no turn was judged {'at this stage' if floor.metric in STAGES else 'on this'}")
         if floor.unjudged:
             details.append(f"{floor.unjudged:,} could not be judged: {floor.why_unjudged}")
+        if floor.rests_on_doubts:
+            details.append(
+                f"missed if doubts were failures: {floor.doubted:,} of the {floor.passed:,} that passed "
+                f"{'is' if floor.doubted == 1 else 'are'} doubted. "
+                "--judge settles doubts; --strict or --scoring NAME=fail makes them failures"
+            )
         outcome: Outcome = "pass"
         if not floor.met:
             outcome = "fail" if floor.missed else "error"

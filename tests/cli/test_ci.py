@@ -232,3 +232,11 @@ def test_a_critical_case_cannot_pass_with_an_unjudged_rubric(ci, tmp_path, words
     assert ci([*suite(3), turn], *words, "--junit", tmp_path / "junit.xml") == status
     error = ElementTree.parse(tmp_path / "junit.xml").find(".//testcase[@name='odd']/error")
     assert (error is not None) == (status == 2)
+
+
+@pytest.mark.parametrize(
+    ("floor", "warns"), [("grounding=1", True), ("1", True), ("grounding=0.8", False), ("admission=1", False)]
+)
+def test_a_floor_says_when_it_rests_on_doubts(ci, capsys, floor, warns):
+    assert ci([*suite(4), scored(doubt=True)], "--fail-under", floor) == 0
+    assert ("missed if doubts were failures: 1 of the 5" in capsys.readouterr().out) == warns
