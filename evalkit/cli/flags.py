@@ -37,10 +37,11 @@ def add_setting(parser: "Group", name: str, default: object = None, **overrides:
     parser.add_argument(flag_of(name), **{"dest": name, "default": None, "help": text, **keywords})
 
 
-def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
+def add_run_flags(parser: argparse.ArgumentParser, defaults: Json, *, one_arm: bool = False) -> None:
     """The flags of `experiment` and `test`: every setting's, and those that choose the arms and the folder.
 
-    `defaults` holds the command's own defaults.
+    `defaults` holds the command's own defaults. With `one_arm` the help offers no way to ask for several.
+    They are parsed all the same, so that the command can say what to use instead.
     """
     several: dict[str, Json] = {
         "variant": {
@@ -53,6 +54,13 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
         "profile": {"action": "append"},
         "tool_count": {"type": _counts, "metavar": "N,N", "help": "pad the tools to each of these sizes"},
     }
+    study = "run the arms that this file names"
+    if one_arm:
+        study = argparse.SUPPRESS
+        for name in ("model", "prompt", "profile"):
+            several[name]["help"] = OPTIONS[name].description
+        several["variant"] |= {"metavar": f"{{{','.join(get_args(VariantName))}}}", "help": "who picks the tool"}
+        several["tool_count"] |= {"metavar": "N", "help": "pad the tools to this size"}
     groups: dict[str, Group] = {}
     for name, field in OPTIONS.items():
         section = _flag_facts(name).get("section")
@@ -65,7 +73,7 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json) -> None:
     add = groups[CASES].add_argument
     add("--case", action="append", dest="cases", metavar="ID", help="run only this case or glob; repeatable")
     add("--tag", action="append", dest="tags", metavar="TAG", help="run only cases with this tag; repeatable")
-    add("--study", type=Path, metavar="FILE", help="run the arms that this file names")
+    add("--study", type=Path, metavar="FILE", help=study)
     add = groups[RESULTS].add_argument
     add("--out", type=Path, metavar="DIR", help="runs go to DIR/<variant> (default: under evalkit-runs)")
     add("--json", action="store_true", help="print a line of JSON for each turn, and nothing else")

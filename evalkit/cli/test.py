@@ -17,7 +17,7 @@ DEFAULTS: Json = {"sample": "all", "repetitions": 1, "judge_turns": "doubted", "
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_ci_flags(parser)
-    add_run_flags(parser, DEFAULTS)
+    add_run_flags(parser, DEFAULTS, one_arm=True)
 
 
 def run(args: argparse.Namespace) -> int:

@@ -84,3 +84,11 @@ def test_standard_output_that_cannot_encode_our_text_gives_no_traceback(shop, tm
 
     assert b"\\u2603" in output("score", "☃.jsonl")
     assert "Où est ☃?" in output("draft", "☃.jsonl", "☃").decode()
+
+
+@pytest.mark.parametrize(("command", "offered"), [("experiment", True), ("test", False)])
+def test_only_experiment_offers_several_arms(capsys, command, offered):
+    entries = {entry.split()[0]: entry for entry in help_of(capsys, command).split("\n  --")}
+    for flag in ("model", "prompt", "profile", "variant"):
+        assert ("repeatable" in entries[flag]) == offered
+    assert (",all}" in entries["variant"]) == ("study" in entries) == offered
