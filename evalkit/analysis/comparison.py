@@ -54,11 +54,14 @@ class Change:
     delta: float
     a: dict[str, int]
     b: dict[str, int]
-    """Its turns, by the stage that failed first or `pass`."""
+    """Its turns, by the stage that failed first or `pass`. A played conversation counts once, by its first
+    failure, as in `selection (turn 1)`."""
     turn: int
     """The position in its conversation of the turn that changed most."""
     repetitions: tuple[int | None, int | None]
     """The repetitions of that turn which show the change in A and in B; None where a run lacks the turn."""
+    played: bool = False
+    """It is a conversation that evalkit played."""
 
 
 @dataclass(frozen=True)
@@ -346,8 +349,18 @@ def _change(case_id: str, gain: float, a: list[Row], b: list[Row]) -> Change | N
         return None
     before, after = turns_a.get(position, []), turns_b.get(position, [])
     repetitions = _telling_repetition(before, after), _telling_repetition(after, before)
-    statuses_a, statuses_b = (dict(_statuses(rows).most_common()) for rows in (a, b))
-    return Change(case_id, gain, statuses_a, statuses_b, position, repetitions)
+    statuses_a, statuses_b = (dict(_case_statuses(rows).most_common()) for rows in (a, b))
+    return Change(case_id, gain, statuses_a, statuses_b, position, repetitions, b[0].in_session)
+
+
+def _case_statuses(rows: list[Row]) -> Counter[str]:
+    if not rows[0].in_session:
+        return _statuses(rows)
+    plays: dict[int, str] = {}
+    for row in sorted(rows, key=lambda row: (row.repetition, row.index)):
+        if plays.setdefault(row.repetition, "pass") == "pass" and row.outcome == "fail":
+            plays[row.repetition] = f"{row.status} (turn {row.index})"
+    return Counter(plays.values())
 
 
 def _by_position(rows: list[Row]) -> dict[int, list[Row]]:

@@ -349,6 +349,8 @@ def _movement(change: Change) -> str:
         return ", ".join(name if n == total else f"{name} {n}/{total}" for name, n in turns.items())
 
     movement = f"{statuses(change.a)} -> {statuses(change.b)}"
+    if change.played:  # its statuses name their turns
+        return f"{movement}; turn {change.turn} changed" if change.a == change.b else movement
     return f"{movement} (turn {change.turn})" if change.turn else movement
 
 

@@ -148,6 +148,7 @@ def test_a_conversation_is_replayed_whole_and_counts_once(test, shop, failures):
     assert "1/2 (50%)" in shop.stdout
     assert "talk broke: it passed 10 of 10 in the baseline, and 0 of 10 now" in shop.stdout
     assert replayed("new") == {"talk": 18}
+    assert "pass -> selection (turn 1)" in shop.stdout
 
 
 @pytest.mark.parametrize(
