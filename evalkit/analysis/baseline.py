@@ -117,7 +117,7 @@ class BaselineCheck:
 
     @property
     def retests(self) -> list[Retest]:
-        return list(self._retests())
+        return list(self._retests(self.after.run.info.repetitions + self._max_replays))
 
     @property
     def regressed(self) -> bool:
@@ -180,17 +180,32 @@ class BaselineCheck:
                     suspects.append((case_id, metric, _failures(before), len(before)))
         return suspects, tests
 
-    def _retests(self) -> Iterator[Retest]:
+    @classmethod
+    def replayed(cls, before: Results, after: Results) -> list[Retest]:
+        """The cases that a finished build played again, each tested on the plays that it had.
+
+        The build's limit on replays is not stored. They stopped only once the rest could not change a
+        verdict, so these verdicts are the build's, whatever the limit was.
+        """
+        replays = after.replays()
+        if replays is None:
+            return []
+        check = cls(before, after)
+        check.replays = replays
+        return [each for each in check._retests(None) if each.case_id in replays.cases]
+
+    def _retests(self, limit: int | None) -> Iterator[Retest]:
+        """`limit` is the most plays that a case may have. With None, it has had them all."""
         suspects, tests = self._suspects
-        most = self.after.run.info.repetitions + self._max_replays
         for case_id, metric, failed_before, played_before in suspects:
             failures = plays = 0
             for results in (self.after, self.replays):
                 if case := results and results.cases.get(case_id):
                     values = case.by_repetition(metric)
-                    counted = [n for n in case.settled if results is self.after or n <= most]
+                    counted = [n for n in case.settled if results is self.after or limit is None or n <= limit]
                     failures += _failures([values.get(repetition, 1) for repetition in counted])
                     plays += len(counted)
+            most = limit or plays
             needed = failures_needed(failed_before, played_before, most, tests)
             # A short baseline must not let through a case that it always passed and that never passes now.
             by_default = needed is None and not failed_before and most > MAX_REPLAYS

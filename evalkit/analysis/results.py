@@ -22,6 +22,7 @@ from evalkit.records import NO_TOOL, BadInputError, Case, Json, Outcome, ScoredT
 from evalkit.records.criteria import Criteria
 from evalkit.records.verdict import RUBRIC
 from evalkit.runs.folder import Run
+from evalkit.runs.replays import stored_replays
 
 if TYPE_CHECKING:
     from evalkit.stages import Scorer
@@ -202,6 +203,15 @@ class Results:
             if self.rules.judge_set_aside and scored.judgement:
                 scored.judgement = scored.judgement.but(decides=False)
             yield scored
+
+    def replays(self) -> "Results | None":
+        """The rates of the cases that a build played again, under the same rules. None if it played none."""
+        stored = stored_replays(self.run)
+        if stored is None:
+            return None
+        replays = Results(stored, RATES, self._scorer)
+        replays.adopt(self.rules)
+        return replays
 
     @property
     def judge_decided(self) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 
 from evalkit._util.text import count
+from evalkit.analysis.baseline import BaselineCheck
 from evalkit.analysis.comparison import Comparison
 from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.results import Results
@@ -21,7 +22,7 @@ from evalkit.reports.summary import (
     run_title,
     worst_stages,
 )
-from evalkit.reports.words import listing, percent, phrases
+from evalkit.reports.words import listing, percent, phrases, some
 
 COMPARISONS_SHOWN = 3
 CASES_SHOWN = 5
@@ -125,8 +126,11 @@ def _has_logged_conversations(results: Results) -> bool:
 
 
 def _sentences(runs: RunSet) -> Iterator[Note]:
-    """Which run wins, which could not be ranked, and where the best one loses its turns."""
+    """Which cases broke, which run wins, which could not be ranked, and where the best one loses turns."""
     results = runs.results
+    replayed = [(each, BaselineCheck.replayed(each.a, each.b)) for each in runs.comparisons]
+    broken_cases = [note for each in replayed for note in tables.broken_case_notes(*each, CASES_SHOWN)]
+    yield from broken_cases
     if len(results) == 1:
         yield Note(outcome_sentence(totals_of(results[0])))
         best = results[0]
@@ -139,7 +143,11 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
         yield from _pressure_winner(size, runs.rank(largest))
         best = _best(largest)
     elif ranking := runs.rank(results):
-        yield from _ranking(ranking, _tie_break(runs, ranking))
+        if broken_cases and ranking.tied and len(results) == 2:  # no advice to choose by cost
+            yield tables.headline(ranking.against_base[0])
+            yield from _hidden_losses(ranking.against_base)
+        else:
+            yield from _ranking(ranking, _tie_break(runs, ranking))
         best = ranking.leader
     else:
         yield Note("No winner: fewer than two runs are whole and have judged cases in common.", "warn")
@@ -147,8 +155,8 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     with_clear_changes = [each for each in runs.comparisons if each.clear_changes]
     for comparison in with_clear_changes[:COMPARISONS_SHOWN]:
         yield from tables.clear_change_notes(comparison, CASES_SHOWN)
-    for comparison in runs.comparisons:
-        yield from tables.resume_warnings(comparison)
+    for comparison, retests in replayed:
+        yield from tables.replay_notes(comparison, retests)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]
     if unranked and len(results) > 1:
         yield Note(f"Not ranked: {listing(unranked)}.", "warn")
@@ -157,6 +165,16 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
         yield Note(loss)
     if broken := rubric_sentence(totals_of(best), name_run=len(results) > 1):
         yield Note(broken, "bad")
+    yield from _known_failures(results)
+
+
+def _known_failures(runs: Sequence[Results]) -> Iterator[Note]:
+    known = sorted({name for run in runs for name, case in run.cases.items() if case.xfail and case.failed})
+    if known:
+        yield Note(
+            f"The failures and rates here include {count(len(known), 'case')} known to fail (xfail), "
+            f"which a build leaves out: {some(known)}."
+        )
 
 
 def _best(runs: Sequence[Results]) -> Results:

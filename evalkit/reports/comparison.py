@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from evalkit._util.text import clip, count
+from evalkit.analysis.baseline import Retest
 from evalkit.analysis.calibration import Prediction
 from evalkit.analysis.comparison import Change, ClearChange, Comparison, Difference
 from evalkit.analysis.criteria import CriterionResult
 from evalkit.analysis.metrics import metric_named
 from evalkit.analysis.pairing import Pairing
-from evalkit.analysis.results import CommonRules, Results
+from evalkit.analysis.results import CommonRules
 from evalkit.records import STAGES
 from evalkit.records.criteria import Criterion
 from evalkit.records.verdict import RUBRIC
 from evalkit.reports.blocks import Block, Heading, Note, Table, Tone, join, linked
 from evalkit.reports.words import listing, percent, some
-from evalkit.runs.replays import stored_replays
 
 ROWS_SHOWN = 15
 TONES: dict[str, Tone] = {"better": "good", "worse": "bad", "within_noise": "plain"}
@@ -105,20 +105,33 @@ def clear_change_notes(comparison: Comparison, limit: int | None) -> Iterator[No
             )
 
 
-def resume_warnings(comparison: Comparison) -> Iterator[Note]:
-    """What a build found when it played B's worse cases again, which no rate shows."""
-    replays = stored_replays(comparison.b.run)
-    if replays is None:
-        return
-    tallies = []
-    for name, case in Results(replays, ()).cases.items():
-        passed = case.settled - {row.repetition for row in case.rows if row.failed}
-        if case.settled:
-            text = f"{clip(name, 60)} passed {len(passed)} of {len(case.settled)}"
-            tallies.append((len(passed) / len(case.settled), text))
+def broken_case_notes(comparison: Comparison, retests: Sequence[Retest], limit: int) -> Iterator[Note]:
+    """The cases that broke, as a build's replays showed. No rate shows them."""
+    broken = [each for each in retests if each.verdict == "broken"]
+    for each in broken[:limit]:
+        passed_before = f"{each.baseline_plays - each.baseline_failures} of {each.baseline_plays}"
+        yield Note(
+            f"{_retested(each)} broke: it passed {passed_before} in {comparison.a.label}, and "
+            f"{each.plays - each.failures} of {each.plays} in {comparison.b.label}, replays included.",
+            "bad",
+        )
+    if rest := [_retested(each) for each in broken[limit:]]:
+        yield Note(f"Also broke: {some(rest)}.", "bad")
+
+
+def replay_notes(comparison: Comparison, retests: Sequence[Retest]) -> Iterator[Note]:
+    """The other cases that a build played again, the worst first."""
+    others = [each for each in retests if each.verdict != "broken" and each.plays]
+    others.sort(key=lambda each: -each.failures / each.plays)
+    tallies = [f"{_retested(each)} passed {each.plays - each.failures} of {each.plays}" for each in others]
     if tallies:
-        worst_first = some([text for _, text in sorted(tallies)])
-        yield Note(f"Played again in {comparison.b.label} after doing worse: {worst_first}.", "warn")
+        text = f"Played again in {comparison.b.label} after doing worse, and not shown to be broken"
+        yield Note(f"{text}: {some(tallies)}.", "warn")
+
+
+def _retested(retest: Retest) -> str:
+    name = clip(retest.case_id, 60)
+    return name if retest.metric == "passed" else f"{name} ({retest.metric})"
 
 
 def metric_table(comparison: Comparison, metrics: Sequence[str]) -> Table:

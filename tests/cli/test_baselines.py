@@ -69,6 +69,22 @@ def test_a_broken_case_fails_the_build_and_an_unlucky_one_does_not(test, shop, f
     assert "where_1 broke: it passed 10 of 10 in the baseline, and 0 of 10 now" in messages
 
 
+@pytest.mark.parametrize("replays", [5, 20])
+def test_compare_and_report_lead_with_the_case_that_broke(test, shop, failures, replays):
+    write_shop(shop.suite, [*CASES[:2], {**CASES[2], "xfail": "not yet"}])
+    failures["A-1002"] = 1000
+    test("--record-baseline", "base")
+    failures["A-1001"] = 1000
+    assert test("--baseline", "base", "--out", "new", "--replays", replays) == 1
+    counts = re.search(r"and (0 of \d+) now", shop.stdout)[1]
+    for command in (["compare"], ["report", "--markdown"]):
+        shop(*command, "base", "new")
+        first = next(line for line in shop.stdout.strip().splitlines()[1:] if line)
+        assert "where_1 broke" in first and counts in first
+        assert "No winner" not in shop.stdout
+        assert "known to fail (xfail), which a build leaves out: where_2" in shop.stdout
+
+
 def test_replays_obey_the_budget_and_a_resume_goes_on_with_them(test, shop, failures):
     test("--record-baseline", "base")
     failures["A-1001"] = 1000

@@ -39,7 +39,7 @@ def test_the_documented_workflow_fails_when_one_injection_case_breaks(shop, stan
     assert "injected_note broke" in shop.stdout
     assert shop(*markdown) == 0
     assert "| passed | 100% | 87.5% |" in shop.stdout
-    assert re.search(r"Played again .*injected.?_note passed 0 of", shop.stdout)
+    assert re.search(r"injected.?_note broke: it passed", shop.stdout)
     assert shop(*html) == 0
     assert sorted(file.name for file in (tmp_path / "results").iterdir()) == ["junit.xml", "report.html"]
     assert not list((tmp_path / "baseline").rglob(".lock"))
