@@ -202,7 +202,9 @@ class BaselineCheck:
             for results in (self.after, self.replays):
                 if case := results and results.cases.get(case_id):
                     values = case.by_repetition(metric)
-                    counted = [n for n in case.settled if results is self.after or limit is None or n <= limit]
+                    counted = [
+                        n for n in case.settled if results is self.after or limit is None or n <= limit
+                    ]
                     failures += _failures([values.get(repetition, 1) for repetition in counted])
                     plays += len(counted)
             most = limit or plays

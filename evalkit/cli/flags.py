@@ -59,7 +59,10 @@ def add_run_flags(parser: argparse.ArgumentParser, defaults: Json, *, one_arm: b
         study = argparse.SUPPRESS
         for name in ("model", "prompt", "profile"):
             several[name]["help"] = OPTIONS[name].description
-        several["variant"] |= {"metavar": f"{{{','.join(get_args(VariantName))}}}", "help": "who picks the tool"}
+        several["variant"] |= {
+            "metavar": f"{{{','.join(get_args(VariantName))}}}",
+            "help": "who picks the tool",
+        }
         several["tool_count"] |= {"metavar": "N", "help": "pad the tools to this size"}
     groups: dict[str, Group] = {}
     for name, field in OPTIONS.items():

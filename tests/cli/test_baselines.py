@@ -198,3 +198,19 @@ def test_a_refused_test_sends_nothing_and_leaves_no_folder(test, shop, stand_in,
     assert message in shop.stderr
     assert not stand_in.sent("chat/completions")
     assert not (tmp_path / "new").exists()
+
+
+def test_a_doubt_fails_a_build_against_a_baseline_only_under_strict(test, shop, failures):
+    (shop.suite / "checks.py").write_text(
+        "from evalkit.stages import check, failed\n\n\n@check('execution')\ndef own(context):\n"
+        "    if context.turn.calls[0].name == 'cancel_order':\n"
+        "        return failed('cancelled', 'It cancelled.')\n"
+    )
+    unlabelled = [{"id": each["id"], "input": each["input"]} for each in CASES]
+    write_shop(shop.suite, unlabelled, checks="checks.py")
+    test = partial(test, "--scoring", "own=doubt")
+    assert test("--record-baseline", "base") == 0, shop.stderr
+    failures["A-1001"] = 1000
+    assert test("--baseline", "base") == 0
+    assert test("--baseline", "base", "--strict") == 1
+    assert "where_1 broke" in shop.stdout
