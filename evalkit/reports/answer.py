@@ -131,6 +131,11 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     replayed = [(each, BaselineCheck.replayed(each.a, each.b)) for each in runs.comparisons]
     broken_cases = [note for each in replayed for note in tables.broken_case_notes(*each, CASES_SHOWN)]
     yield from broken_cases
+    with_clear_changes = [each for each in runs.comparisons if each.clear_changes][:COMPARISONS_SHOWN]
+    clear_changes = [
+        note for each in with_clear_changes for note in tables.clear_change_notes(each, CASES_SHOWN)
+    ]
+    got_worse = any(not change.better for each in with_clear_changes for change in each.clear_changes)
     if len(results) == 1:
         yield Note(outcome_sentence(totals_of(results[0])))
         best = results[0]
@@ -143,7 +148,10 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
         yield from _pressure_winner(size, runs.rank(largest))
         best = _best(largest)
     elif ranking := runs.rank(results):
-        if broken_cases and ranking.tied and len(results) == 2:  # no advice to choose by cost
+        if (broken_cases or got_worse) and ranking.tied and len(results) == 2:
+            # The cases are the answer, so they come first, and there is no advice to choose by cost.
+            yield from clear_changes
+            clear_changes = []
             yield tables.headline(ranking.against_base[0])
             yield from _hidden_losses(ranking.against_base)
         else:
@@ -152,9 +160,7 @@ def _sentences(runs: RunSet) -> Iterator[Note]:
     else:
         yield Note("No winner: fewer than two runs are whole and have judged cases in common.", "warn")
         best = _best(results)
-    with_clear_changes = [each for each in runs.comparisons if each.clear_changes]
-    for comparison in with_clear_changes[:COMPARISONS_SHOWN]:
-        yield from tables.clear_change_notes(comparison, CASES_SHOWN)
+    yield from clear_changes
     for comparison, retests in replayed:
         yield from tables.replay_notes(comparison, retests)
     unranked = [f"{each.label} ({_why_unranked(each)})" for each in results if not is_rankable(each)]

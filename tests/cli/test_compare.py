@@ -158,3 +158,11 @@ def test_compare_names_a_single_case_that_changed_beyond_noise(shop, tmp_path):
     assert shop.lines[0]["clear_changes"] == [
         {"case_id": "c7", "metric": "passed", "a": [0, 10], "b": [10, 10]}
     ]
+
+
+def test_a_case_that_got_worse_comes_first_when_the_pass_rates_tie(shop, tmp_path):
+    old = write_run(tmp_path / "old", suite(20, repetitions=10), repetitions=10)
+    new = write_run(tmp_path / "new", suite(20, [7], repetitions=10), repetitions=10)
+    assert shop("compare", old.path, new.path) == 0
+    assert shop.stdout.strip().splitlines()[1] == "Worse beyond noise in new: c7 (10 of 10 to 0 of 10)."
+    assert "No winner" not in shop.stdout
