@@ -15,9 +15,11 @@ pytest_plugins = ["tests.support.phoenix"]
 
 @pytest.fixture(autouse=True)
 def no_real_services(monkeypatch):
-    """A developer's own key or Phoenix is never used by a test."""
+    """A developer's own key, Phoenix or terminal is never used by a test."""
     for name in (*PROVIDER_VARIABLES, "PHOENIX_COLLECTOR_ENDPOINT", "PHOENIX_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+    # A test worker inherits COLUMNS, at which the output would wrap.
+    monkeypatch.delenv("COLUMNS", raising=False)
 
 
 @pytest.fixture(autouse=True, scope="session")
