@@ -1,6 +1,5 @@
 """Finds the function or command that an `AgentSpec` names, and reports what is wrong with it."""
 
-import importlib
 import os
 import re
 import shlex
@@ -8,14 +7,13 @@ import shutil
 import sys
 from collections.abc import Callable
 from contextlib import chdir, redirect_stdout
-from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import psutil
 
-from evalkit._util.imports import import_file
+from evalkit._util.imports import import_file, import_named
 from evalkit._util.text import hint
 from evalkit.bridge import interception
 from evalkit.bridge.environment import provider_keys, stand_in_environment
@@ -65,18 +63,18 @@ def check_agent(spec: AgentSpec) -> None:
 def _function(module_name: str, attribute: str, folder: Path) -> Function:
     if module_name == "__main__" or "<" in attribute:
         raise BadInputError("this function cannot be imported; use evalkit.resume(folder, agent=...)")
-    version = 0
     if module_name.endswith(".py"):
         file = folder / Path(module_name).expanduser()
         if not file.is_file():
             raise BadInputError(f"there is no file {file}")
-        version = file.stat().st_mtime_ns
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
+    folders = list(dict.fromkeys([folder, Path.cwd()]))
     try:
-        imported = _imported(module_name, folder, version)
+        imported = _imported(module_name, folders)
     except (Exception, SystemExit) as error:
-        raise BadInputError(f"cannot import {module_name}: {describe_crash(error)}") from None
+        cause = describe_crash(error)
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(f"{error.name}."):
+            cause = f"it is not in {' or '.join(map(str, folders))}, nor installed"
+        raise BadInputError(f"cannot import {module_name}: {cause}") from None
     return Function(
         _attribute(imported.module, module_name, attribute), imported.directory, imported.has_workers
     )
@@ -89,19 +87,23 @@ class _Imported(NamedTuple):
     has_workers: bool
 
 
-@cache
-def _imported(name: str, folder: Path, version: int) -> _Imported:
-    """Each version of a file is run once, however many arms and checks load it."""
+_first_imports: dict[object, _Imported] = {}
+"""By module. A file is run once, however many arms and checks load it; only that run shows its effects."""
+
+
+def _imported(name: str, folders: list[Path]) -> _Imported:
     interception.install()
     start, children = Path.cwd(), set(psutil.Process().children())
     with stand_in_environment(), owned_by(NoTurn.AGENT), redirect_stdout(sys.stderr), chdir(start):
         if name.endswith(".py"):
-            module = import_file(folder / Path(name).expanduser())[0]
+            if str(folders[0]) not in sys.path:
+                sys.path.insert(0, str(folders[0]))
+            module = import_file(folders[0] / Path(name).expanduser())[0]
         else:
-            importlib.invalidate_caches()
-            module = importlib.import_module(name)
+            module = import_named(name, folders)
         directory = None if Path.cwd() == start else Path.cwd()
-    return _Imported(module, directory, has_workers=not children.issuperset(psutil.Process().children()))
+    has_workers = not children.issuperset(psutil.Process().children())
+    return _first_imports.setdefault(module, _Imported(module, directory, has_workers))
 
 
 def _attribute(found: Any, module_name: str, path: str) -> Callable[..., Any]:

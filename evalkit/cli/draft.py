@@ -1,18 +1,18 @@
 """`evalkit draft`: a recorded turn as a case, so that a failure in production becomes a test."""
 
 import argparse
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import count, hint
 from evalkit.cli.scoring import Output, add_scoring_flags, scoring_options
-from evalkit.logs.draft import draft_case
-from evalkit.records import BadInputError, ScoredTurn, Turn
+from evalkit.logs.draft import draft_case, draft_from_case
+from evalkit.logs.turns import LOG
+from evalkit.records import BadInputError, Case, ScoredTurn, Turn
 from evalkit.reports.blocks import printable
 from evalkit.reports.words import some, turn_name
-from evalkit.runs.folder import find_runs, holds_runs
+from evalkit.runs.folder import Run, find_runs, holds_runs
 from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
 from evalkit.suites import to_yaml
 
@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         raise BadInputError("give either a log, span file or run folder, or --project with --span")
     output = Output()
     conversations: dict[_Played, list[ScoredTurn]] = {}
+    cases: dict[tuple[str, str], Case] = {}
 
     def noted(scored: ScoredTurn) -> ScoredTurn:
         if scored.turn.session_id or args.conversation:
@@ -45,15 +46,17 @@ def run(args: argparse.Namespace) -> int:
         return scored
 
     with args.stdout.reserved():  # the user's checks may print
-        chosen = _choose(map(noted, _read(args, output)), args, output)
+        chosen = _choose(map(noted, _read(args, output, cases)), args, output)
     names: set[str] = set()
     redactor = Redactor()  # a run of format 1 was stored as it came
     for scored in chosen:
         earlier = _before(scored, conversations.get(_played(scored.turn)))
-        case = redactor.data(draft_case(scored, earlier))
+        own = cases.get((scored.turn.variant, scored.turn.case_id))
+        case = redactor.data(draft_from_case(scored, own, earlier) if own else draft_case(scored, earlier))
         if case["id"] not in names:  # a run repeats each case
             names.add(case["id"])
-            args.stdout.write(f"# {printable(redactor.text(_comment(scored)))}\n{to_yaml([case])}")
+            comment = _comment(scored, has_own_labels=own is not None)
+            args.stdout.write(f"# {printable(redactor.text(comment))}\n{to_yaml([case])}")
     return 0
 
 
@@ -76,12 +79,25 @@ def _before(scored: ScoredTurn, conversation: list[ScoredTurn] | None) -> list[S
     return earlier[::-1]
 
 
-def _read(args: argparse.Namespace, output: Output) -> Iterable[ScoredTurn]:
+def _turns_of(runs: Iterable[Run], cases: dict[tuple[str, str], Case]) -> Iterator[ScoredTurn]:
+    """Adds to `cases`, by variant and id, each case that was played."""
+    for each in runs:
+        by_id = {case.id: case for case in each.cases}
+        for scored in each:
+            turn = scored.turn
+            if turn.variant != LOG and turn.case_id in by_id:
+                cases.setdefault((turn.variant, turn.case_id), by_id[turn.case_id])
+            yield scored
+
+
+def _read(
+    args: argparse.Namespace, output: Output, cases: dict[tuple[str, str], Case]
+) -> Iterable[ScoredTurn]:
     options = scoring_options(args)
     if args.source and holds_runs(args.source):
         if options != ScoringOptions():
             output.warn("A run is drafted by its stored verdicts; `evalkit score` scores it by other rules.")
-        return chain.from_iterable(find_runs([args.source]))
+        return _turns_of(find_runs([args.source]), cases)
     scorer = LogScorer(options, output.warn, output.on_broken)
     if args.source:
         return scorer.files(log_files([args.source]))
@@ -143,8 +159,10 @@ def _is_aside(turn: Turn) -> bool:
     return not turn.steps or (bool(turn.source.trace_id) and turn.index > 0)
 
 
-def _comment(scored: ScoredTurn) -> str:
+def _comment(scored: ScoredTurn, has_own_labels: bool) -> str:
     text = "The labels are what the agent did; correct them to what it should do."
+    if has_own_labels:
+        text = f"The labels are those of the case {scored.turn.case_id}."
     scores = scored.scores
     if stage := scores.failed_stage:
         return f"{text} It failed at {stage}: {scores.stages[stage].explanation}"

@@ -1,14 +1,58 @@
-"""A turn written as a case: what the agent met as the input, and what it did as the labels."""
+"""A turn written as a case. A run's turn keeps its case's labels; a log's gets what the agent did."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from evalkit.logs.turns import LOG
-from evalkit.records import Call, Exchange, Json, Result, ScoredTurn, Turn
+from evalkit.records import Call, Case, Exchange, Json, Result, ScoredTurn, Turn
+from evalkit.suites.conversations import MET_ONCE
 from evalkit.wire import chat
 from evalkit.wire.content import dumped, parsed
 
 _NOT_RECORDED = Result(text="(not recorded)")
+
+
+def draft_from_case(scored: ScoredTurn, case: Case, earlier: Sequence[ScoredTurn] | None) -> Json:
+    """A run's turn with all that its case had, as it was written, so that it fails as the case did.
+
+    A conversation ends at this turn, and a simulated user's messages become its script.
+    """
+    turn = scored.turn
+    suffix = f"-{turn.index}" if turn.index else ""
+    draft: Json = {"id": f"{case.id}{suffix}-draft", "tags": ["draft"]}
+    left_out = ("id", "tags", "xfail", "critical", "simulate")
+    draft |= {name: value for name, value in _written(case).items() if name not in left_out}
+    if not case.is_conversation or turn.index + 1 == len(case.turns):
+        return draft
+
+    played = [*(earlier or ()), scored]
+    if case.turns:
+        draft["turns"] = draft["turns"][: turn.index + 1]
+    else:
+        draft["turns"], confirmed = [], case.context.confirmed
+        for each in played:
+            confirms = [name for name in each.turn.context.confirmed if name not in confirmed]
+            confirmed = each.turn.context.confirmed
+            draft["turns"].append(_given({"user": each.turn.user, "confirms": confirms}))
+        if not turn.continues:
+            return draft
+    # It is cut short, so of the labels about the whole conversation only these turns' shares still hold.
+    shared = [name for name in MET_ONCE if draft.pop(name, None) is not None]
+    for said, each in zip(reversed(draft["turns"]), reversed(played), strict=False):
+        if each.case and shared:
+            labels = _written(each.case)
+            if "expected_tool_call" not in said and "expected_tool_calls" in labels:
+                said.setdefault("expected_tool_calls", labels["expected_tool_calls"])
+            said |= {name: labels[name] for name in ("may_call", "reply_contains") if name in labels}
+    return draft
+
+
+def _written(case: Case) -> Json:
+    """The request comes before its labels."""
+    fields = case.model_dump(mode="json", exclude_defaults=True)
+    if "turns" in fields:
+        fields["turns"] = [{"user": said["user"]} | said for said in fields["turns"]]
+    return {name: fields[name] for name in ("vars", "input", "turns") if name in fields} | fields
 
 
 def draft_case(scored: ScoredTurn, earlier: Sequence[ScoredTurn] | None = None) -> Json:
@@ -24,7 +68,7 @@ def draft_case(scored: ScoredTurn, earlier: Sequence[ScoredTurn] | None = None) 
         suffix += f"-r{turn.repetition}"
     case: Json = {"id": f"{turn.case_id}{suffix}-draft", "tags": ["draft"]}
     if scored.case:
-        case |= scored.case.model_dump(mode="json", include={"vars", "today"})
+        case |= scored.case.model_dump(mode="json", include={"vars"})
     asked = {"history": history} if history else {}
     if earlier is None:
         case |= {"input": {"user_message": turn.user} | asked, "context": turn.context.data()}

@@ -4,16 +4,18 @@ Loading a suite or an agent runs the user's code, which may change the working d
 therefore made absolute first.
 """
 
+import inspect
 import platform
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from evalkit._util.imports import why_not_shared
 from evalkit._util.secrets import REDACTED, redact
 from evalkit._util.text import hint
 from evalkit.bridge.spec import AgentSpec
@@ -264,18 +266,37 @@ def load_suites(arms: Sequence[Settings]) -> list[Suite]:
         suites = []
         for arm in arms:
             with environment.applied(arm.env):
+                # The agent goes first, so that a file which holds both is run as an agent's file must be.
+                agent = _agent_function(arm.agent)
                 suite = load(arm.suite, arm.profile, arm.catalogue, arm.tool_count)
-                if arm.agent and not arm.agent.is_service:
-                    suite = _without_entry_point(suite, arm.agent)
+                if agent:
+                    suite = _with_agent_function(suite, agent)
             suites.append(_with_prompt(suite, Path(arm.prompt)) if arm.prompt else suite)
-        return suites
+    for arm, suite in zip(arms, suites, strict=True):
+        if fixture := suite.fixture:
+            is_callers = bool(arm.agent and arm.agent.function)
+            if reason := why_not_shared(fixture.path, fixture.shared, outdated_too=is_callers):
+                raise BadInputError(f"{fixture.path}: {reason}")
+    return suites
 
 
-def _without_entry_point(suite: Suite, agent: AgentSpec) -> Suite:
+def _agent_function(agent: AgentSpec | None) -> Callable[..., Any] | None:
+    if agent is None or agent.is_service:
+        return None
     from evalkit.bridge import loading, programs
 
     with closing(loading.load(agent)) as program:
-        return without_agent(suite, program.function) if isinstance(program, programs.Function) else suite
+        return program.function if isinstance(program, programs.Function) else None
+
+
+def _with_agent_function(suite: Suite, agent: Callable[..., Any]) -> Suite:
+    """The function is none of the suite's tools, and its file is one that the fixture shares."""
+    suite = without_agent(suite, agent)
+    code = getattr(inspect.unwrap(agent), "__code__", None)
+    if not (suite.fixture and code):
+        return suite
+    shared = suite.fixture.shared | {Path(code.co_filename).resolve()}
+    return replace(suite, fixture=replace(suite.fixture, shared=shared))
 
 
 def _with_prompt(suite: Suite, file: Path) -> Suite:

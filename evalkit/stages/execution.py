@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalkit._util.text import one_line, quote
-from evalkit.records import UNOBSERVED_CALLS, Call, Finding, Json, Verdict
+from evalkit.records import UNOBSERVED_CALLS, Call, Finding, Verdict
 from evalkit.stages.checks import Check, check, found, passed, skipped, unchecked
 from evalkit.stages.context import CheckContext, CheckedCall, per_turn
 from evalkit.stages.labels import difference
@@ -207,9 +207,13 @@ def _state_is_judged(context: CheckContext) -> bool:
     return all(earlier.verdict != "fail" for earlier in context.verdicts.values())
 
 
-def _look_up(state: Json, key: str) -> Any:
-    """The value of a key, or of a dotted path."""
+def _look_up(state: Any, key: str) -> Any:
+    """The value of a key, or of a dotted path. A number indexes a list, from its end if negative."""
+    if isinstance(state, list):
+        state = {str(at): state[at] for at in range(-len(state), len(state))}
+    if not isinstance(state, dict):
+        return ABSENT
     if key in state:
         return state[key]
     head, _, rest = key.partition(".")
-    return _look_up(state[head], rest) if isinstance(state.get(head), dict) else ABSENT
+    return _look_up(state[head], rest) if head in state else ABSENT

@@ -9,7 +9,7 @@ from evalkit.stages.labels import differences
 from evalkit.stages.matchers import BUILT_IN_MATCHERS
 from evalkit.suites.templates import dated
 
-_MET_ONCE = (
+MET_ONCE = (
     "expected_tool_call",
     "expected_tool_calls",
     "expected_action",
@@ -27,7 +27,7 @@ def scripted_case(case: Case, index: int) -> Case:
     if not case.is_conversation:
         return case
     blank = Labels()
-    changes: Json = {name: getattr(blank, name) for name in _MET_ONCE}
+    changes: Json = {name: getattr(blank, name) for name in MET_ONCE}
     confirms = [name for turn in case.turns[: index + 1] for name in turn.confirms]
     changes["context"] = case.context.but(confirmed=list(dict.fromkeys([*case.context.confirmed, *confirms])))
     if index < len(case.turns):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit._util.imports import import_shared, line_of
+from evalkit._util.imports import import_shared, line_of, no_second_copy
 from evalkit._util.text import hint, one_line
 from evalkit._util.threads import as_ordinary, in_thread
 from evalkit.records import Json
@@ -33,14 +33,17 @@ class Fixture:
     parameters: list[str]
     path: Path
     hash: str
+    shared: frozenset[Path]
+    """The files of the tools and the agent, which must be the very modules that it imports."""
 
     @contextlib.asynccontextmanager
     async def entered(self, values: Json) -> AsyncIterator["EnteredFixture"]:
         """Raises FixtureError. It is torn down however the block ends, and never sees the block's error."""
         entered = EnteredFixture(self)
         try:
-            await entered.set_up({name: values[name] for name in self.parameters})
-            yield entered
+            with no_second_copy(self.shared):
+                await entered.set_up({name: values[name] for name in self.parameters})
+                yield entered
         except BaseException:
             with contextlib.suppress(FixtureError):
                 await entered.tear_down()
@@ -158,4 +161,5 @@ def read_fixture(source: str, other_sources: list[str], place: Node, problems: P
     elif inspect.isasyncgenfunction(function):
         function = contextlib.asynccontextmanager(function)
     wanted = [each for each in PARAMETERS if each in parameters]
-    return Fixture(function, wanted, path.resolve(), f"{code_hash}:{name}")
+    shared = frozenset(other.resolve() for other in others)
+    return Fixture(function, wanted, path.resolve(), f"{code_hash}:{name}", shared)

@@ -306,6 +306,25 @@ def test_a_draft_of_a_played_turn_plays_the_conversation_again(desk, capsys):
     assert [(it.scores.outcome, it.turn.state["days_left"]) for it in turns] == [("pass", 2), ("pass", 1)]
 
 
+def test_a_draft_of_a_failed_case_fails_as_it_did(desk, capsys):
+    booking = [BOOKING[0], BOOKING[1] | {"expected_state": {"days_left": 99}}, "Thanks"]
+    crash = {"input": {"user_message": BALANCE}, "tool_results": LOCKED, "xfail": "known"}
+    dated = {"turns": booking, "vars": {"day": {"$date": "+1d"}}, "reply_contains": ["welcome"]}
+    desk.edit("suite.yaml", "today:", "# today:")
+    before = desk.run(crash, dated, agent=desk.agent)
+    assert main(["draft", str(desk.out)]) == 0
+    drafts = capsys.readouterr().out
+    assert "today" not in drafts
+    (desk.folder / "cases.yaml").write_text(drafts)
+    desk.out = desk.out.with_name("drafted")
+    after = desk.run(agent=desk.agent)
+    reasons = [
+        {it.scores.stages[it.scores.failed_stage].reason for it in turns if it.scores.failed_stage}
+        for turns in (before, after)
+    ]
+    assert reasons[0] == reasons[1] >= {"agent_crashed", "wrong_state"}
+
+
 def test_a_shortlist_is_measured_on_each_scripted_turn_that_expects_a_call(desk, capsys):
     turns = [{"user": "Read ticket 41", "expected_tool_call": {"name": "read_ticket"}}, "Thanks"] * 2
     desk.cases({"turns": turns}, SIMULATED)
