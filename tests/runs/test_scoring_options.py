@@ -182,4 +182,5 @@ def test_an_outage_during_a_late_exam_costs_no_turn(doubting, stand_in, monkeypa
 
 def test_a_keyless_test_starts_no_judge():
     settings = Settings(judge_turns="doubted", judge_optional=True)
-    assert not asyncio.run(ProviderDefaults(pool=None).applied(settings)).judge
+    [applied] = asyncio.run(ProviderDefaults(pool=None).applied([settings]))
+    assert not applied.judge
