@@ -7,7 +7,6 @@ from pathlib import Path
 from evalkit._util.secrets import Redactor
 from evalkit._util.text import count, hint
 from evalkit.cli.scoring import Output, add_scoring_flags, scoring_options
-from evalkit.logs.draft import draft_case, draft_from_case
 from evalkit.logs.turns import LOG
 from evalkit.records import BadInputError, Case, ScoredTurn, Turn
 from evalkit.reports.blocks import printable
@@ -15,6 +14,7 @@ from evalkit.reports.words import some, turn_name
 from evalkit.runs.folder import Run, find_runs, holds_runs
 from evalkit.runs.scoring import LogScorer, ScoringOptions, log_files
 from evalkit.suites import to_yaml
+from evalkit.suites.draft import draft_case, draft_from_case
 
 _Played = tuple[str, int, str]
 """Tells conversations apart: a case's id, the repetition and the session."""
