@@ -176,7 +176,7 @@ def test_a_resume_does_not_take_a_function_for_its_partial(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("nowhere:answer", "No module named 'nowhere'"),
+        ("nowhere:answer", "cannot import nowhere"),
         ("nowhere.py:answer", "there is no file"),
         ("mine.py:anser", "did you mean 'answer'"),
         ("mine.py:client", "is no function"),
