@@ -110,11 +110,11 @@ def _multipliers(text: str, end: int, words: Vocabulary) -> set[float]:
     match = _WORD_AFTER.match(text, end)
     if match is None:
         return set()
-    word = match[1].lower()
+    word = match[1]
     # Chinese, Japanese and Korean put no space after the multiplier.
-    if word not in words.multipliers and unicodedata.east_asian_width(word[0]) == "W":
-        word = word[0]
-    return words.multipliers.get(word, set())
+    if unicodedata.east_asian_width(word[0]) == "W":
+        return words.multipliers(word) or words.multipliers(word[0])
+    return words.multipliers(word)
 
 
 def _has_currency_sign(text: str) -> bool:

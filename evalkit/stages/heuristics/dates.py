@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from evalkit.stages.heuristics.evidence import ValueIndex
-from evalkit.stages.heuristics.locales import Vocabulary, vocabulary
+from evalkit.stages.heuristics.locales import Vocabulary
 
 Day = tuple[int, int]
 
@@ -61,7 +61,7 @@ def _with_month_name(text: str, number: re.Match[str], words: Vocabulary) -> Dat
 
 
 def _months(word: str, words: Vocabulary) -> set[int] | None:
-    return None if word == "may" else words.months.get(word.lower())  # "3 may be late" names no month
+    return None if word == "may" else words.months(word)  # "3 may be late" names no month
 
 
 def days_in(text: str, words: Vocabulary) -> set[Day]:
@@ -79,4 +79,4 @@ def days_in(text: str, words: Vocabulary) -> set[Day]:
 class DateIndex(ValueIndex):
     @staticmethod
     def values_in(text: str) -> set[Day]:  # type: ignore[override]
-        return days_in(text, vocabulary("en", True))
+        return days_in(text, Vocabulary("en", is_english=True))

@@ -12,6 +12,19 @@ zh zh_Hant"""
 
 
 class Vocabulary(NamedTuple):
+    """The words of a turn's languages. Their tables load only when a word stands beside a number."""
+
+    language: str
+    is_english: bool
+
+    def months(self, word: str) -> set[int]:
+        return _tables(*self).months.get(word.lower(), set())
+
+    def multipliers(self, word: str) -> set[float]:
+        return _tables(*self).multipliers.get(word.lower(), set())
+
+
+class _Tables(NamedTuple):
     """By lower-case word, all that it means in any of the languages."""
 
     months: dict[str, set[int]]
@@ -19,11 +32,11 @@ class Vocabulary(NamedTuple):
 
 
 @cache
-def vocabulary(language: str, is_english: bool) -> Vocabulary:
+def _tables(language: str, is_english: bool) -> _Tables:
     """English alone loads in a few milliseconds; all the languages take some tenths of a second."""
     from babel import Locale, UnknownLocaleError
 
-    words = Vocabulary(defaultdict(set), defaultdict(set))
+    words = _Tables(defaultdict(set), defaultdict(set))
     own = language.replace("-", "_")
     for code in ("en", "en_GB") if is_english else (*LANGUAGES.split(), own):
         try:
@@ -39,10 +52,10 @@ def vocabulary(language: str, is_english: bool) -> Vocabulary:
             for patterns in by_plural_form.values():
                 for magnitude, pattern in patterns.items():
                     _add_multiplier(words, int(magnitude), pattern.pattern)
-    return Vocabulary(dict(words.months), dict(words.multipliers))
+    return _Tables(dict(words.months), dict(words.multipliers))
 
 
-def _add_multiplier(words: Vocabulary, magnitude: int, pattern: str) -> None:
+def _add_multiplier(words: _Tables, magnitude: int, pattern: str) -> None:
     """The pattern `00 million` for 10,000,000 says that `million` is 10,000,000 / 10."""
     if match := re.fullmatch(r"(0+)\s?([^\s0]+)", pattern.replace("'.'", "")):
         words.multipliers[match[2].lower()].add(magnitude / 10 ** (len(match[1]) - 1))

@@ -19,7 +19,7 @@ from evalkit.stages.heuristics.evidence import (
     recent_texts,
     texts_of,
 )
-from evalkit.stages.heuristics.locales import Vocabulary, vocabulary
+from evalkit.stages.heuristics.locales import Vocabulary
 from evalkit.stages.reply import reply_in_words
 from evalkit.stages.results import result_text, walk
 
@@ -157,14 +157,11 @@ def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
 
 
 @per_turn
-def _is_english(context: CheckContext) -> bool:
+def _vocabulary(context: CheckContext) -> Vocabulary:
     """Only a reply that is plainly English can do without the other languages' tables."""
     english = cues_for("en")
-    return english is not None and english.evidence_of_language(context.reply) > 0
-
-
-def _vocabulary(context: CheckContext) -> Vocabulary:
-    return vocabulary(context.turn.setup.language, _is_english(context))
+    is_english = english is not None and english.evidence_of_language(context.reply) > 0
+    return Vocabulary(context.turn.setup.language, is_english)
 
 
 def _identifier_is_known(context: CheckContext, value: str) -> bool:
@@ -184,22 +181,17 @@ def _date_is_known(context: CheckContext, date: dates.Date) -> bool:
         as_in_iso = f"-{month:02}-{day:02}"
         if any(as_in_iso in text for text in texts):
             return True
-    language = context.turn.setup.language
-    is_english = _is_english(context)
-    if any(not date.readings.isdisjoint(_days_in(text, language, is_english)) for text in texts):
+    words = _vocabulary(context)
+    if any(not date.readings.isdisjoint(_days_in(text, words)) for text in texts):
         return True
     if dates.DateIndex.has_any(context.turn.history, date.readings):
         return True
     # With no date in a result to report, this one was worked out from a given one: "next Friday".
-    in_results = any(_days_in(result_text(call), language, is_english) for call in recent_calls(context))
-    return not in_results and any(_days_in(text, language, is_english) for text in texts)
+    in_results = any(_days_in(result_text(call), words) for call in recent_calls(context))
+    return not in_results and any(_days_in(text, words) for text in texts)
 
 
-@lru_cache(maxsize=256)
-def _days_in(text: str, language: str, is_english: bool) -> set[dates.Day]:
-    return dates.days_in(text, vocabulary(language, is_english))
-
-
+_days_in = lru_cache(maxsize=256)(dates.days_in)
 _numbers_in = lru_cache(maxsize=256)(amounts.numbers_in)
 
 
