@@ -100,7 +100,7 @@ def test_runs_are_published_completed_and_read_with_a_key(team, tmp_path, monkey
     monkeypatch.setenv("PHOENIX_API_KEY", key)
     assert main(["publish", str(tmp_path / "runs")]) == 0
     output = capsys.readouterr().out
-    assert f"Compare as-shipped, gated: {team.url}/" in output
+    assert f"Compare gated (1 of 2 erred), as-shipped (1 of 2 erred): {team.url}/" in output
     files = [path.read_text() for path in tmp_path.rglob("*") if path.is_file()]
     assert key not in "".join([output, *files])
 
